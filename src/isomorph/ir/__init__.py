@@ -1,0 +1,88 @@
+"""A graph IR built from nodes: types, values, abstract values and graphs in A-normal form."""
+
+from isomorph.ir import types
+from isomorph.ir.abstract import (
+    Abstract,
+    AbstractFunction,
+    AbstractNone,
+    AbstractScalar,
+    AbstractSparseTensor,
+    AbstractTensor,
+    AbstractType,
+)
+from isomorph.ir.abstract_containers import (
+    AbstractClass,
+    AbstractDictionary,
+    AbstractKeyword,
+    AbstractList,
+    AbstractMapping,
+    AbstractOptional,
+    AbstractRef,
+    AbstractSequence,
+    AbstractSlice,
+    AbstractTuple,
+)
+from isomorph.ir.base import Value
+from isomorph.ir.convert import get_value, make_value
+from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode, new_value_node
+from isomorph.ir.immediates import AnyValue, BoolImm, FloatImm, IntImm, NoneValue, RefKey, StringImm, UIntImm
+from isomorph.ir.shapes import Dim, DimExpr
+from isomorph.ir.tensors import ElidedTensor, TensorValue
+from isomorph.ir.values import (
+    KeywordArg,
+    Primitive,
+    ValueDictionary,
+    ValueList,
+    ValueSequence,
+    ValueSlice,
+    ValueTuple,
+)
+
+__all__ = [
+    "Abstract",
+    "AbstractClass",
+    "AbstractDictionary",
+    "AbstractFunction",
+    "AbstractKeyword",
+    "AbstractList",
+    "AbstractMapping",
+    "AbstractNone",
+    "AbstractOptional",
+    "AbstractRef",
+    "AbstractScalar",
+    "AbstractSequence",
+    "AbstractSlice",
+    "AbstractSparseTensor",
+    "AbstractTensor",
+    "AbstractTuple",
+    "AbstractType",
+    "AnyValue",
+    "BoolImm",
+    "CNode",
+    "Dim",
+    "DimExpr",
+    "ElidedTensor",
+    "FloatImm",
+    "FuncGraph",
+    "GraphNode",
+    "IntImm",
+    "KeywordArg",
+    "NoneValue",
+    "Parameter",
+    "Primitive",
+    "RefKey",
+    "StringImm",
+    "TensorValue",
+    "UIntImm",
+    "Value",
+    "ValueDictionary",
+    "ValueList",
+    "ValueNode",
+    "ValueSequence",
+    "ValueSlice",
+    "ValueTuple",
+    "get_value",
+    "make_value",
+    "new_value_node",
+    "types",
+]

@@ -1,0 +1,99 @@
+"""`Value`, the base of everything that a constant can hold, and the printer of text and dump forms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
+
+from isomorph.ir._content import Content, contents
+from isomorph.structure.printing import brief
+
+if TYPE_CHECKING:
+    from isomorph.ir.abstract import Abstract
+    from isomorph.ir.types import Type
+
+Piece: TypeAlias = "str | Value"
+
+
+class Value(Content, name="isomorph.ir.Value"):
+    """A constant: data, a primitive, a graph, a type or an abstract value.
+
+    ``==`` and ``hash`` go by content, but graphs, their nodes and `Dim` variables keep their identity.
+    A subclass declares its fields and overrides `type`; the rest follows from those.
+    """
+
+    _dumps_as_text: ClassVar[bool] = False
+
+    @property
+    def type(self) -> Type:
+        from isomorph.ir.types import Anything
+
+        return Anything()
+
+    def to_abstract(self) -> Abstract:
+        """What is known of this value before running: all of it."""
+        from isomorph.ir.abstract import AbstractFunction, AbstractScalar
+        from isomorph.ir.types import Function
+
+        own = self.type
+        return AbstractFunction([self]) if isinstance(own, Function) else AbstractScalar(own, self)
+
+    def __str__(self) -> str:
+        return render(self)
+
+    def dump_text(self) -> str:
+        """The dump form, which spells out widths and quotes strings."""
+        return render(self, dump=True)
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        """One level of the printed form: literal text, and values to print in place."""
+        shown = [[item if isinstance(item, Value) else brief(item)] for item in contents(self)]
+        name = self.__class__.__name__
+        return [name, "(", *separated(shown), ")"] if shown else [name]
+
+
+def render(value: Value, dump: bool = False, limit: int | None = None) -> str:
+    """Print `value`, stopping after `limit` characters."""
+    out: list[str] = []
+    length = 0
+    stack: list[tuple[Piece, bool]] = [(value, dump)]
+    while stack:
+        piece, dump = stack.pop()
+        if isinstance(piece, str):
+            out.append(piece)
+            length += len(piece)
+            if limit is not None and length > limit:
+                return "".join(out)[:limit] + "..."
+        else:
+            dump = dump and not piece._dumps_as_text
+            stack.extend([(part, dump) for part in reversed(piece._pieces(dump))])
+    return "".join(out)
+
+
+def short(value: Value, dump: bool = False) -> str:
+    """A form for messages. The whole text of a value with much sharing would never end."""
+    return render(value, dump, limit=200)
+
+
+def separated(groups: Iterable[Sequence[Piece]], separator: str = ", ") -> list[Piece]:
+    pieces: list[Piece] = []
+    for group in groups:
+        pieces += group
+        pieces.append(separator)
+    return pieces[:-1]
+
+
+def listed(items: Iterable[Piece]) -> list[Piece]:
+    return separated([item] for item in items)
+
+
+def quoted(text: str) -> str:
+    """A double-quoted Python literal on one line."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    if not escaped.isprintable():
+        escaped = "".join(c if c.isprintable() else repr(c)[1:-1] for c in escaped)
+    return f'"{escaped}"'
+
+
+def label(name: str) -> str:
+    return name if name.isidentifier() else quoted(name)

@@ -1,0 +1,181 @@
+"""From plain Python to values, and back."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Callable, Iterable
+from types import NoneType, UnionType
+from typing import Any, TypeVar, overload
+
+from isomorph.ir import types
+from isomorph.ir._fold import fold
+from isomorph.ir.base import Value, short
+from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
+from isomorph.ir.tensors import TensorValue, is_array, is_instance_of
+from isomorph.ir.values import ValueDictionary, ValueList, ValueSequence, ValueSlice, ValueTuple, parts_of
+from isomorph.structure.printing import brief
+
+T = TypeVar("T")
+
+# By exact class: a named tuple or an IntEnum would lose what sets it apart.
+_SCALARS: dict[type, Callable[[Any], Value]] = {
+    bool: BoolImm,
+    int: IntImm,
+    float: FloatImm,
+    str: StringImm,
+    NoneType: lambda _: NoneValue(),
+}
+
+
+def make_value(x: object) -> Value:
+    """The value for a bool, int, float, str, None, tuple, list, dict, slice or array, at any depth.
+
+    A value passes through. Python's numbers take 64 bits; NumPy's scalars keep their width.
+    """
+    if isinstance(x, Value):
+        return x
+    scalar = _SCALARS.get(type(x))
+    return scalar(x) if scalar else fold(x, _plain_parts, _made)
+
+
+def _plain_parts(x: Any) -> Iterable[Any]:
+    if type(x) is tuple or type(x) is list:
+        return x
+    if type(x) is dict:
+        return x.values()
+    if type(x) is slice:
+        return x.start, x.stop, x.step
+    return ()
+
+
+def _made(x: Any, parts: list[Value]) -> Value:
+    if isinstance(x, Value):
+        return x
+    cls = type(x)
+    if cls in _SCALARS:
+        return _SCALARS[cls](x)
+    if cls is tuple:
+        return ValueTuple(parts)
+    if cls is list:
+        return ValueList(parts)
+    if cls is dict:
+        return ValueDictionary(zip(x, parts, strict=True))
+    if cls is slice:
+        return ValueSlice(*parts)
+    if is_instance_of(x, "numpy", "generic"):
+        return _from_numpy_scalar(x)
+    if is_array(x):
+        return TensorValue(x)
+    raise TypeError(
+        f"cannot make a value of {brief(x)} ({cls.__name__}): use a bool, int, float, str, None, tuple, "
+        "list, dict, slice, array or ir value"
+    )
+
+
+def _from_numpy_scalar(x: Any) -> Value:
+    match types.from_dtype(x.dtype):
+        case types.Bool():
+            return BoolImm(bool(x))
+        case types.Int(bits=int(bits)):
+            return IntImm(int(x), bits)
+        case types.UInt(bits=int(bits)):
+            return UIntImm(int(x), bits)
+        case types.Float(bits=int(bits)):
+            return FloatImm(float(x), bits)
+        case types.String() if isinstance(x, str):
+            return StringImm(str(x))
+    return TensorValue(x)
+
+
+@overload
+def get_value(v: object, as_type: type[T]) -> T: ...
+@overload
+def get_value(v: object, as_type: object = None) -> Any: ...
+def get_value(v: object, as_type: object = None) -> Any:
+    """The inverse of `make_value`. A value with no plain form, such as a primitive, stays as it is.
+
+    `as_type` is checked: a class, ``list[T]``, ``tuple[T, ...]``, ``tuple[A, B]``, ``dict[str, T]`` or a
+    union of different classes. A tuple serves for a list, and becomes one; a bool is not an int. A part
+    that is shared in `v` is shared in the result.
+    """
+    root = make_value(v)
+
+    def parts(item: tuple[Value, Any]) -> Iterable[tuple[Value, Any]]:
+        value, wanted = item
+        chosen = _choose(value, wanted)
+        if chosen is None:
+            inside = "" if value is root else f", inside {short(root, dump=True)}"
+            name = wanted.__name__ if isinstance(wanted, type) else wanted
+            raise TypeError(
+                f"expected {name}, got {short(value, dump=True)} of type {short(value.type)}{inside}"
+            )
+        return chosen[1]
+
+    def build(item: tuple[Value, Any], results: list[Any]) -> Any:
+        chosen = _choose(*item)
+        assert chosen is not None
+        return _plain(item[0], chosen[0], results)
+
+    start: tuple[Value, Any] = (root, object if as_type is None else as_type)
+    return fold(start, parts, build, key=lambda item: (id(item[0]), id(item[1])))
+
+
+_PLAIN_CLASSES: dict[type, type] = {
+    BoolImm: bool,
+    IntImm: int,
+    UIntImm: int,
+    FloatImm: float,
+    StringImm: str,
+    NoneValue: NoneType,
+    ValueTuple: tuple,
+    ValueList: list,
+    ValueDictionary: dict,
+    ValueSlice: slice,
+}
+
+
+def _choose(value: Value, wanted: Any) -> tuple[type, list[tuple[Value, Any]]] | None:
+    """The class to give for `value`, and what is wanted of each part; None if it cannot be `wanted`."""
+    natural = type(value.value) if isinstance(value, TensorValue) else _PLAIN_CLASSES.get(type(value), Value)
+    parts = () if natural is Value else parts_of(value)
+    if wanted is object or wanted is Any:
+        return natural, [(part, object) for part in parts]
+    is_union = typing.get_origin(wanted) in (UnionType, typing.Union)
+    for option in typing.get_args(wanted) if is_union else (wanted,):
+        cls = NoneType if option is None else typing.get_origin(option) or option
+        if not isinstance(cls, type):
+            raise TypeError(f"as_type must be a class or a form such as list[int], not {brief(option)}")
+        if issubclass(cls, Value):
+            if isinstance(value, cls):
+                return Value, []
+        elif isinstance(value, TensorValue):
+            if isinstance(value.value, cls):
+                return natural, []
+        elif cls is natural or (cls is list and isinstance(value, ValueSequence)):
+            each = _part_types(cls, option, len(parts))
+            if each is not None:
+                return cls, list(zip(parts, each, strict=True))
+    return None
+
+
+def _part_types(cls: type, option: Any, count: int) -> tuple[Any, ...] | None:
+    if not hasattr(option, "__args__"):
+        return (object,) * count
+    args = typing.get_args(option)
+    if (cls is list and len(args) == 1) or (cls is tuple and args[1:] == (...,)):
+        return args[:1] * count
+    if cls is dict and len(args) == 2 and args[0] in (str, object, Any):
+        return args[1:] * count
+    return args if cls is tuple and len(args) == count else None
+
+
+def _plain(value: Any, cls: type, parts: list[Any]) -> Any:
+    if cls is Value:
+        return value
+    if cls is tuple or cls is list:
+        return cls(parts)
+    if cls is dict:
+        return dict(zip(value, parts, strict=True))
+    if cls is slice:
+        return slice(*parts)
+    return None if cls is NoneType else value.value

@@ -1,0 +1,119 @@
+"""What all types share: generics, copying and subtyping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Self, cast
+
+from isomorph.ir._checks import wrong
+from isomorph.ir._content import contents
+from isomorph.ir._fold import fold
+from isomorph.ir.base import Piece, Value
+
+if TYPE_CHECKING:
+    from isomorph.ir.abstract import Abstract
+
+
+class Type(Value, name="isomorph.ir.Type"):
+    """The base of all types. A type is also a value, of type `TypeType`."""
+
+    # The text of the generic type, or of a type without parameters, if not the name of the class.
+    _family: ClassVar[str] = ""
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether this type has parameters and they were left out."""
+        parameters = contents(self)
+        return bool(parameters) and parameters[0] is None
+
+    @property
+    def type(self) -> Type:
+        return TypeType()
+
+    def to_abstract(self) -> Abstract:
+        from isomorph.ir.abstract import AbstractType
+
+        return AbstractType(self)
+
+    def deep_copy(self) -> Self:
+        """An equal type made of new objects."""
+        root: Type = self
+        return cast("Self", fold(root, _parts_of, _rebuilt))
+
+    def is_subtype_of(self, other: Type) -> bool:
+        """Whether every value of this type is one of `other`.
+
+        Containers follow their parts. A function's arguments go the other way: one that takes any
+        number serves where one that takes an integer is wanted.
+        """
+        stack = [(cast("Type", self), as_type(other, "the argument of is_subtype_of"))]
+        seen: set[tuple[int, int]] = set()
+        while stack:
+            lower, upper = stack.pop()
+            if lower is upper or isinstance(upper, Anything) or (id(lower), id(upper)) in seen:
+                continue
+            seen.add((id(lower), id(upper)))
+            conditions = lower._conditions(upper)
+            if conditions is None:
+                return False
+            stack.extend(conditions)
+        return True
+
+    def __bool__(self) -> bool:
+        # `Tuple[]` has length 0, but is as much a type as any other.
+        return True
+
+    def _conditions(self, upper: Type) -> Iterable[tuple[Type, Type]] | None:
+        """The (lower, upper) pairs that put this type under `upper`; None if none could."""
+        if self.__class__ is not upper.__class__:
+            return None
+        if upper.is_generic:
+            return ()
+        if self.is_generic or self._outline() != upper._outline():
+            return None
+        return zip(self._parts(), upper._parts(), strict=True)
+
+    # The remaining methods are called only on a type that is not generic.
+
+    def _parts(self) -> Sequence[Type]:
+        """The types directly inside this one."""
+        return ()
+
+    def _outline(self) -> object:
+        """The parameters other than the parts."""
+        return contents(self)
+
+    def _with(self, parts: list[Type]) -> Type:
+        """A new type of this outline."""
+        return self.__class__(*contents(self))
+
+    def _spelled(self, family: str, dump: bool) -> Sequence[Piece]:
+        return [family]
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        family = self._family or self.__class__.__name__
+        return [family] if self.is_generic else self._spelled(family, dump)
+
+
+class Anything(Type, name="isomorph.ir.Anything"):
+    """The type that every type is under."""
+
+    _family = "Any"
+
+
+class TypeType(Type, name="isomorph.ir.TypeType"):
+    """The type of a type."""
+
+
+def as_type(value: object, what: str) -> Type:
+    if not isinstance(value, Type):
+        raise wrong(what, "an ir type, such as Int(32)", value)
+    return value
+
+
+def _parts_of(item: Type) -> Sequence[Type]:
+    return () if item.is_generic else item._parts()
+
+
+def _rebuilt(item: Type, parts: list[Type]) -> Type:
+    return item.__class__() if item.is_generic else item._with(parts)

@@ -1,0 +1,217 @@
+"""Values made of other values. Their constructors take plain Python for any part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Self
+
+from isomorph.ir import types
+from isomorph.ir._checks import as_entries, as_map, as_str, as_tuple, look_up, position, put
+from isomorph.ir._fold import fold
+from isomorph.ir.base import Piece, Value, label, listed, separated
+from isomorph.structure import Map
+
+if TYPE_CHECKING:
+    from isomorph.ir.abstract import Abstract
+
+
+def as_value(item: object) -> Value:
+    """`make_value`, which is defined in terms of these classes."""
+    if isinstance(item, Value):
+        return item
+    from isomorph.ir.convert import make_value
+
+    return make_value(item)
+
+
+class Compound(Value, name="isomorph.ir.Compound"):
+    """A value whose type and abstract value are built from those of its parts."""
+
+    @property
+    def type(self) -> types.Type:
+        root: Value = self
+        return fold(root, parts_of, _type_of)
+
+    def to_abstract(self) -> Abstract:
+        from isomorph.ir.abstract_containers import abstract_of
+
+        root: Value = self
+        return fold(root, parts_of, abstract_of)
+
+    def _parts(self) -> Sequence[Value]:
+        raise NotImplementedError
+
+    def _type(self, parts: list[types.Type]) -> types.Type:
+        raise NotImplementedError
+
+
+def parts_of(value: Value) -> Sequence[Value]:
+    return value._parts() if isinstance(value, Compound) else ()
+
+
+def _type_of(value: Value, parts: list[types.Type]) -> types.Type:
+    return value._type(parts) if isinstance(value, Compound) else value.type
+
+
+class ValueSequence(Compound, name="isomorph.ir.ValueSequence"):
+    """The base of `ValueTuple` and `ValueList`."""
+
+    value: tuple[Value, ...]
+
+    def __post_init__(self) -> None:
+        if self.__class__ is ValueSequence:
+            raise TypeError("ValueSequence is only a base class: make a ValueTuple or a ValueList")
+        items = as_tuple(self.value, f"the items of a {self.__class__.__name__}")
+        put(self, "value", tuple(map(as_value, items)))
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, index: int) -> Value:
+        return self.value[position(index, self.value)]
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(self.value)
+
+    def erase(self, index: int) -> Self:
+        """A new sequence without the item at `index`."""
+        i = position(index, self.value)
+        return self.__class__(self.value[:i] + self.value[i + 1 :])
+
+    def _parts(self) -> Sequence[Value]:
+        return self.value
+
+
+class ValueTuple(ValueSequence, name="isomorph.ir.ValueTuple"):
+    """A tuple."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, value: Iterable[object]) -> None: ...
+
+    def _type(self, parts: list[types.Type]) -> types.Type:
+        return types.Tuple(parts)
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        return ["(", *listed(self.value), ",)" if len(self.value) == 1 else ")"]
+
+
+class ValueList(ValueSequence, name="isomorph.ir.ValueList"):
+    """A list. It never equals a tuple."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, value: Iterable[object]) -> None: ...
+
+    def _type(self, parts: list[types.Type]) -> types.Type:
+        return types.List(parts)
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        return ["[", *listed(self.value), "]"]
+
+
+class ValueDictionary(Compound, name="isomorph.ir.ValueDictionary"):
+    """Pairs with distinct string keys, whose order counts. Iterating gives the keys."""
+
+    value: tuple[tuple[str, Value], ...]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, value: Iterable[tuple[str, object]] | Mapping[str, object]) -> None: ...
+
+    def __post_init__(self) -> None:
+        put(self, "value", as_entries(self.value, as_value, "the entries of a ValueDictionary"))
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, key: str) -> Value:
+        return look_up(self.value, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, _ in self.value)
+
+    def _parts(self) -> Sequence[Value]:
+        return [item for _, item in self.value]
+
+    def _type(self, parts: list[types.Type]) -> types.Type:
+        return types.Dictionary(zip(self, parts, strict=True))
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        return ["{", *separated([f"{key!r}: ", item] for key, item in self.value), "}"]
+
+
+class ValueSlice(Compound, name="isomorph.ir.ValueSlice"):
+    """A slice. An absent bound is `NoneValue`."""
+
+    start: Value
+    stop: Value
+    step: Value
+
+    _dumps_as_text = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, start: object, stop: object, step: object) -> None: ...
+
+    def __post_init__(self) -> None:
+        for name in ("start", "stop", "step"):
+            put(self, name, as_value(getattr(self, name)))
+
+    def _parts(self) -> Sequence[Value]:
+        return self.start, self.stop, self.step
+
+    def _type(self, parts: list[types.Type]) -> types.Type:
+        return types.Slice(*parts)
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        return ["Slice[", self.start, " : ", self.stop, " : ", self.step, "]"]
+
+
+class KeywordArg(Compound, name="isomorph.ir.KeywordArg"):
+    """An argument passed by name."""
+
+    key: str
+    value: Value
+
+    _dumps_as_text = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, key: str, value: object) -> None: ...
+
+    def __post_init__(self) -> None:
+        as_str(self.key, "the key of a KeywordArg")
+        put(self, "value", as_value(self.value))
+
+    def _parts(self) -> Sequence[Value]:
+        return (self.value,)
+
+    def _type(self, parts: list[types.Type]) -> types.Type:
+        return types.Keyword(self.key, parts[0])
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        return [f"KeywordArg[key : {label(self.key)}, value : ", self.value, "]"]
+
+
+class Primitive(Value, name="isomorph.ir.Primitive"):
+    """A built-in operation, with attributes whose order does not count."""
+
+    name: str
+    attributes: Map[str, Value] = Map({})
+
+    if TYPE_CHECKING:
+
+        def __init__(self, name: str, attributes: Mapping[str, object] = ...) -> None: ...
+
+    def __post_init__(self) -> None:
+        as_str(self.name, "the name of a Primitive")
+        put(self, "attributes", as_map(self.attributes, as_value, "the attributes of a Primitive"))
+
+    @property
+    def type(self) -> types.Type:
+        return types.Function()
+
+    def _pieces(self, dump: bool) -> Sequence[Piece]:
+        shown = separated([f"{label(key)}=", self.attributes[key]] for key in sorted(self.attributes))
+        return [self.name, "<", *shown, ">"] if shown else [self.name]

@@ -1,4 +1,11 @@
+from glob import glob
+
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-setup(ext_modules=cythonize(Extension("isomorph.structure._engine", ["src/isomorph/structure/_engine.pyx"])))
+engine = Extension(
+    "isomorph.structure._engine",
+    ["src/isomorph/structure/_engine.pyx"],
+    depends=glob("src/isomorph/structure/engine/*.pxi"),
+)
+setup(ext_modules=cythonize(engine))

@@ -1,0 +1,323 @@
+# Equality: two walks in step, which stop where the canonical forms part.
+
+cdef enum Outcome:
+    SAME
+    DIFFERENT  # The children that were read last differ.
+    UNEVEN  # The top frames agree as far as both go, and one has a child that the other lacks.
+    WAITING  # For the comparison in `inner`.
+
+
+cdef inline int same_atom(PyObject* a, PyObject* b, uint8_t shape) except -1:
+    cdef int a_overflow, b_overflow
+    if a == b:
+        return True
+    if shape == FLOAT:
+        return float_bits(a) == float_bits(b)
+    if shape == CONSTANT or shape == IDENTITY:
+        return False
+    if shape == INT:
+        if PyLong_AsLongLongAndOverflow(a, &a_overflow) != PyLong_AsLongLongAndOverflow(b, &b_overflow):
+            return False
+        if not (a_overflow or b_overflow):
+            return True
+    return PyObject_RichCompareBool(a, b, Py_EQ)
+
+
+cdef Py_ssize_t common_fields(Frame* left, Frame* right) except -1:
+    """How many leading fields two instances of a dynamic class agree on, in name and role."""
+    cdef Py_ssize_t i, count = min(left.count, right.count)
+    for i in range(count):
+        if field_name(left, i) != field_name(right, i) or left.plan.modes[i] != right.plan.modes[i]:
+            return i
+    return count
+
+
+@cython.final
+@cython.no_gc
+cdef class Comparison:
+    """The left frame's `state` is the number of children to compare in a pair of frames."""
+
+    cdef Stack left, right
+    cdef Numbering left_numbers, right_numbers
+    cdef Encoder left_prober, right_prober
+    cdef Table memo  # Pairs that were found equal.
+    cdef list partners  # Keeps the right halves of those pairs alive.
+    cdef dict keys  # Shared by all comparisons of a call: a pair of ids -> [left, right, is it done].
+    cdef dict key_digests
+    cdef list result
+    cdef Comparison inner
+    cdef uint64_t steps
+    cdef bint skip
+    cdef bint tracing  # Go on to the first differing item of sequences whose lengths differ.
+    cdef Stack* reading  # The side to blame for an error.
+
+    def __dealloc__(self):
+        stack_release(&self.left)
+        stack_release(&self.right)
+        table_release(&self.memo)
+
+    cdef int run(self) except -1:
+        cdef Frame* left = self.left.top
+        cdef Frame* right = self.right.top
+        cdef PyObject* a
+        cdef PyObject* b
+        cdef Plan* plan
+        cdef uint8_t mode
+        cdef int outcome
+        while True:
+            if <uint64_t>left.index == left.state:
+                if left.index != left.count or left.index != right.count:
+                    return UNEVEN
+                if left == self.left.frames:
+                    return SAME
+                self.close(left, right)
+                left -= 1
+                right -= 1
+                continue
+            tick(&self.left)
+            self.reading = &self.right
+            b = next_child(right, &mode)
+            self.reading = &self.left
+            a = next_child(left, &mode)
+            plan = known_plan(a)
+            self.steps += 1
+            if plan == NULL or (type_of(a) != type_of(b) and plan != known_plan(b)):
+                if self.meet_classes(a, b):
+                    continue
+                return DIFFERENT
+            if plan.shape >= NODE:
+                if not self.visit(left, right, a, b, plan, mode):
+                    return DIFFERENT
+                left, right = self.left.top, self.right.top
+            elif plan.shape <= IDENTITY and not is_long_text(a, plan.shape):
+                if not same_atom(a, b, plan.shape):
+                    return DIFFERENT
+            else:
+                held_a, held_b = <object>a, <object>b
+                outcome = self.compare_rare_atoms(held_a, held_b, plan.shape)
+                if outcome != SAME:
+                    return outcome
+
+    cdef bint meet_classes(self, PyObject* a, PyObject* b) except -1:
+        """If either class is new, describe it and step back."""
+        if known_plan(a) == NULL:
+            meet_class(self.left.top, a)
+            self.right.top.index -= 1
+        elif known_plan(b) == NULL:
+            self.reading = &self.right
+            meet_class(self.right.top, b)
+            self.left.top.index -= 1
+        else:
+            return False
+        return True
+
+    cdef inline bint visit(
+        self, Frame* left, Frame* right, PyObject* a, PyObject* b, Plan* plan, uint8_t mode
+    ) except -1:
+        """Open two compound values of one class, unless the answer is known. False if they differ."""
+        cdef Py_ssize_t number
+        cdef bint a_shared = Py_REFCNT(a) > left.owners
+        cdef bint b_shared = Py_REFCNT(b) > right.owners
+        if plan.kind >= DAG:
+            number = self.left_numbers.find(a, plan)
+            if number != self.right_numbers.find(b, plan):
+                return False
+            if number >= 0:
+                return True
+            if plan.kind == VAR and mode == USE and a != b:
+                return False
+            self.left_numbers.add(a, plan)
+            self.right_numbers.add(b, plan)
+        elif a == b and plan.shape == NODE and (<NodeBase>a).note.hash:
+            return True  # A stored hash shows that there is no variable or dag node inside.
+        elif (a_shared or b_shared) and table_find(&self.memo, a, <uintptr_t>b) != NULL:
+            return True
+        if plan.shape == NODE and self.left.top != self.left.last:
+            left = push(&self.left, a, plan, mode, False)
+            right = push(&self.right, b, plan, mode, False)
+            left.state = left.count
+        else:
+            if not self.open_slowly(a, b, plan, mode):
+                return False
+            left, right = self.left.top, self.right.top
+        left.shared, right.shared = a_shared, b_shared
+        left.steps = self.steps
+        return True
+
+    cdef bint open_slowly(self, PyObject* a, PyObject* b, Plan* plan, uint8_t mode) except -1:
+        held = <object>b  # Opening the left side may run Python code.
+        cdef Layout layout = <Layout>plan.layout
+        cdef Frame* left = push(&self.left, a, &layout.plan, mode, self.skip)
+        if left.access == SORTING:
+            self.prober(&self.left).probe_keys(<KeyOrder>left.holder, left.mode)
+            hold_sorted(left)
+        self.reading = &self.right
+        cdef Frame* right = push(&self.right, <PyObject*>held, &layout.plan, mode, self.skip)
+        if right.access == SORTING:
+            self.prober(&self.right).probe_keys(<KeyOrder>right.holder, right.mode)
+            hold_sorted(right)
+        left.state = min(left.count, right.count) if left.plan == right.plan else common_fields(left, right)
+        return self.tracing or left.count == right.count
+
+    cdef Encoder prober(self, Stack* side):
+        if self.left_prober is None:
+            self.share_tables()
+            self.left_prober = new_encoder(self.left_numbers, self.skip, self.key_digests)
+            self.right_prober = new_encoder(self.right_numbers, self.skip, self.key_digests)
+        return self.left_prober if side == &self.left else self.right_prober
+
+    cdef int share_tables(self) except -1:
+        if self.keys is None:
+            self.keys, self.key_digests = {}, {}
+        return 0
+
+    cdef inline int close(self, Frame* left, Frame* right) except -1:
+        if left.plan.kind >= DAG:
+            self.steps = left.steps
+        elif (left.shared or right.shared) and self.steps - left.steps >= WORTH_REMEMBERING:
+            self.keep(left.value, right.value)
+            self.steps = left.steps
+        pop(&self.left)
+        pop(&self.right)
+        return 0
+
+    cdef int keep(self, PyObject* a, PyObject* b) except -1:
+        if self.partners is None:
+            self.partners = []
+        self.partners.append(<object>b)
+        table_put(&self.memo, a, <uintptr_t>b)
+        return 0
+
+    cdef int compare_rare_atoms(self, object a, object b, uint8_t shape) except -1:
+        if shape == KEY:
+            return self.compare_keys(a, b)
+        if shape == CONTENT:
+            self.steps += WORTH_REMEMBERING
+            return SAME if self.skip or a.equals(b) else DIFFERENT
+        if a is not b and table_find(&self.memo, <PyObject*>a, <uintptr_t><PyObject*>b) == NULL:
+            if a != b:
+                return DIFFERENT
+            self.keep(<PyObject*>a, <PyObject*>b)
+        return SAME
+
+    cdef int compare_keys(self, object a, object b) except -1:
+        if (a.map_free_vars, a.skip_tensor_content) != (b.map_free_vars, b.skip_tensor_content):
+            return DIFFERENT
+        self.share_tables()
+        cdef list known = self.keys.get((id(a), id(b)))
+        if known is None:
+            self.inner = new_comparison(a.key, b.key, a.map_free_vars, a.skip_tensor_content, self.tracing)
+            self.inner.keys, self.inner.key_digests = self.keys, self.key_digests
+            self.inner.result = self.keys[id(a), id(b)] = [a, b, False]
+            return WAITING
+        if not known[2]:
+            raise cycle_error(a)
+        return SAME
+
+    cdef int run_to_end(self, list waiting) except -1:
+        """Run, and run the comparisons of the keys that are met. `waiting` is left leading to a mismatch."""
+        cdef Comparison current = self
+        cdef int outcome
+        try:
+            while True:
+                outcome = current.run()
+                if outcome == WAITING:
+                    waiting.append(current)
+                    current = current.inner
+                    (<Comparison>waiting[len(waiting) - 1]).inner = None
+                elif outcome == SAME and waiting:
+                    current.result[2] = True
+                    current = waiting.pop()
+                else:
+                    waiting.append(current)
+                    return outcome
+        except StructureError as error:
+            locate(self.reading, error)
+            raise
+
+    cdef tuple paths(self, int outcome):
+        """Where the sides part, and whether that is the very child that was read last."""
+        cdef Frame* end = self.left.top + (outcome != UNEVEN)
+        cdef Frame* left = path_end(&self.left, end)
+        cdef Frame* right = self.right.frames + (left - self.left.frames)
+        cdef Py_ssize_t index
+        to_left, to_right = path_to(&self.left, left), path_to(&self.right, right)
+        if left > self.left.top or (<Layout>left.plan.layout).opaque:
+            return to_left, to_right, left > self.left.top
+        index = left.index - (left < end)
+        if left.plan.shape >= ORDERED:
+            steps = self.key_steps(left, right, index)
+        elif left.plan.shape == RECORD:
+            steps = field_steps(left, right, index)
+        else:
+            position = index - left.plan.count
+            steps = ("array_item", position, index < left.count, position, index < right.count)
+        kind, left_key, left_has, right_key, right_has = steps
+        return (
+            getattr(to_left, kind if left_has else kind + "_missing")(left_key),
+            getattr(to_right, kind if right_has else kind + "_missing")(right_key),
+            False,
+        )
+
+    cdef tuple key_steps(self, Frame* left, Frame* right, Py_ssize_t index):
+        cdef KeyOrder ours = self.ranked_keys(&self.left, left, index)
+        cdef KeyOrder theirs = self.ranked_keys(&self.right, right, index)
+        return ("map_item", *parting(ours.keys, ours.ranks, theirs.keys, theirs.ranks))
+
+    cdef KeyOrder ranked_keys(self, Stack* side, Frame* frame, Py_ssize_t index):
+        cdef KeyOrder order = KeyOrder((), (<tuple>frame.source)[index::entry_width(frame)], None)
+        order.pending = [i for i, rank in enumerate(order.ranks) if rank[0] == 2]
+        self.prober(side).probe_keys(order, frame.mode)
+        return order
+
+
+cdef tuple field_steps(Frame* left, Frame* right, Py_ssize_t index):
+    ours = tuple([field_name(left, i) for i in range(index, left.count)])
+    theirs = tuple([field_name(right, i) for i in range(index, right.count)])
+    return ("attr", *parting(ours, list(ours), theirs, list(theirs)))
+
+
+cdef tuple parting(tuple ours, list our_ranks, tuple theirs, list their_ranks):
+    """Given the keys that remain on each side: the left key, does the left have it, and so for the right."""
+    cdef bint only_ours = len(ours) > 0 and our_ranks[0] not in their_ranks
+    cdef bint only_theirs = len(theirs) > 0 and their_ranks[0] not in our_ranks
+    if only_ours and (not only_theirs or our_ranks[0] < their_ranks[0]):
+        return ours[0], True, ours[0], False
+    if only_theirs:
+        return theirs[0], False, theirs[0], True
+    return ours[0], True, theirs[0], True
+
+
+cdef Comparison new_comparison(object lhs, object rhs, bint map_free_vars, bint skip, bint tracing):
+    cdef Comparison comparison = Comparison.__new__(Comparison)
+    cdef uint8_t mode = BIND if map_free_vars else USE
+    comparison.left_numbers = Numbering.__new__(Numbering)
+    comparison.right_numbers = Numbering.__new__(Numbering)
+    comparison.skip, comparison.tracing = skip, tracing
+    comparison.reading = &comparison.left
+    stack_start(&comparison.left, (lhs,), mode)
+    stack_start(&comparison.right, (rhs,), mode)
+    comparison.left.top.state = 1
+    return comparison
+
+
+def structural_equal(lhs, rhs, bint map_free_vars=False, bint skip_tensor_content=False):
+    """Whether two values are the same up to the renaming of bound variables."""
+    return new_comparison(lhs, rhs, map_free_vars, skip_tensor_content, False).run_to_end([]) == SAME
+
+
+def get_first_structural_mismatch(lhs, rhs, bint map_free_vars=False, bint skip_tensor_content=False):
+    """The paths to the first place where two values differ, or None if they are equal."""
+    cdef list chain = []
+    cdef int outcome = new_comparison(lhs, rhs, map_free_vars, skip_tensor_content, True).run_to_end(chain)
+    cdef Comparison comparison
+    if outcome == SAME:
+        return None
+    to_left = to_right = AccessPath.root()
+    for comparison in chain:
+        last = comparison is chain[len(chain) - 1]
+        left, right, exact = comparison.paths(outcome if last else DIFFERENT)
+        to_left, to_right = to_left._extended(left), to_right._extended(right)
+        if last or not exact:
+            return to_left, to_right
+        to_left, to_right = to_left.attr("key"), to_right.attr("key")

@@ -1,0 +1,163 @@
+# Node instances, and their constructor.
+
+cdef union Note:
+    uint64_t hash  # Of a closed, immutable tree node, or 0.
+    uint32_t numbers[2]  # Of a variable or dag node: see Numbering.
+
+
+cdef class NodeBase:
+    cdef Note note
+
+
+class Absent:
+    """The type of ABSENT, which stands for a late field that has no value yet."""
+
+    def __repr__(self):
+        return "<unassigned>"
+
+
+ABSENT = Absent()
+cdef object absent = ABSENT
+
+
+@cython.final
+cdef class NodeLayout(Layout):
+    """The layout of a Node class, and what its constructor needs.
+
+    `fields` are the declared ones, which a `__structure__` hook may hide from the walks.
+    """
+
+    cdef object cls
+    cdef readonly tuple fields
+    cdef tuple makers  # For each field: None if required, else a function that gives the default.
+    cdef dict indices
+    cdef Py_ssize_t total, positional
+    cdef Py_ssize_t* slots  # The offset of each field.
+    cdef Py_ssize_t* arguments  # The offset of each positional argument.
+    cdef bint checks
+    cdef object intern
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+        PyMem_Free(self.arguments)
+
+    def attach(self, cls, tuple fields, list members, intern, bint direct):
+        """Bind the layout to its class. With `direct`, calling the class goes straight to the constructor."""
+        cdef Py_ssize_t at
+        self.cls, self.fields, self.intern = cls, fields, intern
+        self.makers = tuple([field.maker() for field in fields])
+        self.indices = {field.name: i for i, field in enumerate(fields)}
+        self.checks = hasattr(cls, "__post_init__")
+        self.total = len(fields)
+        self.slots = <Py_ssize_t*>resized(NULL, self.total * sizeof(Py_ssize_t))
+        self.arguments = <Py_ssize_t*>resized(NULL, self.total * sizeof(Py_ssize_t))
+        for at in range(self.total):
+            self.slots[at] = member_offset(members[at])
+            if not fields[at].kw_only:
+                self.arguments[self.positional] = self.slots[at]
+                self.positional += 1
+        if self.plan.shape == NODE:
+            for at, i in enumerate(self.compared):
+                self.plan.offsets[at] = self.slots[<Py_ssize_t>i]
+        self.plan.is_node = True
+        remember(cls, self)
+        if direct:
+            set_vectorcall(cls, <void*>call_node_class)
+
+    def construct(self, tuple args, dict keywords):
+        values = args + tuple(keywords.values())
+        return self.build(slot_at(<PyObject*>values, tuple_offset(0)), len(args), tuple(keywords))
+
+    cdef inline object build(self, PyObject** args, Py_ssize_t count, tuple keywords):
+        cdef Py_ssize_t i
+        if count > self.positional:
+            raise TypeError(
+                f"{self.cls.__name__}() takes {self.positional} positional arguments, but got {count}"
+            )
+        node = allocate(<PyObject*>self.cls)
+        for i in range(count):
+            Py_INCREF(args[i])
+            slot_at(<PyObject*>node, self.arguments[i])[0] = args[i]
+        if keywords is not None:
+            self.bind_keywords(node, args + count, keywords)
+        if count < self.total:
+            self.bind_defaults(node)
+        return self.finish(node) if self.checks or self.intern is not None else node
+
+    cdef int bind_keywords(self, object node, PyObject** values, tuple keywords) except -1:
+        cdef Py_ssize_t i
+        cdef PyObject** slot
+        for i in range(len(keywords)):
+            at = self.indices.get(keywords[i])
+            if at is None:
+                raise TypeError(f"{self.cls.__name__}() has no field {keywords[i]!r}")
+            slot = slot_at(<PyObject*>node, self.slots[<Py_ssize_t>at])
+            if slot[0] != NULL:
+                raise TypeError(f"{self.cls.__name__}() got two values for {keywords[i]!r}")
+            Py_INCREF(values[i])
+            slot[0] = values[i]
+        return 0
+
+    cdef int bind_defaults(self, object node) except -1:
+        cdef Py_ssize_t i
+        cdef PyObject** slot
+        for i in range(self.total):
+            slot = slot_at(<PyObject*>node, self.slots[i])
+            if slot[0] != NULL:
+                continue
+            maker = self.makers[i]
+            if maker is None:
+                raise TypeError(f"{self.cls.__name__}() needs a value for {self.fields[i].name!r}")
+            value = maker()
+            if value is not absent:
+                Py_INCREF(<PyObject*>value)
+                slot[0] = <PyObject*>value
+        return 0
+
+    cdef object finish(self, object node):
+        if self.checks:
+            node.__post_init__()
+            if self.plan.kind < DAG:
+                (<NodeBase>node).note.hash = 0  # The checks may have hashed it, and then changed a field.
+        return node if self.intern is None else self.intern(node, self.field_values(node))
+
+    cpdef tuple field_values(self, object node):
+        """The values of all declared fields, with ABSENT for those that have none."""
+        cdef Py_ssize_t i
+        cdef PyObject* value
+        cdef tuple values = PyTuple_New(self.total)
+        if type(node) is not self.cls:
+            raise TypeError(f"not an instance of {self.name}")
+        for i in range(self.total):
+            value = slot_at(<PyObject*>node, self.slots[i])[0]
+            fill(values, i, absent if value == NULL else <object>value)
+        return values
+
+
+cdef object call_node_class(PyObject* cls, PyObject** args, size_t count, PyObject* keywords):
+    cdef NodeLayout layout = <NodeLayout>plan_of_class(cls).layout
+    return layout.build(args, PyVectorcall_NARGS(count), None if keywords == NULL else <tuple>keywords)
+
+
+def enable_direct_calls(metaclass):
+    """Python 3.11 gives a metaclass written in Python no vectorcall, even if it leaves `__call__` alone."""
+    allow_vectorcall(metaclass)
+
+
+def take_apart(value):
+    """The layout of a value, the values of all its fields, and its items in their stored order.
+
+    A mapping's items are its keys and values by turns.
+    """
+    cdef Layout layout = <Layout>plan_of(<PyObject*>value).layout
+    cdef uint8_t shape = layout.plan.shape
+    if shape < NODE:
+        return layout, (), ()
+    if shape == NODE:
+        return layout, (<NodeLayout>layout).field_values(value), ()
+    if shape == RECORD:
+        return layout.read_record(value) + ((),)
+    items = layout.read_items(value)
+    if shape == MAPPING or shape == ORDERED:
+        items = [part for pair in list(items.items()) for part in pair]
+    return layout, layout.read_fields(value), tuple(items)

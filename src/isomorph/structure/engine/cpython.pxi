@@ -1,0 +1,100 @@
+# The parts of CPython's C API that the engine uses, on raw pointers so that Cython counts no references.
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.dict cimport PyDict_GetItemWithError, PyDict_Keys
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
+from cpython.tuple cimport PyTuple_New
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
+
+import weakref
+from functools import lru_cache
+
+from blake3 import blake3
+
+from .errors import CycleError, StructureError
+from .naming import found_by_name, qualified_name
+from .paths import AccessPath
+
+cdef extern from "Python.h":
+    """
+    #include <structmember.h>
+    #define iso_type(o) ((PyObject*)Py_TYPE(o))
+    #define iso_has_dict(o) (Py_TYPE(o)->tp_dictoffset != 0)
+    #define iso_alloc(t) (((PyTypeObject*)(t))->tp_alloc((PyTypeObject*)(t), 0))
+    #define iso_slot(base, offset) ((PyObject**)((char*)(base) + (offset)))
+    #define iso_tuple_offset(i) ((Py_ssize_t)(offsetof(PyTupleObject, ob_item) + (i) * sizeof(PyObject*)))
+    #define iso_member_offset(d) (((PyMemberDescrObject*)(d))->d_member->offset)
+    #define iso_set_vectorcall(t, f) (((PyTypeObject*)(t))->tp_vectorcall = (vectorcallfunc)(f))
+    #define iso_allow_vectorcall(t) (((PyTypeObject*)(t))->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
+    """
+    PyObject* type_of "iso_type"(PyObject*)
+    bint has_dict "iso_has_dict"(PyObject*)
+    object allocate "iso_alloc"(PyObject*)
+    PyObject** slot_at "iso_slot"(PyObject*, Py_ssize_t)
+    Py_ssize_t tuple_offset "iso_tuple_offset"(Py_ssize_t)
+    Py_ssize_t member_offset "iso_member_offset"(object)
+    void set_vectorcall "iso_set_vectorcall"(object, void*)
+    void allow_vectorcall "iso_allow_vectorcall"(object)
+
+    void Py_INCREF(PyObject*)
+    void Py_DECREF(PyObject*)
+    void Py_XDECREF(PyObject*)
+    Py_ssize_t Py_REFCNT(PyObject*)
+    Py_ssize_t Py_SIZE(PyObject*)
+    PyObject* PyTuple_GET_ITEM(PyObject*, Py_ssize_t)
+    PyObject* PyList_GET_ITEM(PyObject*, Py_ssize_t)
+    void PyTuple_SET_ITEM(object, Py_ssize_t, PyObject*)
+    double PyFloat_AS_DOUBLE(PyObject*)
+    long long PyLong_AsLongLongAndOverflow(PyObject*, int*)
+    Py_ssize_t PyUnicode_GET_LENGTH(PyObject*)
+    bint PyUnicode_IS_ASCII(PyObject*)
+    char* PyUnicode_DATA(PyObject*)
+    char* PyBytes_AS_STRING(PyObject*)
+    Py_hash_t PyObject_Hash(PyObject*) except -1
+    int PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
+    int Py_EQ
+    Py_ssize_t PyVectorcall_NARGS(size_t)
+
+
+cdef inline void fill(tuple fresh, Py_ssize_t index, object item) noexcept:
+    Py_INCREF(<PyObject*>item)
+    PyTuple_SET_ITEM(fresh, index, <PyObject*>item)
+
+
+cdef void* resized(void* block, size_t size) except NULL:
+    cdef void* moved = PyMem_Realloc(block, size or 1)
+    if moved == NULL:
+        raise MemoryError()
+    return moved
+
+
+cdef inline uint64_t float_bits(PyObject* number) noexcept:
+    cdef double value = PyFloat_AS_DOUBLE(number)
+    cdef uint64_t bits = 0x7FF8000000000000ULL  # All NaNs are this one.
+    if value == value:
+        memcpy(&bits, &value, 8)
+    return bits
+
+
+cdef bytes big_int_bytes(object number):
+    return number.to_bytes(number.bit_length() // 8 + 1, "little", signed=True)
+
+
+def same_bytes(left, right):
+    """Compare two contiguous buffers without the GIL."""
+    cdef Py_buffer a, b
+    cdef bint same
+    PyObject_GetBuffer(left, &a, PyBUF_SIMPLE)
+    try:
+        PyObject_GetBuffer(right, &b, PyBUF_SIMPLE)
+        with nogil:
+            same = a.len == b.len and memcmp(a.buf, b.buf, a.len) == 0
+        PyBuffer_Release(&b)
+    finally:
+        PyBuffer_Release(&a)
+    return same

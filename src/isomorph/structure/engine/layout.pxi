@@ -1,0 +1,195 @@
+# The one description of a class that every walk reads, and the look-up from a class to it.
+
+cdef enum Shape:
+    # Atoms
+    CONSTANT, INT, FLOAT, STR, BYTES, IDENTITY, CONTENT, KEY,
+    # Fields only
+    NODE, RECORD,
+    # Fields, then items
+    TUPLE, LIST, SEQUENCE, ORDERED, MAPPING, SET
+
+cdef enum Kind:
+    TREE, SINGLETON, DAG, VAR
+
+# Ordered so that the mode of a child is the larger of its parent's mode and its field's role.
+cdef enum Mode:
+    USE, BIND_SIMPLE, BIND
+
+# What a walk has learnt of a subtree. A parent has the traits of its children.
+cdef enum Trait:
+    OPEN = 1  # Holds a variable or a dag node.
+    MUTABLE = 2
+    FOREIGN = 4  # Read by Python code, or by a layout that `register` may replace.
+    UNSETTLED = 8  # Its keys were sorted before they had numbers, so a second visit may sort otherwise.
+    TENTATIVE = 16  # Holds a number that a probe will take back.
+
+SHAPES = (
+    "constant", "int", "float", "str", "bytes", "identity", "content", "key",
+    "node", "record", "tuple", "list", "sequence", "ordered", "mapping", "set",
+)
+KINDS = ("tree", "singleton", "dag", "var")
+MODES = (None, "def-simple", "def")
+
+cdef struct Plan:
+    PyObject* layout
+    Py_ssize_t count  # Fields that are not ignored.
+    Py_ssize_t* offsets  # Where each lies, in a node or in the tuple that `read` returns.
+    uint8_t* modes
+    uint64_t seed
+    uint8_t shape
+    uint8_t kind
+    uint8_t traits
+    bint is_node
+    uint64_t encoder  # The serial of the last encoder that met the class, and its number there.
+    uint64_t number
+
+
+cdef bytes spelled(str text):
+    cdef bytes raw = text.encode("utf-8", "surrogatepass")
+    return b"%d:%b" % (len(raw), raw)
+
+
+cdef class Layout:
+    """How to take apart and rebuild the instances of a class.
+
+    `read(value)` gives a record's field values, or `(names, roles, values)` if the layout is `dynamic`;
+    for a container it gives the items. `rebuild(cls, *items, **fields)` is the inverse. A path stops at
+    an `opaque` value. A layout must not refer to its foreign class, or that class would never be freed.
+    """
+
+    cdef Plan plan
+    cdef readonly str name, shape, kind
+    cdef readonly tuple names, roles, compared
+    cdef readonly object read, rebuild
+    cdef readonly bint named, frozen, opaque, dynamic, stored, skippable
+    cdef readonly bytes description
+    cdef readonly Layout base
+    cdef bytes token
+    cdef object anonymous
+
+    def __init__(
+        self, str name, str shape, *, str kind="tree", tuple names=(), tuple roles=None, read=None,
+        rebuild=None, bint named=True, bint frozen=False, bint opaque=False, bint dynamic=False,
+        bint stored=False, bint skippable=False, bint foreign=False,
+    ):
+        cdef Py_ssize_t at
+        self.name, self.shape, self.kind, self.names = name, shape, kind, names
+        self.roles = (None,) * len(names) if roles is None else roles
+        self.read, self.rebuild = read, rebuild
+        self.named, self.frozen, self.opaque = named, frozen, opaque
+        self.dynamic, self.stored, self.skippable = dynamic, stored, skippable
+        self.compared = tuple([i for i, role in enumerate(self.roles) if role != "ignore"])
+        words = [name, kind]
+        for i in self.compared:
+            words += [names[i], self.roles[i] or ""]
+        self.description = b"".join([spelled(word) for word in words])
+
+        self.plan.layout = <PyObject*>self
+        self.plan.shape = SHAPES.index(shape)
+        self.plan.kind = KINDS.index(kind)
+        self.plan.traits = (0 if frozen else MUTABLE) | (FOREIGN if foreign else 0)
+        self.plan.seed = mix(1, <uint64_t>PyObject_Hash(<PyObject*>self.description))
+        self.plan.count = len(self.compared)
+        self.plan.offsets = <Py_ssize_t*>resized(self.plan.offsets, self.plan.count * sizeof(Py_ssize_t))
+        self.plan.modes = <uint8_t*>resized(self.plan.modes, self.plan.count)
+        for at, i in enumerate(self.compared):
+            self.plan.offsets[at] = tuple_offset(i)
+            self.plan.modes[at] = MODES.index(self.roles[i])
+
+    def __dealloc__(self):
+        PyMem_Free(self.plan.offsets)
+        PyMem_Free(self.plan.modes)
+
+    cdef inline Layout root(self):
+        return self if self.base is None else self.base
+
+    cdef tuple read_record(self, object value):
+        """The layout of this one instance, and the values of all its fields."""
+        cdef Layout layout = self
+        if not self.dynamic:
+            values = self.read(value)
+        else:
+            names, roles, values = self.read(value)
+            if names != self.names or roles != self.roles:
+                layout = variant(self, names, roles)
+        if type(values) is not tuple or len(values) != len(layout.names):
+            raise StructureError(f"reading {self.name} did not give one value for each field")
+        return layout, values
+
+    cdef tuple read_stored(self, object value):
+        """The field values if they are exactly what the instance's `__dict__` holds, else None."""
+        state = value.__dict__
+        cdef Py_ssize_t i, count = len(self.names)
+        cdef PyObject* found
+        if type(state) is not dict or len(<dict>state) != count:
+            return None
+        cdef tuple values = PyTuple_New(count)
+        for i in range(count):
+            found = PyDict_GetItemWithError(state, self.names[i])
+            if found == NULL:
+                return None
+            fill(values, i, <object>found)
+        return values
+
+    cdef tuple read_fields(self, object value):
+        return tuple([getattr(value, name) for name in self.names]) if self.names else ()
+
+    cdef object read_items(self, object value):
+        return value if self.read is None else self.read(value)
+
+
+@lru_cache(maxsize=1024)
+def variant(Layout base, tuple names, tuple roles):
+    """The layout of those instances of a dynamic class that have these fields."""
+    cdef Layout layout = Layout(
+        base.name, "record", kind=base.kind, names=names, roles=roles, rebuild=base.rebuild,
+        named=base.named, frozen=base.frozen, opaque=base.opaque, foreign=True,
+    )
+    layout.base = base
+    return layout
+
+
+
+# From a class's address to its plan. The entry is zeroed when the class dies.
+cdef Table plans
+cdef dict watched = {}
+
+
+def remember(cls, Layout layout):
+    """Make `layout` the layout of `cls`. A node class owns its layout; any other is kept here."""
+    address = id(cls)
+    table_put(&plans, <PyObject*>cls, 0, False).value = <uintptr_t>&layout.plan
+    watch = weakref.ref(cls, lambda _: forget(address))
+    watched[address] = (watch, None if layout.plan.is_node else layout)
+
+
+def forget(uintptr_t address):
+    """Have the class with this `id` described anew when it is next met."""
+    cdef Entry* entry = table_find(&plans, <PyObject*>address, 0)
+    if entry != NULL:
+        entry.value = 0
+    watched.pop(address, None)
+
+
+cdef Plan* describe_class(object cls) except NULL:
+    from .describe import describe  # Which imports this module.
+
+    cdef Layout layout = describe(cls)
+    remember(cls, layout)
+    return &layout.plan
+
+
+cdef inline Plan* plan_of_class(PyObject* cls) except NULL:
+    cdef Entry* entry = table_find(&plans, cls, 0)
+    if entry != NULL and entry.value:
+        return <Plan*><uintptr_t>entry.value
+    return describe_class(<object>cls)
+
+
+cdef inline Plan* plan_of(PyObject* value) except NULL:
+    return plan_of_class(type_of(value))
+
+
+def layout_of(cls):
+    """The layout of a class, or UnsupportedTypeError."""
+    return <Layout>plan_of_class(<PyObject*>cls).layout

@@ -1,0 +1,68 @@
+# The numbers that one walk has given to variables and dag nodes.
+
+# A node has room for two numbers. A numbering that holds one of these lanes needs no hash table.
+cdef bint lane_taken[2]
+
+
+@cython.final
+@cython.no_gc
+cdef class Numbering:
+    """A stored number is only a guess, true if `members` agrees. So none is ever erased."""
+
+    cdef PyObject** members
+    cdef Py_ssize_t count, capacity
+    cdef int lane  # -1 while other walks, in hooks or threads, hold both.
+    cdef Table guesses  # For foreign objects, and for nodes when there is no lane.
+
+    def __cinit__(self):
+        self.lane = -1
+
+    def __dealloc__(self):
+        if self.lane >= 0:
+            lane_taken[self.lane] = False
+        self.take_back(0)
+        PyMem_Free(self.members)
+        PyMem_Free(self.guesses.entries)
+
+    cdef inline Py_ssize_t find(self, PyObject* member, Plan* plan) noexcept:
+        cdef Py_ssize_t guess
+        cdef Entry* entry
+        if plan.is_node and self.lane >= 0:
+            guess = (<NodeBase>member).note.numbers[self.lane]
+        else:
+            entry = table_find(&self.guesses, member, 0)
+            if entry == NULL:
+                return -1
+            guess = entry.value
+        return guess if guess < self.count and self.members[guess] == member else -1
+
+    cdef inline Py_ssize_t add(self, PyObject* member, Plan* plan) except -1:
+        if self.count == self.capacity:
+            self.grow()
+        if plan.is_node and self.lane >= 0:
+            (<NodeBase>member).note.numbers[self.lane] = <uint32_t>self.count
+        else:
+            table_put(&self.guesses, member, 0, False).value = self.count
+        Py_INCREF(member)
+        self.members[self.count] = member
+        self.count += 1
+        return self.count - 1
+
+    cdef int grow(self) except -1:
+        cdef int lane
+        cdef Py_ssize_t capacity = 2 * self.capacity or 32
+        if capacity >> 31:
+            raise StructureError("a value may hold at most 2**30 variables and dag nodes")
+        self.members = <PyObject**>resized(self.members, capacity * sizeof(PyObject*))
+        if self.capacity == 0:
+            for lane in range(2):
+                if self.lane < 0 and not lane_taken[lane]:
+                    lane_taken[lane] = True
+                    self.lane = lane
+        self.capacity = capacity
+        return 0
+
+    cdef void take_back(self, Py_ssize_t count) noexcept:
+        while self.count > count:
+            self.count -= 1
+            Py_DECREF(self.members[self.count])

@@ -1,0 +1,111 @@
+# A growing run of bytes, and the encodings of atoms. docs/fingerprints.md states them.
+
+cdef enum:
+    INLINE_LIMIT = 512  # A longer encoding is replaced by its digest.
+
+cdef struct Output:
+    uint8_t* data
+    Py_ssize_t size
+    Py_ssize_t capacity
+
+
+cdef inline int reserve(Output* out, Py_ssize_t more) except -1:
+    if out.size + more > out.capacity:
+        out.data = <uint8_t*>resized(out.data, 2 * (out.size + more))
+        out.capacity = 2 * (out.size + more)
+    return 0
+
+
+cdef inline int write(Output* out, const void* data, Py_ssize_t size) except -1:
+    if size:
+        reserve(out, size)
+        memcpy(out.data + out.size, data, size)
+        out.size += size
+    return 0
+
+
+cdef inline int write_bytes(Output* out, bytes data) except -1:
+    return write(out, <char*>data, len(data))
+
+
+cdef inline int write_tag(Output* out, char tag) except -1:
+    return write(out, &tag, 1)
+
+
+cdef inline int write_number(Output* out, uint64_t number) except -1:
+    reserve(out, 10)
+    cdef uint8_t* at = out.data + out.size
+    while number >= 0x80:
+        at[0] = <uint8_t>(number | 0x80)
+        at += 1
+        number >>= 7
+    at[0] = <uint8_t>number
+    out.size = at + 1 - out.data
+    return 0
+
+
+cdef inline int write_counted(Output* out, char tag, uint64_t number) except -1:
+    write_tag(out, tag)
+    return write_number(out, number)
+
+
+cdef inline int write_sized(Output* out, char tag, const char* data, Py_ssize_t size) except -1:
+    write_counted(out, tag, size)
+    return write(out, data, size)
+
+
+cdef bytes tail(Output* out, Py_ssize_t start):
+    return PyBytes_FromStringAndSize(<char*>out.data + start, out.size - start)
+
+
+cdef inline int shorten(Output* out, Py_ssize_t start) except -1:
+    """Bound the encoding that begins at `start`, so that a shared subtree is cheap to repeat."""
+    return replace_by_digest(out, start) if out.size - start > INLINE_LIMIT else 0
+
+
+cdef int replace_by_digest(Output* out, Py_ssize_t start) except -1:
+    digest = blake3(tail(out, start)).digest()
+    out.size = start
+    write_tag(out, c"H")
+    return write_bytes(out, digest)
+
+
+cdef inline int write_atom(Output* out, PyObject* atom, uint8_t shape) except -1:
+    cdef int overflow
+    cdef int64_t small
+    cdef uint64_t bits
+    cdef uint8_t raw[9]
+    cdef int i
+    if shape == INT:
+        small = PyLong_AsLongLongAndOverflow(atom, &overflow)
+        if not overflow:
+            return write_counted(out, c"i", (<uint64_t>small << 1) ^ <uint64_t>(small >> 63))
+        return write_converted(out, <object>atom)
+    if shape == STR:
+        if PyUnicode_IS_ASCII(atom):
+            return write_sized(out, c"s", PyUnicode_DATA(atom), PyUnicode_GET_LENGTH(atom))
+        return write_converted(out, <object>atom)
+    if shape == BYTES:
+        return write_sized(out, c"b", PyBytes_AS_STRING(atom), Py_SIZE(atom))
+    if shape == FLOAT:
+        bits = float_bits(atom)
+        raw[0] = c"f"
+        for i in range(8):
+            raw[i + 1] = <uint8_t>(bits >> 8 * i)
+        return write(out, raw, 9)
+    if atom == <PyObject*>None:
+        return write_tag(out, c"N")
+    return write_tag(out, c"T" if atom == <PyObject*>True else c"F" if atom == <PyObject*>False else c"E")
+
+
+cdef int write_converted(Output* out, object borrowed) except -1:
+    atom = [borrowed][0]
+    cdef bint is_int = type(atom) is int
+    cdef bytes raw = big_int_bytes(atom) if is_int else atom.encode("utf-8", "surrogatepass")
+    return write_sized(out, c"I" if is_int else c"s", raw, len(raw))
+
+
+cdef inline bint is_long_text(PyObject* atom, uint8_t shape) noexcept:
+    if shape == STR:
+        return PyUnicode_GET_LENGTH(atom) > LONG_TEXT
+    return shape == BYTES and Py_SIZE(atom) > LONG_TEXT

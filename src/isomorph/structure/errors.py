@@ -1,0 +1,29 @@
+"""What the engine raises when it cannot understand a value."""
+
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from .paths import AccessPath
+
+
+class StructureError(ValueError):
+    """A value has no canonical form. `path` leads to the place, where that is known."""
+
+    path: "AccessPath | None" = None
+
+    def at(self, path: "AccessPath | None") -> Self:
+        """Set the place."""
+        self.path = path
+        return self
+
+    def __str__(self) -> str:
+        cause = super().__str__()
+        return cause if self.path is None else f"at {self.path._abridged()}: {cause}"
+
+
+class UnsupportedTypeError(StructureError, TypeError):
+    """The engine does not know what the instances of a class are made of."""
+
+
+class CycleError(StructureError):
+    """A value contains itself other than through a dag node or a variable."""

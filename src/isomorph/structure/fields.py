@@ -1,0 +1,117 @@
+"""The fields that a Node class declares."""
+
+import sys
+from collections.abc import Callable, Mapping
+from itertools import repeat
+from typing import Any, ClassVar, Literal, NamedTuple, get_origin
+
+from ._engine import ABSENT, KINDS
+
+Kind = Literal["tree", "dag", "var", "singleton"]
+Role = Literal["ignore", "def", "def-simple"]
+
+
+class Field(NamedTuple):
+    name: str = ""
+    role: Role | None = None
+    default: object = ABSENT
+    default_factory: Callable[[], object] | None = None
+    late: bool = False
+    kw_only: bool = False
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not ABSENT or self.default_factory is not None
+
+    def maker(self) -> Callable[[], object] | None:
+        """What gives the value when the caller does not, or None if the caller must."""
+        if self.default_factory is not None:
+            return self.default_factory
+        return repeat(self.default).__next__ if self.has_default or self.late else None
+
+
+def field(
+    *,
+    role: Role | None = None,
+    default: Any = ABSENT,
+    default_factory: Callable[[], Any] | None = None,
+    late: bool = False,
+    kw_only: bool = False,
+) -> Any:
+    """Give a field of a Node class a role or a default, or let it be assigned once after construction.
+
+    A late field has no default, but may say `default=...` so that type checkers let callers omit it.
+    """
+    check_role(role)
+    if default is not ABSENT and default_factory is not None:
+        raise ValueError("a field takes default= or default_factory=, not both")
+    if late and default is ...:
+        default = ABSENT
+    declared = Field("", role, default, default_factory, late, kw_only)
+    if late and declared.has_default:
+        raise ValueError("a late field has no default")
+    return declared
+
+
+def check_role(role: object) -> None:
+    if role not in (None, "ignore", "def", "def-simple"):
+        raise ValueError(f"a role is 'ignore', 'def' or 'def-simple', not {role!r}")
+
+
+def check_kind(kind: object) -> None:
+    if kind not in KINDS:
+        raise ValueError(f"a kind is 'tree', 'dag', 'var' or 'singleton', not {kind!r}")
+
+
+def check_name(name: object) -> None:
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(f"name= takes a non-empty str, not {name!r}")
+
+
+def take_fields(class_name: str, namespace: dict[str, Any]) -> list[Field]:
+    """The fields in a class body. Their defaults leave the namespace, where slots will stand."""
+    fields = []
+    for name, annotation in _annotations(namespace).items():
+        if _is_class_var(annotation):
+            continue
+        declared = namespace.pop(name, ABSENT)
+        if not isinstance(declared, Field):
+            declared = Field(default=declared)
+        if isinstance(declared.default, list | dict | set | bytearray):
+            raise ValueError(f"the default of {class_name}.{name} is mutable; use default_factory=")
+        fields.append(declared._replace(name=name))
+    for name, value in namespace.items():
+        if isinstance(value, Field):
+            raise TypeError(f"the field {class_name}.{name} needs an annotation")
+    return fields
+
+
+def check_order(class_name: str, fields: tuple[Field, ...]) -> None:
+    defaulted = None
+    for declared in fields:
+        if declared.kw_only or declared.late:
+            continue
+        if declared.has_default:
+            defaulted = declared.name
+        elif defaulted is not None:
+            raise TypeError(
+                f"{class_name}.{declared.name} has no default but follows {defaulted}, which has; "
+                f"reorder them, or declare {defaulted} with kw_only=True"
+            )
+
+
+def _annotations(namespace: Mapping[str, Any]) -> Mapping[str, object]:
+    if sys.version_info >= (3, 14) and "__annotations__" not in namespace:
+        import annotationlib
+
+        annotate = annotationlib.get_annotate_from_class_namespace(namespace)
+        if annotate is not None:
+            return annotationlib.call_annotate_function(annotate, annotationlib.Format.FORWARDREF)
+    return dict(namespace.get("__annotations__", {}))
+
+
+def _is_class_var(annotation: object) -> bool:
+    annotation = getattr(annotation, "__forward_arg__", annotation)
+    if isinstance(annotation, str):
+        return annotation.partition("[")[0].strip("'\" ").rpartition(".")[2] == "ClassVar"
+    return annotation is ClassVar or (get_origin(annotation) or None) is ClassVar

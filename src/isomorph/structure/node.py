@@ -1,0 +1,186 @@
+"""The base class of a compiler's own nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from threading import RLock
+from types import MemberDescriptorType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from weakref import WeakValueDictionary
+
+from . import _engine
+from ._engine import NodeBase, NodeLayout, structural_equal, structural_hash
+from .errors import StructureError
+from .fields import Field, Kind, check_kind, check_name, check_order, field, take_fields
+from .hooks import read_hook, rebuild_by_hook
+from .key import StructuralKey
+from .naming import qualified_name
+
+if TYPE_CHECKING:
+    from inspect import Signature
+
+
+def _structural_eq(self: object, other: object) -> bool:
+    return structural_equal(self, other) if type(self) is type(other) else NotImplemented  # type: ignore[no-any-return]
+
+
+def _structural_hash(self: object) -> int:
+    return structural_hash(self)
+
+
+class _Signature:
+    """Lets `inspect.signature` and `help` show a node class's fields."""
+
+    def __get__(self, cls: NodeMeta | None, metaclass: type) -> Signature | None:
+        from inspect import Parameter, Signature
+
+        if cls is None or cls.__new__ is not Node.__new__:  # type: ignore[comparison-overlap]
+            return None
+        parameters = []
+        optional = False
+        for f in sorted(cls.__layout__.fields, key=lambda f: f.kw_only):
+            kind = Parameter.KEYWORD_ONLY if f.kw_only else Parameter.POSITIONAL_OR_KEYWORD
+            optional = f.maker() is not None or (optional and not f.kw_only)
+            default = ... if f.default is _engine.ABSENT else f.default
+            parameters.append(Parameter(f.name, kind, default=default if optional else Parameter.empty))
+        return Signature(parameters)
+
+
+class NodeMeta(type):
+    """Turns annotations into slots, and gives each class its layout."""
+
+    __layout__: NodeLayout
+    __signature__ = _Signature()
+
+    def __new__(
+        mcs,
+        class_name: str,
+        bases: tuple[type, ...],
+        namespace: dict[str, Any],
+        /,
+        *,
+        kind: Kind | None = None,
+        eq: bool | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> NodeMeta:
+        check_name(name)
+        parents = [base.__layout__ for base in bases if isinstance(base, NodeMeta)]
+        if kind is None:
+            kind = next((parent.kind for parent in parents if parent.kind != "tree"), "tree")
+        check_kind(kind)
+        namespace = dict(namespace)
+        inherited = {f.name: f for parent in reversed(parents) for f in parent.fields}
+        own = take_fields(class_name, namespace) if parents else []
+        fields = tuple((inherited | {f.name: f for f in own}).values())
+        check_order(class_name, fields)
+
+        extra_slots = namespace.get("__slots__", ())
+        new_slots = [f.name for f in own if f.name not in inherited]
+        namespace["__slots__"] = (*([extra_slots] if isinstance(extra_slots, str) else extra_slots), *new_slots)
+        namespace.setdefault("__match_args__", tuple(f.name for f in fields if not f.kw_only))
+        namespace["__layout__"] = None  # Not the parent's, while `__init_subclass__` runs.
+        _choose_equality(namespace, bases, eq)
+        cls = super().__new__(mcs, class_name, bases, namespace, **options)
+        _check_class(cls, kind, fields)
+
+        cls.__layout__ = _layout(cls, kind, name, fields)
+        members = [_member(cls, f.name) for f in fields]
+        direct = bool(parents) and cls.__new__ is Node.__new__  # type: ignore[comparison-overlap]
+        cls.__layout__.attach(cls, fields, members, _interner() if kind == "singleton" else None, direct)
+        return cls
+
+
+_engine.enable_direct_calls(NodeMeta)
+
+
+def _choose_equality(namespace: dict[str, Any], bases: tuple[type, ...], eq: bool | None) -> None:
+    if eq is not None:
+        namespace.setdefault("__eq__", _structural_eq if eq else object.__eq__)
+        namespace.setdefault("__hash__", _structural_hash if eq else object.__hash__)
+    elif "__eq__" in namespace:
+        # Python would make the class unhashable, and a DSL's variables must still serve as keys.
+        namespace.setdefault("__hash__", next(b for b in bases if isinstance(b, NodeMeta)).__hash__)
+
+
+def _check_class(cls: Any, kind: Kind, fields: tuple[Field, ...]) -> None:
+    if cls.__init__ is not object.__init__:
+        raise TypeError(f"{cls.__name__} is a Node and cannot have __init__; use __post_init__ or __new__")
+    late = next((f.name for f in fields if f.late), None)
+    if late and (kind == "singleton" or cls.__hash__ is _structural_hash):
+        reason = "a singleton" if kind == "singleton" else "a class with eq=True"
+        raise TypeError(f"{cls.__name__}.{late} cannot be late: {reason} is complete when it is built")
+
+
+def _member(cls: type, name: str) -> MemberDescriptorType:
+    member = next(vars(base)[name] for base in cls.__mro__ if name in vars(base))
+    if not isinstance(member, MemberDescriptorType) or member.__name__ != name:
+        raise TypeError(f"{cls.__name__}.{name} hides a field; annotate it to give the field a new default")
+    return member
+
+
+def _layout(cls: type, kind: Kind, name: str | None, fields: tuple[Field, ...]) -> NodeLayout:
+    common: dict[str, Any] = {"kind": kind, "named": name is not None, "frozen": True}
+    name = name or qualified_name(cls)
+    if hasattr(cls, "__structure__"):
+        return NodeLayout(
+            name, "record", read=read_hook, rebuild=rebuild_by_hook(cls), dynamic=True, foreign=True, **common
+        )
+    names, roles = tuple(f.name for f in fields), tuple(f.role for f in fields)
+    return NodeLayout(name, "node", names=names, roles=roles, **common)
+
+
+def _interner() -> Callable[[object, tuple[object, ...]], object]:
+    instances: WeakValueDictionary[StructuralKey, object] = WeakValueDictionary()
+    lock = RLock()
+
+    def intern(node: object, values: tuple[object, ...]) -> object:
+        if _engine.constant_hash(values) is None:
+            raise StructureError(
+                f"the singleton {node!r} may not hold a variable, a dag node or a mutable value"
+            )
+        key = StructuralKey(values)
+        with lock:
+            return instances.setdefault(key, node)
+
+    return intern
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+class Node(NodeBase, metaclass=NodeMeta):
+    """An immutable node whose fields are the annotations of its class.
+
+    Class options: `kind=` ("tree", "dag", "var" or "singleton") and `eq=True` (structural `==` and
+    `hash`), which subclasses inherit, and `name=`, which fingerprints and saved files use.
+    """
+
+    __slots__ = ("__weakref__",)
+    __layout__: ClassVar[NodeLayout]
+
+    def __new__(cls, /, *args: Any, **keywords: Any) -> Self:
+        if cls.__layout__ is None:
+            raise TypeError(f"{cls.__name__} cannot be built before its class statement has ended")
+        return cls.__layout__.construct(args, keywords)  # type: ignore[no-any-return]
+
+    if TYPE_CHECKING:
+
+        def __init_subclass__(
+            cls, *, kind: Kind = ..., eq: bool = ..., name: str = ..., **options: Any
+        ) -> None: ...
+
+    else:  # Hidden from type checkers, which would take it as leave to assign any name.
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if not any(f.late and f.name == name for f in self.__layout__.fields):
+                raise AttributeError(f"cannot assign {name!r}: {type(self).__name__} is immutable")
+            if hasattr(self, name):
+                raise AttributeError(f"the late field {type(self).__name__}.{name} is assigned already")
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"cannot delete {name!r}: {type(self).__name__} is immutable")
+
+    def __repr__(self) -> str:
+        from .printing import brief_node
+
+        return brief_node(self)

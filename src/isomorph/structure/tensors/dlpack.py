@@ -1,0 +1,123 @@
+"""JAX arrays, and the tensors of any other library that exports DLPack."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._engine import Layout
+from ..errors import UnsupportedTypeError
+from ..naming import qualified_name
+from ..standard import opaque
+from .arrays import element_bytes
+from .content import Content, Index
+
+_CPU = 1  # kDLCPU
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _DLTensor),
+    )
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Export:
+    """Shows NumPy an export as raw elements, since `numpy.from_dlpack` refuses bfloat16 and fp8.
+
+    The capsule is never consumed, so its own destructor frees the export.
+    """
+
+    def __init__(self, producer: Any) -> None:
+        on_cpu = not hasattr(producer, "__dlpack_device__") or producer.__dlpack_device__()[0] == _CPU
+        try:
+            self.capsule = producer.__dlpack__(max_version=(1, 0), **({} if on_cpu else {"dl_device": (_CPU, 0)}))
+        except TypeError:  # Before DLPack 1.0 there were no such keywords.
+            self.capsule = producer.__dlpack__()
+        name = _capsule_name(self.capsule)
+        address = _capsule_pointer(self.capsule, name)
+        if name == b"dltensor":
+            tensor = _DLTensor.from_address(address)
+        elif name == b"dltensor_versioned" and _Versioned.from_address(address).major == 1:
+            tensor = _Versioned.from_address(address).tensor
+        else:
+            raise BufferError("its capsule is of an unknown version")
+        if tensor.device_type != _CPU:
+            raise BufferError("it gives no copy in the CPU's memory")
+        if tensor.bits % 8:
+            raise BufferError("its elements are narrower than a byte")
+        size = tensor.bits // 8 * tensor.lanes
+        self.dtype = (tensor.code, tensor.bits, tensor.lanes)
+        self.shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": f"|V{size}",
+            "shape": self.shape,
+            "strides": tuple(tensor.strides[i] * size for i in range(tensor.ndim)) if tensor.strides else None,
+            "data": ((tensor.data or 0) + tensor.byte_offset, True),
+        }
+        self.itemsize = size
+
+    def read(self, index: Index) -> Any:
+        return element_bytes(np.asarray(self), index)
+
+
+def _read_producer(producer: Any) -> tuple[object, ...]:
+    try:
+        export = _Export(producer)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise UnsupportedTypeError(f"cannot read a {qualified_name(type(producer))}: {error}") from error
+    return export.dtype, export.shape, Content(export.shape, export.itemsize, export.read)
+
+
+def _read_jax(array: Any) -> tuple[object, ...]:
+    # Through NumPy, which also gathers a sharded array. JAX keeps that copy, and on a CPU it is a view.
+    content = Content(array.shape, array.dtype.itemsize, lambda index: element_bytes(np.asarray(array), index))
+    return array.dtype.name, tuple(array.shape), content
+
+
+_JAX = opaque("jax.Array", "dtype shape content", None, _read_jax, frozen=False)
+
+
+@cache
+def _library_layout(name: str) -> Layout:
+    return opaque(f"dlpack:{name}", "dtype shape content", None, _read_producer, frozen=False)
+
+
+def _library(cls: type) -> str:
+    return str(cls.__module__).partition(".")[0]
+
+
+def producer_layout(cls: type) -> Layout | None:
+    if _library(cls) in ("jax", "jaxlib"):
+        return _JAX if cls.__name__ == "ArrayImpl" else None  # Not a tracer, nor an array of random keys.
+    exporter = next(base for base in cls.__mro__ if "__dlpack__" in vars(base))
+    if _library(exporter) != _library(cls):
+        return None  # Someone else's subclass, which may carry state.
+    return _library_layout(qualified_name(cls))

@@ -1,0 +1,51 @@
+"""PyTorch tensors, on any device."""
+
+import sys
+from functools import partial
+from typing import Any
+
+from .._engine import Layout
+from ..errors import StructureError, UnsupportedTypeError
+from ..standard import by_position, from_items, opaque
+from .content import Content, Index
+
+torch: Any = sys.modules["torch"]
+
+
+def _element_bytes(tensor: Any, index: Index) -> Any:
+    if tensor.is_meta:
+        raise StructureError("a tensor on the meta device has no content; pass skip_tensor_content=True")
+    block = tensor[index].resolve_conj().resolve_neg().contiguous().cpu()
+    # `contiguous` leaves any stride on an axis of length 1, which `view` would refuse.
+    raw = block.as_strided((block.numel(),), (1,)).view(torch.uint8).numpy()
+    if sys.byteorder == "big":
+        return raw.view(f"u{tensor.element_size() // (1 + tensor.is_complex())}").byteswap().view("u1")
+    return raw
+
+
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _read_tensor(tensor: Any) -> tuple[object, ...]:
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+        raise UnsupportedTypeError(
+            "a sparse, quantised or nested torch.Tensor is not supported; compare its dense form or its parts"
+        )
+    shape = tuple(tensor.shape)
+    content = Content(shape, tensor.element_size(), partial(_element_bytes, tensor.detach()))
+    return _dtype_name(tensor.dtype), shape, content
+
+
+_TENSOR = opaque("torch.Tensor", "dtype shape content", None, _read_tensor, frozen=False)
+_LAYOUTS: dict[type, Layout] = {
+    torch.Tensor: _TENSOR,
+    torch.nn.Parameter: _TENSOR,
+    torch.dtype: opaque("torch.dtype", "name", None, lambda dtype: (_dtype_name(dtype),)),
+    torch.device: opaque("torch.device", "type index", by_position),
+    torch.Size: Layout("torch.Size", "tuple", frozen=True, rebuild=from_items),
+}
+
+
+def torch_layout(cls: type) -> Layout | None:
+    return _LAYOUTS.get(cls)

@@ -34,7 +34,12 @@ class Content(Node, name="isomorph.ir.Content"):
 
 def contents(node: Content) -> tuple[Any, ...]:
     """The values of the fields that count, in declared order."""
-    return tuple([getattr(node, name) for name in type(node).__match_args__])
+    layout = node.__layout__
+    if layout.dynamic:
+        # The class has a `__structure__` hook, whose names count too.
+        return tuple([entry[:2] for entry in node.__structure__() if entry[2:] != ("ignore",)])  # type: ignore[attr-defined]
+    values = layout.field_values(node)
+    return values if len(values) == len(layout.compared) else tuple([values[i] for i in layout.compared])
 
 
 def _opens(item: object) -> bool:
@@ -42,8 +47,9 @@ def _opens(item: object) -> bool:
 
 
 def _equal(lhs: Content, rhs: Content) -> bool:
-    stack: list[tuple[Any, Any]] = list(zip(contents(lhs), contents(rhs), strict=True))
-    seen: set[tuple[int, int]] = set()
+    stack: list[tuple[Any, Any]] = [(contents(lhs), contents(rhs))]
+    # Pairs are held, so that the address of a temporary is not reused.
+    seen: dict[tuple[int, int], object] = {}
     while stack:
         a, b = stack.pop()
         if a is b:
@@ -55,7 +61,7 @@ def _equal(lhs: Content, rhs: Content) -> bool:
             if a != b:
                 return False
         elif (id(a), id(b)) not in seen:
-            seen.add((id(a), id(b)))
+            seen[id(a), id(b)] = a, b
             pairs = _pair_up(a, b)
             if pairs is None:
                 return False
@@ -67,7 +73,7 @@ def _pair_up(a: Any, b: Any) -> Iterable[tuple[Any, Any]] | None:
     """What is left to compare of two objects of one class, or None if they are seen to differ."""
     cls = type(a)
     if _opens(a):
-        return zip(contents(a), contents(b), strict=True)
+        a, b, cls = contents(a), contents(b), tuple
     if cls is tuple:
         return zip(a, b, strict=True) if len(a) == len(b) else None
     if cls is Map:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 from isomorph.ir import types
 from isomorph.ir._checks import as_tuple, put, wrong
 from isomorph.ir._fold import fold
-from isomorph.ir.base import Piece, Value, listed, render, short
+from isomorph.ir.base import Piece, Value, listed, short
 from isomorph.ir.immediates import AnyValue, FloatImm, IntImm, NoneValue, UIntImm
 from isomorph.ir.shapes import Dimension, Shape, admits, as_shape, join_shapes, shape_text
 from isomorph.ir.tensors import TensorValue
@@ -33,7 +33,7 @@ class Abstract(Value, name="isomorph.ir.Abstract"):
 
     def build_type(self) -> Type:
         """The type of the values described."""
-        return fold(self.to_abstract(), _parts_of, lambda item, parts: item._type(parts))
+        return fold(self.to_abstract(), _parts_of, _type_of)
 
     def build_shape(self) -> Any:
         """A tensor's shape, ``()`` for what has no axes, and None where the rank is unknown.
@@ -104,6 +104,10 @@ def as_abstract(value: object, what: str = "a part of an abstract value") -> Abs
 
 def _parts_of(item: Abstract) -> Sequence[Abstract]:
     return item._parts()
+
+
+def _type_of(item: Abstract, parts: list[Type]) -> Type:
+    return item._type(parts)
 
 
 def _value_of(item: Abstract, parts: list[Value]) -> Value:
@@ -349,6 +353,15 @@ class AbstractFunction(Abstract, name="isomorph.ir.AbstractFunction"):
         return ["Func{", *listed(ordered), "}"]
 
 
-def _sort_key(candidate: Value) -> str:
-    """Orders a set, so that it prints alike in every process."""
-    return render(candidate, dump=True, limit=200)
+def _sort_key(candidate: Value) -> list[str]:
+    """The start of a candidate's dump form, so that a set prints alike in every process."""
+    key: list[str] = []
+    stack: list[Piece] = [candidate]
+    while stack and len(key) < 100:
+        piece = stack.pop()
+        if isinstance(piece, str):
+            key.append(piece)
+        # Printing a nested set would sort it in turn, which is recursion on the depth.
+        elif not isinstance(piece, AbstractFunction):
+            stack.extend(reversed(piece._pieces(True)))
+    return key

@@ -46,7 +46,7 @@ class Type(Value, name="isomorph.ir.Type"):
         Containers follow their parts. A function's arguments go the other way: one that takes any
         number serves where one that takes an integer is wanted.
         """
-        stack = [(cast("Type", self), as_type(other, "the argument of is_subtype_of"))]
+        stack: list[tuple[Type, Type]] = [(self, as_type(other, "the argument of is_subtype_of"))]
         seen: set[tuple[int, int]] = set()
         while stack:
             lower, upper = stack.pop()

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+ENGINE := $(wildcard src/isomorph/structure/*.pyx src/isomorph/structure/engine/*.pxi)
+
+.PHONY: demo test lint bench frameworks
+
+demo: $(VENV)/.onnx $(VENV)/.engine
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.test $(VENV)/.engine
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(ENGINE)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.test $(VENV)/.engine
+	$(BIN)/python -m benchmarks $(SUITES)
+
+# Large, so their tests are skipped until this has run.
+frameworks: $(BIN)/python
+	$(BIN)/python -m pip install -q torch==2.13.0 jax
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Each stamp stands for the extra of that name. Installing one also compiles the engine.
+$(VENV)/.onnx $(VENV)/.test $(VENV)/.lint: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$(subst .,,$(@F))]"
+	touch $@ $(VENV)/.engine
+
+$(VENV)/.engine: $(ENGINE) setup.py | $(BIN)/python
+	$(BIN)/python -m pip install -q --no-deps -e .
+	touch $@

@@ -1,0 +1,15 @@
+"""Runs the benchmarks: `python -m benchmarks [NAME...]`."""
+
+import argparse
+import importlib
+
+SUITES = ("engine",)
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(SUITES)} (default: all)")
+names = parser.parse_args().names or SUITES
+if unknown := set(names) - set(SUITES):
+    parser.error(f"there is no benchmark named {min(unknown)}")
+for name in names:
+    print(f"\n## {name}\n", flush=True)
+    importlib.import_module(f"benchmarks.{name}").main()

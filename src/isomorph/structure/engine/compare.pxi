@@ -7,19 +7,21 @@ cdef enum Outcome:
     WAITING  # For the comparison in `inner`.
 
 
-cdef inline int same_atom(PyObject* a, PyObject* b, uint8_t shape) except -1:
-    cdef int a_overflow, b_overflow
-    if a == b:
-        return True
-    if shape == FLOAT:
-        return float_bits(a) == float_bits(b)
-    if shape == CONSTANT or shape == IDENTITY:
+cdef inline bint same_number(PyObject* a, PyObject* b, uint8_t shape) noexcept:
+    """Whether two atoms are equal floats, or equal ints that fit a machine word."""
+    cdef int a_overflow = 0, b_overflow = 0
+    if shape != INT:
+        return shape == FLOAT and float_bits(a) == float_bits(b)
+    if PyLong_AsLongLongAndOverflow(a, &a_overflow) != PyLong_AsLongLongAndOverflow(b, &b_overflow):
         return False
-    if shape == INT:
-        if PyLong_AsLongLongAndOverflow(a, &a_overflow) != PyLong_AsLongLongAndOverflow(b, &b_overflow):
-            return False
-        if not (a_overflow or b_overflow):
-            return True
+    return not (a_overflow or b_overflow)
+
+
+cdef inline int same_atom(PyObject* a, PyObject* b, uint8_t shape) except -1:
+    if a == b or same_number(a, b, shape):
+        return True
+    if shape == CONSTANT or shape == FLOAT or shape == IDENTITY:
+        return False
     return PyObject_RichCompareBool(a, b, Py_EQ)
 
 
@@ -132,17 +134,58 @@ cdef class Comparison:
             return True  # A stored hash shows that there is no variable or dag node inside.
         elif (a_shared or b_shared) and table_find(&self.memo, a, <uintptr_t>b) != NULL:
             return True
-        if plan.shape == NODE and self.left.top != self.left.last:
-            left = push(&self.left, a, plan, mode, False)
-            right = push(&self.right, b, plan, mode, False)
-            left.state = left.count
-        else:
+        cdef uint64_t steps = self.steps
+        cdef Py_ssize_t room = dive_room(&self.left)
+        cdef Py_ssize_t depth = left + 1 - self.left.frames
+        if plan.shape != NODE or room == 0:
             if not self.open_slowly(a, b, plan, mode):
                 return False
-            left, right = self.left.top, self.right.top
+        elif self.dive(depth, room - 1, a, b, plan, mode_inside(plan, mode)):
+            return self.finish(a, b, plan, a_shared or b_shared, steps)
+        left, right = self.left.frames + depth, self.right.frames + depth
         left.shared, right.shared = a_shared, b_shared
-        left.steps = self.steps
+        left.steps = steps
         return True
+
+    cdef bint dive(
+        self, Py_ssize_t depth, Py_ssize_t room, PyObject* a, PyObject* b, Plan* plan, uint8_t mode
+    ) noexcept:
+        """True if two nodes are equal. False if undecided, with the stacks leading to the obstacle."""
+        cdef Py_ssize_t index, number
+        cdef bint deepest = True
+        cdef PyObject* x
+        cdef PyObject* y
+        cdef Plan* inner
+        self.steps += plan.count
+        for index in range(plan.count):
+            x = slot_at(a, plan.offsets[index])[0]
+            y = slot_at(b, plan.offsets[index])[0]
+            if x == NULL or y == NULL or type_of(x) != type_of(y):
+                break
+            inner = known_plan(x)
+            if inner == NULL:
+                break
+            if inner.shape != NODE:
+                if inner.shape > IDENTITY or not (x == y or same_number(x, y, inner.shape)):
+                    break
+            elif inner.kind >= DAG:
+                number = self.left_numbers.find(x, inner)
+                if number < 0 or number != self.right_numbers.find(y, inner):
+                    break
+            elif room == 0 or Py_REFCNT(x) > 1 or Py_REFCNT(y) > 1:
+                break
+            elif not self.dive(depth + 1, room - 1, x, y, inner, max(mode, plan.modes[index])):
+                index += 1
+                deepest = False
+                break
+        else:
+            return True
+        surface(self.left.frames + depth, a, plan, mode, index)
+        surface(self.right.frames + depth, b, plan, mode, index)
+        self.left.frames[depth].state = plan.count
+        if deepest:
+            self.left.top, self.right.top = self.left.frames + depth, self.right.frames + depth
+        return False
 
     cdef bint open_slowly(self, PyObject* a, PyObject* b, Plan* plan, uint8_t mode) except -1:
         held = <object>b  # Opening the left side may run Python code.
@@ -172,14 +215,19 @@ cdef class Comparison:
         return 0
 
     cdef inline int close(self, Frame* left, Frame* right) except -1:
-        if left.plan.kind >= DAG:
-            self.steps = left.steps
-        elif (left.shared or right.shared) and self.steps - left.steps >= WORTH_REMEMBERING:
-            self.keep(left.value, right.value)
-            self.steps = left.steps
+        self.finish(left.value, right.value, left.plan, left.shared or right.shared, left.steps)
         pop(&self.left)
         pop(&self.right)
         return 0
+
+    cdef inline bint finish(self, PyObject* a, PyObject* b, Plan* plan, bint shared, uint64_t steps) except -1:
+        """Note that a pair is equal. What is never walked again adds nothing to its parent's cost."""
+        if plan.kind >= DAG:
+            self.steps = steps
+        elif shared and self.steps - steps >= WORTH_REMEMBERING:
+            self.keep(a, b)
+            self.steps = steps
+        return True
 
     cdef int keep(self, PyObject* a, PyObject* b) except -1:
         if self.partners is None:

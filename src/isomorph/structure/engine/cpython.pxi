@@ -41,6 +41,8 @@ cdef extern from "Python.h":
     void set_vectorcall "iso_set_vectorcall"(object, void*)
     void allow_vectorcall "iso_allow_vectorcall"(object)
 
+    PyObject* Py_True
+    PyObject* Py_False
     void Py_INCREF(PyObject*)
     void Py_DECREF(PyObject*)
     void Py_XDECREF(PyObject*)
@@ -55,7 +57,7 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(PyObject*)
     char* PyUnicode_DATA(PyObject*)
     char* PyBytes_AS_STRING(PyObject*)
-    Py_hash_t PyObject_Hash(PyObject*) except -1
+    Py_hash_t PyObject_Hash(PyObject*)  # Only for str and bytes, where it cannot fail.
     int PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
     int Py_EQ
     Py_ssize_t PyVectorcall_NARGS(size_t)

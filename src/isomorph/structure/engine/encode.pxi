@@ -35,7 +35,9 @@ cdef class Encoder:
     cdef uint64_t serial, probe, steps
     cdef Py_ssize_t probe_depth, settled, nested_probes
     cdef uint8_t options
-    cdef bint loose, skip
+    cdef bint skip
+    cdef bint stable  # The result is for other processes.
+    cdef bint loose  # The encoder serves a probe of another.
 
     def __dealloc__(self):
         stack_release(&self.stack)
@@ -88,7 +90,7 @@ cdef class Encoder:
             number = self.numbering.find(child, plan)
             if number >= 0:
                 return self.write_reference(parent, number)
-            if free and not self.is_loose():
+            if free and self.stable:  # In a probe too, or its address would decide an order.
                 raise StructureError(
                     f"the free variable {<object>child!r} has no identity outside this process; "
                     "bind it, or pass map_free_vars=True"
@@ -214,7 +216,7 @@ cdef class Encoder:
         if known is None:
             inner = new_encoder(Numbering(), key.skip_tensor_content, self.key_digests)
             inner.start(key.key, key.map_free_vars)
-            inner.loose = loose
+            inner.loose, inner.stable = loose, self.stable
             inner.result = self.key_digests[id(key), loose] = [key, None]
             return inner
         if known[1] is None:
@@ -327,6 +329,7 @@ cdef object unstable_class(object cls):
 def fingerprint(value, bint map_free_vars=False, bint skip_tensor_content=False):
     """A key for disks and networks: the same for equal values in every process, and for no others."""
     cdef Encoder encoder = new_encoder(Numbering(), skip_tensor_content, {})
+    encoder.stable = True
     encoder.start(value, map_free_vars)
     try:
         encoder.run_to_end()

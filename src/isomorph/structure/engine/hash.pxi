@@ -5,22 +5,24 @@ cdef enum:
     REFERENCE_SEED = 0x2545F491
 
 
-cdef inline uint64_t hash_atom(PyObject* atom, Plan* plan) except? 0:
-    cdef int overflow
+cdef inline bint hash_word(PyObject* atom, Plan* plan, uint64_t* result) noexcept:
+    """Hash an atom, if that takes no Python code."""
+    cdef int overflow = 0
     cdef uint64_t word
     if plan.shape == INT:
         word = <uint64_t>PyLong_AsLongLongAndOverflow(atom, &overflow)
-        if overflow:
-            word = <uint64_t>hash(big_int_bytes(<object>atom))
     elif plan.shape == STR:
         word = <uint64_t>PyObject_Hash(atom) + PyUnicode_GET_LENGTH(atom)
     elif plan.shape == FLOAT:
         word = float_bits(atom)
     elif plan.shape == BYTES:
         word = <uint64_t>PyObject_Hash(atom)
-    else:
+    elif plan.shape <= IDENTITY:
         word = <uintptr_t>atom
-    return mix(plan.seed, word)
+    else:
+        return False
+    result[0] = mix(plan.seed, word)
+    return not overflow
 
 
 @cython.final
@@ -43,11 +45,13 @@ cdef class Hasher:
         cdef PyObject* child
         cdef Plan* plan
         cdef uint8_t mode
+        cdef uint64_t word
         while True:
             if frame.index == frame.count:
                 if frame == stack.frames:
                     return 0
-                self.close(frame)
+                self.finish(frame, frame.value, frame.plan, frame.count)
+                pop(stack)
                 frame -= 1
                 continue
             tick(stack)
@@ -58,8 +62,8 @@ cdef class Hasher:
                 meet_class(frame, child)
             elif plan.shape >= NODE:
                 frame = self.visit(frame, child, plan, mode)
-            elif plan.shape <= IDENTITY:
-                frame.state = mix(frame.state, hash_atom(child, plan))
+            elif hash_word(child, plan, &word):
+                frame.state = mix(frame.state, word)
             else:
                 held = <object>child
                 self.add_rare_atom(frame, held, plan.shape)
@@ -83,36 +87,90 @@ cdef class Hasher:
             if entry != NULL:
                 fold(parent, entry.value, entry.traits)
                 return parent
-        cdef Frame* frame = push(&self.stack, child, plan, mode, self.skip)
+        cdef uint64_t steps = self.steps
+        cdef uint64_t identity = <uintptr_t>child if plan.kind == VAR and mode == USE else 0
+        cdef Py_ssize_t room = dive_room(&self.stack)
+        cdef Frame* frame = parent + 1
+        cdef bint done = False
+        if plan.shape == NODE and room:
+            done = self.dive(frame, room - 1, child, plan, mode_inside(plan, mode), plan.seed + identity)
+        else:
+            frame = push(&self.stack, child, plan, mode, self.skip)
+            frame.state = frame.plan.seed + identity
+            if frame.access == SORTING:
+                self.sort(frame)
         frame.shared = shared
         frame.number = <uint32_t>number
-        frame.steps = self.steps
-        frame.state = frame.plan.seed
-        if frame.plan.kind == VAR and mode == USE:
-            frame.state = mix(frame.state, <uintptr_t>child)
-        if frame.access == SORTING:
-            self.sort(frame)
-        return frame
+        frame.steps = steps
+        if done:
+            self.finish(frame, child, plan, plan.count)
+        return self.stack.top
 
-    cdef inline int close(self, Frame* frame) except -1:
-        cdef uint64_t result = mix(frame.state, frame.count)
+    cdef bint dive(
+        self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode, uint64_t state
+    ) noexcept:
+        """Leave the state and traits of a node in `frame`. False if the stack leads to an obstacle instead."""
+        cdef Py_ssize_t index, number
+        cdef PyObject* child
+        cdef Plan* inner
+        cdef uint64_t word
+        cdef uint8_t traits = 0
+        cdef bint deepest = True
+        self.steps += plan.count
+        for index in range(plan.count):
+            child = slot_at(node, plan.offsets[index])[0]
+            inner = NULL if child == NULL else known_plan(child)
+            if inner == NULL:
+                break
+            if inner.shape != NODE:
+                if not hash_word(child, inner, &word):
+                    break
+            elif inner.kind >= DAG:
+                number = self.numbering.find(child, inner)
+                if number < 0:
+                    break
+                word = mix(REFERENCE_SEED, number)
+                traits |= OPEN
+            elif (<NodeBase>child).note.hash:
+                word = (<NodeBase>child).note.hash
+            elif room == 0 or Py_REFCNT(child) > 1:
+                break
+            elif self.dive(frame + 1, room - 1, child, inner, max(mode, plan.modes[index]), inner.seed):
+                word = mix(frame[1].state, inner.count)
+                traits |= frame[1].traits
+                if frame[1].traits == 0:
+                    (<NodeBase>child).note.hash = word
+            else:
+                index += 1
+                deepest = False
+                break
+            state = mix(state, word)
+        else:
+            frame.state, frame.traits = state, traits
+            return True
+        surface(frame, node, plan, mode, index)
+        frame.state, frame.traits, frame.steps = state, traits, self.steps
+        if deepest:
+            self.stack.top = frame
+        return False
+
+    cdef inline int finish(self, Frame* frame, PyObject* value, Plan* plan, Py_ssize_t count) except -1:
+        cdef uint64_t result = mix(frame.state, count)
         cdef Entry* entry
-        if frame.plan.kind >= DAG:
+        if plan.kind >= DAG:
             self.definitions = mix(mix(self.definitions, frame.number), result)
             self.steps = frame.steps
             fold(frame - 1, mix(REFERENCE_SEED, frame.number), OPEN)
-        else:
-            fold(frame - 1, result, frame.traits)
-            if frame.traits == 0 and frame.plan.shape == NODE:
-                (<NodeBase>frame.value).note.hash = result
-                self.steps = frame.steps
-            elif frame.shared and self.steps - frame.steps >= WORTH_REMEMBERING:
-                if not frame.traits & UNSETTLED:
-                    entry = table_put(&self.memo, frame.value, 0)
-                    entry.value = result
-                    entry.traits = frame.traits
-                    self.steps = frame.steps
-        pop(&self.stack)
+            return 0
+        fold(frame - 1, result, frame.traits)
+        if frame.traits == 0 and plan.shape == NODE:
+            (<NodeBase>value).note.hash = result
+            self.steps = frame.steps
+        elif frame.shared and self.steps - frame.steps >= WORTH_REMEMBERING and not frame.traits & UNSETTLED:
+            entry = table_put(&self.memo, value, 0)
+            entry.value = result
+            entry.traits = frame.traits
+            self.steps = frame.steps
         return 0
 
     cdef int sort(self, Frame* frame) except -1:
@@ -123,12 +181,14 @@ cdef class Hasher:
 
     cdef int add_rare_atom(self, Frame* frame, object atom, uint8_t shape) except -1:
         cdef uint64_t word = 0
-        if shape == KEY:
+        if shape == INT:
+            word = <uint64_t>hash(big_int_bytes(atom))
+        elif shape == KEY:
             word = mix(<int64_t>atom.hash_i64, atom.map_free_vars + 2 * atom.skip_tensor_content)
         elif not self.skip:
             word = atom.hash()
             self.steps += WORTH_REMEMBERING
-        fold(frame, mix(shape, word), MUTABLE)
+        fold(frame, mix(shape, word), 0 if shape == INT else MUTABLE)
         return 0
 
     cdef uint64_t result(self) noexcept:

@@ -95,7 +95,7 @@ cdef inline int write_atom(Output* out, PyObject* atom, uint8_t shape) except -1
         return write(out, raw, 9)
     if atom == <PyObject*>None:
         return write_tag(out, c"N")
-    return write_tag(out, c"T" if atom == <PyObject*>True else c"F" if atom == <PyObject*>False else c"E")
+    return write_tag(out, c"T" if atom == Py_True else c"F" if atom == Py_False else c"E")
 
 
 cdef int write_converted(Output* out, object borrowed) except -1:

@@ -11,6 +11,9 @@ cdef enum:
     WORTH_REMEMBERING = 24
     SIGNAL_PERIOD = 1 << 12
     LONG_TEXT = 256
+    # A *dive* goes through plain nodes on the C stack, at most this deep. It runs no Python code, so it
+    # owns nothing, and it writes frames only if it meets something that the main loop must deal with.
+    DIVE_DEPTH = 32
 
 cdef struct Frame:
     PyObject* value  # Owned, like the holder and the plan's layout.
@@ -110,7 +113,7 @@ cdef inline void frame_start(Frame* frame, PyObject* value, Plan* plan, uint8_t 
     frame.index = 0
     frame.count = plan.count
     frame.access = BY_OFFSET
-    frame.mode = USE if plan.kind == VAR and mode != BIND else mode
+    frame.mode = mode_inside(plan, mode)
     frame.traits = plan.traits
     frame.owners = 1
 
@@ -191,6 +194,21 @@ cdef Frame* push_slowly(Stack* stack, object borrowed, Layout known, uint8_t mod
         frame.count = layout.plan.count
     stack.top = frame
     return frame
+
+
+cdef inline Py_ssize_t dive_room(Stack* stack) noexcept:
+    return min(stack.last - stack.top, <Py_ssize_t>DIVE_DEPTH)
+
+
+cdef inline void surface(Frame* frame, PyObject* node, Plan* plan, uint8_t mode, Py_ssize_t index) noexcept:
+    """Write the frame of a node in which a dive has stopped."""
+    frame_start(frame, node, plan, mode)
+    frame.index = index
+    frame.shared = False
+
+
+cdef inline uint8_t mode_inside(Plan* plan, uint8_t mode) noexcept:
+    return USE if plan.kind == VAR and mode != BIND else mode
 
 
 cdef inline void pop(Stack* stack) noexcept:

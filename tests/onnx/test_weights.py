@@ -1,0 +1,121 @@
+"""Which constants `skip_weights` leaves out."""
+
+import numpy as np
+import pytest
+
+from isomorph.onnx import load
+from tests.onnx.models import all_differ, function, model, same
+
+FUNCTIONS = (
+    function("Plus (p, q) => (r) { r = Add(p, q) }")
+    + function("View (p, q) => (r) { r = Reshape(p, q) }")
+    + function("Outer (p, q) => (r) { t = local.Plus(q, q) r = local.View(p, t) }")
+)
+
+
+def branch(text):
+    return f"If<then_branch = g () => (r) {{ {text} }}, else_branch = g () => (r) {{ r = Neg(x) }}>(x)"
+
+
+def loop(text, carried):
+    return f'Loop<body = g (i, c, p, q) => (c, p2, q2) {{ {text} }}>("", "", {carried})'
+
+
+def scan(text, inputs):
+    return f"Scan<num_scan_inputs = 1, body = g (p, q) => (p2, q2) {{ {text} }}>({inputs})"
+
+
+def is_skipped(body, **options):
+    a, b = (model(body, functions=FUNCTIONS, w=w, **options) for w in ([1, 2], [2, 1]))
+    assert not same(a, b)
+    skipped = same(a, b, skip_weights=True)
+    assert ("w" in [node.name for node in load(a).source.weights]) == skipped
+    return skipped
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = MatMul(x, w)",
+        "y = Reshape(w, x)",
+        "y = Pad(x, x, w)",
+        "y = Identity(w)",
+        "t = Add(x, w) s = Shape(t) y = Reshape(x, s)",
+        "s = CastLike(x, w) y = Reshape(x, s)",
+        "y = Add(x, w) dead = Reshape(x, w)",
+        "y = local.View(w, x)",
+        "s = local.Plus(x, x) t = local.Plus(x, w) y = Reshape(t, s)",
+        f"y = {branch('r = Add(x, w)')}",
+        f"y, z = {loop('p2 = Reshape(p, q) q2 = Neg(q)', 'w, x')}",
+        f"y, z = {loop('t = Gather(w, i) s = Unsqueeze(p, i) p2 = Add(s, t) q2 = Neg(q)', 'x, x')}",
+        f"y, z = {scan('p2 = Add(p, q) q2 = Neg(q)', 'w, x')}",
+    ],
+)
+def test_weights(body):
+    assert is_skipped(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Reshape(x, w)",
+        "y = Slice(x, x, w)",
+        'y = Resize(x, "", w)',
+        "y = ReduceSum(x, w)",
+        "y = ConstantOfShape(w)",
+        "t = Mul(x, w) y = NonZero(t)",
+        "t = Cast<to=7>(w) s = Concat<axis=0>(x, t) y = Expand(x, s)",
+        "s = Shape(x) t = Gather(s, w) y = Reshape(x, t)",
+        "s, t = Split(w) y = Tile(x, t)",
+        "t = Add(x, w) y = Reshape(t, w)",
+        "t = Neg(w) y = local.Unknown(t)",
+        "y = local.View(x, w)",
+        "y = local.Outer(x, w)",
+        "s = local.Plus(x, w) y = Reshape(x, s)",
+        f"y = {branch('r = Reshape(x, w)')}",
+        f"s = {branch('r = Neg(w)')} y = Reshape(x, s)",
+        "y = local.Unknown<body = g () => (r) { r = Neg(w) }>()",
+        f"y, z = {loop('p2 = Reshape(p, q) q2 = Neg(q)', 'x, w')}",
+        f"y, z = {loop('p2 = Reshape(p, q) q2 = Neg(w)', 'x, x')}",
+        f"y, z = {loop('p2 = Reshape(x, q) q2 = Neg(p)', 'w, x')}",
+        f"s, z = {loop('p2 = Neg(x) q2 = Neg(q)', 'w, x')} y = Reshape(x, s)",
+        f"z, s = {loop('p2 = Neg(x) q2 = Neg(w)', 'x, x')} y = Reshape(x, s)",
+        'y = Loop<body = g (i, c) => (d, r) { d = Less(x, w) r = Neg(x) }>("", x)',
+        f"y, z = {scan('p2 = Reshape(p, q) q2 = Neg(q)', 'x, w')}",
+        f"z, s = {scan('p2 = Neg(p) q2 = Neg(w)', 'x, x')} y = Reshape(x, s)",
+        "y = SequenceMap<body = g (p, q) => (r) { r = Reshape(p, q) }>(x, w)",
+    ],
+)
+def test_contents_that_decide_a_shape_count(body):
+    assert not is_skipped(body)
+
+
+def test_in_a_newer_opset_the_contents_count():
+    assert not is_skipped("y = Add(x, w)", opset=999)
+
+
+def test_the_default_of_an_input():
+    io = "(float[2] x, int64[2] w) => (float[2] y)"
+    assert is_skipped("y = Add(x, w)", io=io)
+    assert not is_skipped("y = Reshape(x, w)", io=io)
+
+
+@pytest.mark.parametrize(("use", "skipped"), [("Add", True), ("Reshape", False)])
+def test_a_constant_inside_nested_functions(use, skipped):
+    def variant(n):
+        inner = function(f"G () => (r) {{ r = Constant<value_ints=[{n}]>() }}")
+        return model(
+            f"s = local.F() y = {use}(x, s)", functions=inner + function("F () => (r) { r = local.G() }")
+        )
+
+    assert same(variant(1), variant(2), skip_weights=True) == skipped
+
+
+def test_scalars_types_and_shapes_still_count():
+    values = [1.0, 2.0, [1.0], [1.0, 1.0], [[1.0]], np.float32([1])]
+    assert all_differ(*(model("y = Add(x, w)", w=value) for value in values), skip_weights=True)
+
+
+def test_equal_constants_stay_interchangeable():
+    shared = model("t = Add(x, w) y = Reshape(t, w)", w=[2])
+    assert same(shared, model("t = Add(x, v) y = Reshape(t, w)", v=[2], w=[2]), skip_weights=True)

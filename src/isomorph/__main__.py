@@ -1,0 +1,5 @@
+import sys
+
+from isomorph.cli import main
+
+sys.exit(main())

@@ -1,0 +1,126 @@
+"""Arguments, commands and exit codes. Whatever is slow to import waits until a command runs."""
+
+import argparse
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from isomorph.onnx import Model
+
+SAME, DIFFERENT, ERROR, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit code."""
+    args = _parser().parse_args(argv)
+    _allow_many_open_files()
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except OSError as error:  # `load` reports its own, so this one is from writing.
+        if not isinstance(error, BrokenPipeError):
+            _complain(f"cannot write the output: {error.strerror}")
+        # Otherwise the interpreter tries to flush again as it exits, and prints that failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ERROR
+    except (ValueError, ImportError) as error:
+        _complain(str(error))
+        return ERROR
+    except Exception as error:  # An escaping exception would exit with 1, which means "different".
+        _complain(f"{', '.join(args.files)}: {type(error).__name__}: {error}")
+        return ERROR
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(add_help=False)
+    options.add_argument("--skip-weights", action="store_true", help="ignore the contents of weights")
+    options.add_argument(
+        "--ignore-io-names", action="store_true", help="match inputs and outputs by position"
+    )
+
+    parser = argparse.ArgumentParser(
+        prog="isomorph", description="Tell whether ONNX models are the same up to renaming and reordering."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    diff = commands.add_parser(
+        "diff",
+        parents=[options],
+        help="compare two models",
+        description="Compare two models. Exits 0 if they are the same, 1 if they differ, 2 on an error.",
+    )
+    diff.add_argument("files", nargs=2, metavar="FILE")
+    diff.add_argument("-q", "--quiet", action="store_true", help="answer by the exit code alone")
+    diff.set_defaults(run=_diff)
+    hash_ = commands.add_parser(
+        "hash",
+        parents=[options],
+        help="print each model's fingerprint",
+        description="Print fingerprints, which are equal exactly when diff with the same flags says same.",
+    )
+    hash_.add_argument("files", nargs="+", metavar="FILE")
+    hash_.set_defaults(run=_hash)
+    return parser
+
+
+def _diff(args: argparse.Namespace) -> int:
+    from isomorph.structure import get_first_structural_mismatch, structural_equal
+
+    left, right = (_load(file, args) for file in args.files)
+    if args.quiet:
+        return SAME if structural_equal(left, right) else DIFFERENT
+    paths = get_first_structural_mismatch(left, right)
+    if paths is None:
+        _print("same, ignoring the contents of weights" if args.skip_weights else "same")
+        return SAME
+    from isomorph.cli._first_difference import describe
+
+    for line in describe((left, right), paths, args.files):
+        _print(line)
+    return DIFFERENT
+
+
+def _hash(args: argparse.Namespace) -> int:
+    from isomorph.onnx import ModelError
+    from isomorph.structure import fingerprint
+
+    status = SAME
+    for file in args.files:
+        try:
+            _print(f"{fingerprint(_load(file, args))}  {file}")
+        except ModelError as error:  # Like sha256sum, go on to the other files.
+            _complain(str(error))
+            status = ERROR
+    return status
+
+
+def _load(file: str, args: argparse.Namespace) -> "Model":
+    from isomorph.onnx import load
+
+    return load(file, skip_weights=args.skip_weights, ignore_io_names=args.ignore_io_names)
+
+
+def _allow_many_open_files() -> None:
+    """Each mapped data file holds a descriptor, and a large model may have a file for every tensor."""
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _complain(message: str) -> None:
+    _print(f"isomorph: {message}", sys.stderr)
+
+
+def _print(line: str, stream: TextIO | None = None) -> None:
+    """Print one line. Names come from the model, so nothing in them may reach the terminal as a command."""
+    stream = stream or sys.stdout
+    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    encoding = stream.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream)

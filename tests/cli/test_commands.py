@@ -55,6 +55,7 @@ def body(inputs):
         (model("y = Neg(x)"), model("y = Abs(x)"), ["operator Neg -> Abs", "y = Abs(x)"]),
         (model("y = Conv(x, x)"), model("y = Conv<strides=[2]>(x, x)"), ["strides all 1 -> (2,)"]),
         (model("y = Neg(x)"), model("t = Abs(x) y = Neg(t)"), ["operand 1: x", "-> t = Abs(x)"]),
+        (model("y = Split(x)"), model("y, z = Split(x)"), ["Split: outputs (none) -> (true, true)"]),
         (model("y = Sum(x)"), model("y = Sum(x, x)"), ["operand 2: (none) -> x"]),
         (model("t = Neg(x) y = Sub(t, t)"), model("t = Neg(x) u = Neg(x) y = Sub(t, u)"), ["y = Sub(t, u)"]),
         (

@@ -8,7 +8,7 @@ import numpy as np
 
 import isomorph.ir as ir
 from isomorph.onnx import Model
-from isomorph.structure import AccessPath, structural_equal
+from isomorph.structure import AccessPath, Node, structural_equal
 
 _WIDTH = 200
 _CHUNK = 1 << 20
@@ -37,19 +37,24 @@ def describe(models: Sequence[Model], paths: Sequence[AccessPath], files: Sequen
 
 
 def _locate(model: Model, path: AccessPath) -> _Place:
-    top = path.prefix(min(3, path.length)).to_steps()
-    function = str(top[1].key) if len(top) == 2 and top[0].key == "functions" else ""
-    trail: list[tuple[Any, Any]] = []
-    while path.parent is not None and path.step is not None:
+    keys: list[Any] = [step.key for step in path.to_steps()]
+    place = _Place(model, keys[1] if keys[0] == "functions" and len(keys) > 1 else "", model, [])
+    value: Any = model
+    for key in keys:
+        if isinstance(value, ir.CNode):
+            place.holder, place.trail = value, []
         try:
-            value = path.resolve(model)
-        except (LookupError, AttributeError, TypeError):
+            value = getattr(value, key) if isinstance(value, Node) else value[key]
+        except (LookupError, TypeError):  # This side lacks the item, or the path leads into a tensor.
             value = None
-        if trail and isinstance(value, ir.CNode):
-            return _Place(model, function, value, trail)
-        trail.insert(0, (path.step.key, value))
-        path = path.parent
-    return _Place(model, function, model, trail)
+        place.trail.append((key, value))
+    # Where only one side has several outputs, the difference is in the node that makes them.
+    match place.holder, place.trail:
+        case ir.CNode(inputs=(_, ir.CNode() as producer, _)), [_, (0, callee), *_] if (
+            callee.value.name == "tuple_getitem"
+        ):
+            place.holder, place.trail[1] = producer, (0, producer.inputs[0])
+    return place
 
 
 def _what(left: _Place, right: _Place) -> str:

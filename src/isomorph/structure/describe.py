@@ -10,7 +10,7 @@ from . import _engine
 from ._engine import Layout, NodeBase
 from .errors import UnsupportedTypeError
 from .fields import Kind, Role, check_kind, check_name, check_role
-from .hooks import read_hook, rebuild_by_hook
+from .hooks import Rebuild, read_hook, rebuild_by_hook
 from .naming import qualified_name
 from .records import AttributeReader, Declaration, declaration, hidden_base, plain_declaration
 from .standard import IDENTITY, enum_layout, standard_layout
@@ -24,7 +24,7 @@ class Registration(NamedTuple):
     fields: tuple[str, ...] | None = None
     roles: Mapping[str, Role | None] = types.MappingProxyType({})
     name: str | None = None
-    rebuild: Callable[..., Any] | None = None
+    rebuild: Rebuild | None = None
 
 
 registrations: WeakKeyDictionary[type, Registration] = WeakKeyDictionary()
@@ -57,7 +57,7 @@ def register(
         raise TypeError(f"fields= takes a list of attribute names, not {fields!r}")
     if names is not None and len(set(names)) < len(names):
         raise ValueError(f"fields= names an attribute twice: {names!r}")
-    registration = Registration(kind, names, dict(roles or {}), name, rebuild)
+    registration = Registration(kind, names, dict(roles or {}), name, _as_rebuild(cls, rebuild))
     _check_roles(cls, registration)
     _record_layout(cls, registration, registered=True)  # Refuse a bad description now.
 
@@ -67,6 +67,12 @@ def register(
         _engine.forget(id(each))
         affected += type.__subclasses__(each)
     return cls
+
+
+def _as_rebuild(cls: type, rebuild: Callable[..., object] | None) -> Rebuild | None:
+    if rebuild is cls:  # Holding on to it would keep the class alive.
+        return lambda cls, /, **fields: cls(**fields)
+    return None if rebuild is None else lambda _, /, **fields: rebuild(**fields)
 
 
 def _check_roles(cls: type, registration: Registration) -> None:
@@ -96,7 +102,9 @@ def describe(cls: type) -> Layout:
         # The subclass of a variable is a variable, whose fields keep their roles.
         parent = next((registrations[base] for base in cls.__mro__ if base in registrations), Registration())
         inherited = Registration(parent.kind, roles=parent.roles)
-        layout = standard_layout(cls) or _record_layout(cls, inherited, registered=False) or tensor_layout(cls)
+        layout = (
+            standard_layout(cls) or _record_layout(cls, inherited, registered=False) or tensor_layout(cls)
+        )
     if layout is None:
         raise UnsupportedTypeError(
             f"cannot tell what a {qualified_name(cls)} is made of; describe it with "
@@ -108,12 +116,11 @@ def describe(cls: type) -> Layout:
 def _record_layout(cls: Any, registration: Registration, registered: bool) -> Layout | None:
     name = registration.name or qualified_name(cls)
     declared = declaration(cls)
-    rebuild = registration.rebuild
     common: dict[str, Any] = {
         "kind": registration.kind,
         "named": registration.name is not None,
         "frozen": declared is not None and declared.frozen,
-        "rebuild": rebuild_by_hook(cls) if rebuild is None else lambda _, /, **fields: rebuild(**fields),
+        "rebuild": registration.rebuild or rebuild_by_hook(cls),
         "dynamic": True,
         "foreign": True,
     }

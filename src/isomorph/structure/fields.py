@@ -77,6 +77,10 @@ def take_fields(class_name: str, namespace: dict[str, Any]) -> list[Field]:
         declared = namespace.pop(name, ABSENT)
         if not isinstance(declared, Field):
             declared = Field(default=declared)
+        if type(declared.default).__module__ == "dataclasses" and hasattr(declared.default, "compare"):
+            raise TypeError(
+                f"{class_name}.{name} must be declared with isomorph.field, not dataclasses.field"
+            )
         if isinstance(declared.default, list | dict | set | bytearray):
             raise ValueError(f"the default of {class_name}.{name} is mutable; use default_factory=")
         fields.append(declared._replace(name=name))

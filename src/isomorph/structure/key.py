@@ -16,6 +16,8 @@ class StructuralKey:
     skip_tensor_content: bool
 
     def __init__(self, key: object, map_free_vars: bool = False, skip_tensor_content: bool = False) -> None:
+        if hasattr(self, "key"):
+            raise AttributeError("a StructuralKey is immutable")
         unsigned = structural_hash(key, map_free_vars, skip_tensor_content)
         object.__setattr__(self, "key", key)
         object.__setattr__(self, "hash_i64", unsigned - (unsigned >> 63 << 64))

@@ -60,6 +60,7 @@ class Map(Mapping[K, V]):
             return NotImplemented
         # Nested maps are compared from a list of pairs, so that their depth takes no stack.
         pending: list[tuple[Mapping[Any, Any], Mapping[Any, Any]]] = [(self, other)]
+        seen: set[tuple[int, int]] = set()
         while pending:
             ours, theirs = pending.pop()
             if len(ours) != len(theirs):
@@ -71,8 +72,10 @@ class Map(Mapping[K, V]):
                 if a is b:
                     continue
                 if isinstance(a, Map) and isinstance(b, Map):
-                    pending.append((a, b))
-                elif not a == b:  # noqa: SIM201 (a DSL's `!=` may build a node)
+                    if (id(a), id(b)) not in seen:
+                        seen.add((id(a), id(b)))
+                        pending.append((a, b))
+                elif not a == b:  # A DSL's `!=` may build a node.
                     return False
         return True
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def _structural_eq(self: object, other: object) -> bool:
-    return structural_equal(self, other) if type(self) is type(other) else NotImplemented  # type: ignore[no-any-return]
+    return structural_equal(self, other) if type(self) is type(other) else NotImplemented
 
 
 def _structural_hash(self: object) -> int:
@@ -77,7 +77,10 @@ class NodeMeta(type):
 
         extra_slots = namespace.get("__slots__", ())
         new_slots = [f.name for f in own if f.name not in inherited]
-        namespace["__slots__"] = (*([extra_slots] if isinstance(extra_slots, str) else extra_slots), *new_slots)
+        namespace["__slots__"] = (
+            *([extra_slots] if isinstance(extra_slots, str) else extra_slots),
+            *new_slots,
+        )
         namespace.setdefault("__match_args__", tuple(f.name for f in fields if not f.kw_only))
         namespace["__layout__"] = None  # Not the parent's, while `__init_subclass__` runs.
         _choose_equality(namespace, bases, eq)
@@ -107,7 +110,7 @@ def _check_class(cls: Any, kind: Kind, fields: tuple[Field, ...]) -> None:
     if cls.__init__ is not object.__init__:
         raise TypeError(f"{cls.__name__} is a Node and cannot have __init__; use __post_init__ or __new__")
     late = next((f.name for f in fields if f.late), None)
-    if late and (kind == "singleton" or cls.__hash__ is _structural_hash):
+    if late and (kind == "singleton" or cls.__hash__ is _structural_hash or cls.__eq__ is _structural_eq):
         reason = "a singleton" if kind == "singleton" else "a class with eq=True"
         raise TypeError(f"{cls.__name__}.{late} cannot be late: {reason} is complete when it is built")
 
@@ -171,9 +174,11 @@ class Node(NodeBase, metaclass=NodeMeta):
     else:  # Hidden from type checkers, which would take it as leave to assign any name.
 
         def __setattr__(self, name: str, value: object) -> None:
-            if not any(f.late and f.name == name for f in self.__layout__.fields):
+            layout = self.__layout__
+            at = next((at for at, f in enumerate(layout.fields) if f.late and f.name == name), None)
+            if at is None:
                 raise AttributeError(f"cannot assign {name!r}: {type(self).__name__} is immutable")
-            if hasattr(self, name):
+            if layout.field_values(self)[at] is not _engine.ABSENT:
                 raise AttributeError(f"the late field {type(self).__name__}.{name} is assigned already")
             object.__setattr__(self, name, value)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 
 class AccessKind(enum.IntEnum):
@@ -17,6 +17,8 @@ class AccessKind(enum.IntEnum):
     MAP_ITEM_MISSING = 5
 
 
+# Reading a member from its enum is slow, and a path may have a million steps.
+_ATTR, _ARRAY_ITEM, _MAP_ITEM = AccessKind.ATTR, AccessKind.ARRAY_ITEM, AccessKind.MAP_ITEM
 _ATTRS = (AccessKind.ATTR, AccessKind.ATTR_MISSING)
 _KEYS = (AccessKind.MAP_ITEM, AccessKind.MAP_ITEM_MISSING)
 _SHOWN_AT_EACH_END = 12
@@ -115,7 +117,7 @@ class AccessPath:
     _parent: AccessPath | None
     _step: AccessStep | None
 
-    def __init__(self) -> NoReturn:
+    def __init__(self) -> None:
         raise TypeError("a path starts from AccessPath.root()")
 
     @staticmethod
@@ -139,19 +141,19 @@ class AccessPath:
         return self._depth + 1
 
     def attr(self, name: str | None) -> AccessPath:
-        return self._then(AccessStep(AccessKind.ATTR, _attribute_name(name)))
+        return self._then(AccessStep(_ATTR, _attribute_name(name)))
 
     def attr_missing(self, name: str | None) -> AccessPath:
         return self._then(AccessStep(AccessKind.ATTR_MISSING, _attribute_name(name)))
 
     def array_item(self, index: int) -> AccessPath:
-        return self._then(AccessStep(AccessKind.ARRAY_ITEM, operator.index(index)))
+        return self._then(AccessStep(_ARRAY_ITEM, operator.index(index)))
 
     def array_item_missing(self, index: int) -> AccessPath:
         return self._then(AccessStep(AccessKind.ARRAY_ITEM_MISSING, operator.index(index)))
 
     def map_item(self, key: object) -> AccessPath:
-        return self._then(AccessStep(AccessKind.MAP_ITEM, key))
+        return self._then(AccessStep(_MAP_ITEM, key))
 
     def map_item_missing(self, key: object) -> AccessPath:
         return self._then(AccessStep(AccessKind.MAP_ITEM_MISSING, key))

@@ -12,7 +12,12 @@ from .node import Node
 _LIMIT = 600
 _MAX_DEPTH = 8
 _LONGEST_INT = 600  # In bits: `repr` of a huge int is slow, and then refused.
-_BRACKETS = {tuple: "()", list: "[]", dict: "{}", set: "{}"}
+_BRACKETS: dict[type, tuple[str, str]] = {
+    tuple: ("(", ")"),
+    list: ("[", "]"),
+    dict: ("{", "}"),
+    set: ("{", "}"),
+}
 
 
 def brief(value: object, limit: int = _LIMIT) -> str:
@@ -89,7 +94,7 @@ def _foreign_pieces(value: Any, depth: int, limit: int) -> Iterator[str]:
 def _own_repr(value: object) -> str:
     try:
         return repr(value)
-    except RecursionError:
+    except Exception:  # Too deep, too long for `int`, or broken: the rest is still worth showing.
         return f"{type(value).__name__}(...)"
 
 
@@ -106,7 +111,9 @@ def _call(
     yield end
 
 
-def _entries(start: str, pairs: list[tuple[object, object]], end: str, depth: int, limit: int) -> Iterator[str]:
+def _entries(
+    start: str, pairs: list[tuple[object, object]], end: str, depth: int, limit: int
+) -> Iterator[str]:
     yield start
     for position, (key, value) in enumerate(pairs):
         if depth >= _MAX_DEPTH:

@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import Any
 
 from ._engine import Layout
+from .errors import StructureError, UnsupportedTypeError
 from .hooks import Reading, Rebuild
 from .key import StructuralKey
 from .map import Map
@@ -21,7 +22,7 @@ IDENTITY = Layout("identity", "identity", frozen=True)
 
 
 def opaque(
-    name: str, fields: str, rebuild: Rebuild | None, read: Callable[[Any], Any] | None = None, **options: bool
+    name: str, fields: str, rebuild: Rebuild | None, read: Callable[[Any], Any] | None = None, **options: Any
 ) -> Layout:
     """The layout of something that a user sees as one value. By default its fields are attributes."""
     names = tuple(fields.split())
@@ -51,16 +52,27 @@ def _rebuild_deque(cls: Any, /, *items: object, maxlen: int | None) -> object:
 
 def _read_namespace(namespace: types.SimpleNamespace) -> Reading:
     state = dict(vars(namespace))
+    if not all(type(name) is str for name in state):
+        raise StructureError("this SimpleNamespace has an attribute whose name is not a str")
     names = tuple(sorted(state))
     return names, (None,) * len(names), tuple(state[name] for name in names)
+
+
+def _read_member(member: enum.Enum) -> tuple[object, ...]:
+    name = getattr(member, "_name_", None)
+    if name is not None and type(member).__members__.get(name) is member:
+        return (name,)
+    return ((name, member._value_),)  # Made by `_missing_`, which may give one name to many values.
+
+
+def _rebuild_member(cls: Any, /, name: Any) -> object:
+    return cls[name] if isinstance(name, str) else cls(name[1])
 
 
 def enum_layout(cls: type[enum.Enum], name: str, named: bool) -> Layout:
     if issubclass(cls, enum.Flag):  # A combination of flags has no name.
         return opaque(name, "value", by_position, lambda flag: (flag._value_,), named=named, foreign=True)
-    return opaque(
-        name, "name", lambda cls, name: cls[name], lambda member: (member._name_,), named=named, foreign=True
-    )
+    return opaque(name, "name", _rebuild_member, _read_member, named=named, foreign=True)
 
 
 _FUNCTIONS = (
@@ -111,8 +123,6 @@ def _rebuild_timezone(cls: Any, offset: object, name: object) -> object:
 
 def _read_zone(zone: Any) -> tuple[object, ...]:
     if zone.key is None:
-        from .errors import UnsupportedTypeError
-
         raise UnsupportedTypeError("a ZoneInfo that was read from a file has no key to know it by")
     return (zone.key,)
 

@@ -51,7 +51,9 @@ def _dtype_options(dtype: DType) -> dict[str, object] | None:
 
 
 def _read_dtype(dtype: DType) -> tuple[object, ...]:
-    fields = None if dtype.fields is None else tuple((name, *dtype.fields[name]) for name in dtype.names or ())
+    fields = (
+        None if dtype.fields is None else tuple((name, *dtype.fields[name]) for name in dtype.names or ())
+    )
     return _dtype_code(dtype), _is_big_endian(dtype), fields, dtype.subdtype, _dtype_options(dtype)
 
 
@@ -70,12 +72,23 @@ def element_bytes(array: Array, index: Index = (...,)) -> Array:
     return raw
 
 
+def _record_signature(dtype: DType) -> tuple[object, ...]:
+    """The name of each field, or its title and name if it has both."""
+    if not issubclass(dtype.type, np.void):
+        raise UnsupportedTypeError(
+            f"the fields of dtype {dtype} overlay a scalar; view it as one or the other"
+        )
+    fields: Any = dtype.fields
+    return tuple((fields[name][2], name) if len(fields[name]) > 2 else name for name in dtype.names or ())
+
+
 def read_array(array: Array) -> tuple[object, ...]:
     array = np.asarray(array)
     dtype = array.dtype
     if dtype.names is not None:
         # One array for each field, which leaves offsets and padding out.
-        return dtype.names, _dtype_options(dtype), array.shape, tuple(array[name] for name in dtype.names)
+        signature = _record_signature(dtype)
+        return signature, _dtype_options(dtype), array.shape, tuple(array[name] for name in dtype.names)
     code = _dtype_code(dtype)
     content: object
     if code in ("O", "T"):
@@ -92,16 +105,31 @@ def _read_masked(array: Any) -> tuple[object, ...]:
     return array.data, np.asarray(mask)
 
 
+def _element_type(dtype: DType) -> object:
+    """All of a dtype but its byte order and padding, which the values of its fields do not show."""
+    if dtype.subdtype is not None:
+        return _element_type(dtype.base), dtype.shape
+    if dtype.names is None:
+        return _dtype_code(dtype), _dtype_options(dtype)
+    return (
+        _record_signature(dtype),
+        _dtype_options(dtype),
+        tuple(_element_type(dtype[n]) for n in dtype.names),
+    )
+
+
 def _read_scalar(scalar: Any) -> tuple[object, ...]:
     dtype = scalar.dtype
     if dtype.names is not None:
         parts = [scalar[name] for name in dtype.names]
-        return dtype.names, tuple(
-            (p.shape, tuple(p.flat)) if dtype[i].shape else p for i, p in enumerate(parts)
+        return _element_type(dtype), tuple(
+            tuple(p.flat) if dtype[i].shape else p for i, p in enumerate(parts)
         )
     code = _dtype_code(dtype)
     if dtype.kind == "c":
         return code, (scalar.real, scalar.imag)
+    if "complex" in code:  # Of ml_dtypes: a NaN in one part must not hide the other part.
+        return code, complex(scalar)
     if dtype.kind not in "mM" and scalar != scalar:
         return code, None
     if dtype.kind in "SU":
@@ -112,6 +140,7 @@ def _read_scalar(scalar: Any) -> tuple[object, ...]:
 ARRAY_FIELDS = "dtype options shape content"
 _ARRAY = opaque("numpy.ndarray", ARRAY_FIELDS, None, read_array, frozen=False)
 _MASKED = opaque("numpy.ma.MaskedArray", "data mask", None, _read_masked, frozen=False)
+_MASKED_CONSTANT = opaque("numpy.ma.masked", "", None, lambda _: ())
 _SCALAR = opaque("numpy.generic", "dtype value", None, _read_scalar)
 _RECORD = opaque("numpy.void", "dtype value", None, _read_scalar, frozen=False)
 _DTYPE = opaque("numpy.dtype", "code big_endian fields subarray options", None, _read_dtype)
@@ -129,4 +158,6 @@ def numpy_layout(cls: type) -> Layout | None:
         return _RECORD
     if issubclass(cls, np.generic):
         return _SCALAR if not issubclass(cls, np.void) and np.dtype(cls).type is cls else None
+    if cls is type(np.ma.masked):
+        return _MASKED_CONSTANT
     return _MASKED if cls is np.ma.MaskedArray else None

@@ -32,7 +32,7 @@ class Content:
 
     def equals(self, other: "Content") -> bool:
         # A loop, not `all(map(...))`, so that Ctrl-C is answered.
-        for ours, theirs in zip(self.blocks(), other.blocks(), strict=True):  # noqa: SIM110
+        for ours, theirs in zip(self.blocks(), other.blocks(), strict=True):
             if not same_bytes(ours, theirs):
                 return False
         return True

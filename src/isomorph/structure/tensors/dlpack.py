@@ -1,7 +1,6 @@
 """JAX arrays, and the tensors of any other library that exports DLPack."""
 
 import ctypes
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,7 +56,9 @@ class _Export:
     def __init__(self, producer: Any) -> None:
         on_cpu = not hasattr(producer, "__dlpack_device__") or producer.__dlpack_device__()[0] == _CPU
         try:
-            self.capsule = producer.__dlpack__(max_version=(1, 0), **({} if on_cpu else {"dl_device": (_CPU, 0)}))
+            self.capsule = producer.__dlpack__(
+                max_version=(1, 0), **({} if on_cpu else {"dl_device": (_CPU, 0)})
+            )
         except TypeError:  # Before DLPack 1.0 there were no such keywords.
             self.capsule = producer.__dlpack__()
         name = _capsule_name(self.capsule)
@@ -79,7 +80,9 @@ class _Export:
             "version": 3,
             "typestr": f"|V{size}",
             "shape": self.shape,
-            "strides": tuple(tensor.strides[i] * size for i in range(tensor.ndim)) if tensor.strides else None,
+            "strides": tuple(tensor.strides[i] * size for i in range(tensor.ndim))
+            if tensor.strides
+            else None,
             "data": ((tensor.data or 0) + tensor.byte_offset, True),
         }
         self.itemsize = size
@@ -98,16 +101,13 @@ def _read_producer(producer: Any) -> tuple[object, ...]:
 
 def _read_jax(array: Any) -> tuple[object, ...]:
     # Through NumPy, which also gathers a sharded array. JAX keeps that copy, and on a CPU it is a view.
-    content = Content(array.shape, array.dtype.itemsize, lambda index: element_bytes(np.asarray(array), index))
+    content = Content(
+        array.shape, array.dtype.itemsize, lambda index: element_bytes(np.asarray(array), index)
+    )
     return array.dtype.name, tuple(array.shape), content
 
 
 _JAX = opaque("jax.Array", "dtype shape content", None, _read_jax, frozen=False)
-
-
-@cache
-def _library_layout(name: str) -> Layout:
-    return opaque(f"dlpack:{name}", "dtype shape content", None, _read_producer, frozen=False)
 
 
 def _library(cls: type) -> str:
@@ -117,7 +117,14 @@ def _library(cls: type) -> str:
 def producer_layout(cls: type) -> Layout | None:
     if _library(cls) in ("jax", "jaxlib"):
         return _JAX if cls.__name__ == "ArrayImpl" else None  # Not a tracer, nor an array of random keys.
-    exporter = next(base for base in cls.__mro__ if "__dlpack__" in vars(base))
-    if _library(exporter) != _library(cls):
-        return None  # Someone else's subclass, which may carry state.
-    return _library_layout(qualified_name(cls))
+    exporter = next((base for base in cls.__mro__ if "__dlpack__" in vars(base)), None)
+    if exporter is None or (exporter is not cls and _may_add_state(cls, exporter)):
+        return None
+    name = f"dlpack:{qualified_name(cls)}"
+    return opaque(name, "dtype shape content", None, _read_producer, frozen=False, named=False)
+
+
+def _may_add_state(cls: type, base: type) -> bool:
+    return (
+        _library(cls) != _library(base) or cls.__dictoffset__ != 0 or cls.__basicsize__ != base.__basicsize__
+    )

@@ -4,6 +4,8 @@ import sys
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._engine import Layout
 from ..errors import StructureError, UnsupportedTypeError
 from ..standard import by_position, from_items, opaque
@@ -17,7 +19,8 @@ def _element_bytes(tensor: Any, index: Index) -> Any:
         raise StructureError("a tensor on the meta device has no content; pass skip_tensor_content=True")
     block = tensor[index].resolve_conj().resolve_neg().contiguous().cpu()
     # `contiguous` leaves any stride on an axis of length 1, which `view` would refuse.
-    raw = block.as_strided((block.numel(),), (1,)).view(torch.uint8).numpy()
+    flat = block.as_strided((block.numel(),), (1,)).view(torch.uint8)
+    raw = np.from_dlpack(flat)  # Unlike `.numpy()`, this leaves the caller's tensor resizable.
     if sys.byteorder == "big":
         return raw.view(f"u{tensor.element_size() // (1 + tensor.is_complex())}").byteswap().view("u1")
     return raw

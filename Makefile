@@ -14,7 +14,7 @@ test: $(VENV)/.test $(VENV)/.engine
 lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(ENGINE)
+	PATH="$(BIN):$$PATH" cython-lint $(ENGINE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

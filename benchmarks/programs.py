@@ -104,4 +104,6 @@ def bindings(language: Any, nodes: int) -> Any:
 
 
 Builder = Callable[[Any, int], Any]
-PROGRAMS: list[tuple[Builder, int]] = [(build, size) for size in (4_000, 250_000) for build in (tree, bindings)]
+PROGRAMS: list[tuple[Builder, int]] = [
+    (build, size) for size in (4_000, 250_000) for build in (tree, bindings)
+]

@@ -220,13 +220,13 @@ cdef class Comparison:
         pop(&self.right)
         return 0
 
-    cdef inline bint finish(self, PyObject* a, PyObject* b, Plan* plan, bint shared, uint64_t steps) except -1:
+    cdef inline bint finish(self, PyObject* a, PyObject* b, Plan* plan, bint shared, uint64_t cost) except -1:
         """Note that a pair is equal. What is never walked again adds nothing to its parent's cost."""
         if plan.kind >= DAG:
-            self.steps = steps
-        elif shared and self.steps - steps >= WORTH_REMEMBERING:
+            self.steps = cost
+        elif shared and self.steps - cost >= WORTH_REMEMBERING:
             self.keep(a, b)
-            self.steps = steps
+            self.steps = cost
         return True
 
     cdef int keep(self, PyObject* a, PyObject* b) except -1:

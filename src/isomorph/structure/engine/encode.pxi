@@ -79,7 +79,6 @@ cdef class Encoder:
                 held = <object>child
                 inner = self.write_rare_atom(held, plan.shape)
                 if inner is not None:
-                    frame.index -= 1
                     return inner
 
     cdef inline int visit(self, Frame* parent, PyObject* child, Plan* plan, uint8_t mode) except -1:
@@ -166,7 +165,8 @@ cdef class Encoder:
         return 0
 
     cdef inline int recall(self, Frame* parent, PyObject* value) except -1:
-        cdef Entry* entry = table_find(&self.memo, value, IN_ANY_PROBE if self.probe_depth else OUTSIDE_PROBES)
+        cdef uintptr_t tag = IN_ANY_PROBE if self.probe_depth else OUTSIDE_PROBES
+        cdef Entry* entry = table_find(&self.memo, value, tag)
         if entry == NULL and self.probe_depth:
             entry = table_find(&self.memo, value, self.probe)
         if entry == NULL:
@@ -279,6 +279,7 @@ cdef class Encoder:
                 waiting.append(inner)
             elif waiting.pop() is not self:
                 encoder.result[1] = encoder.digest()
+                (<Encoder>waiting[len(waiting) - 1]).stack.top.index -= 1  # Meet the key again.
         return 0
 
     cdef int probe_keys(self, KeyOrder order, uint8_t mode) except -1:

@@ -109,7 +109,7 @@ cdef class Hasher:
     cdef bint dive(
         self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode, uint64_t state
     ) noexcept:
-        """Leave the state and traits of a node in `frame`. False if the stack leads to an obstacle instead."""
+        """Leave the state and traits of a node in `frame`. False if the stack leads to an obstacle."""
         cdef Py_ssize_t index, number
         cdef PyObject* child
         cdef Plan* inner

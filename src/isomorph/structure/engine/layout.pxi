@@ -149,7 +149,6 @@ def variant(Layout base, tuple names, tuple roles):
     return layout
 
 
-
 # From a class's address to its plan. The entry is zeroed when the class dies.
 cdef Table plans
 cdef dict watched = {}

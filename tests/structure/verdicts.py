@@ -1,30 +1,17 @@
-"""Assertions that hold every operation of the engine to one answer."""
+"""Assertions on where values differ, on families of values, and on refusals."""
 
 import pytest
 
 import isomorph as iso
-
-
-def assert_same(a, b, *, stable=True, **options):
-    """With `stable`, the values must have fingerprints too."""
-    assert iso.structural_equal(a, b, **options)
-    assert iso.structural_equal(b, a, **options)
-    assert iso.get_first_structural_mismatch(a, b, **options) is None
-    assert iso.structural_hash(a, **options) == iso.structural_hash(b, **options)
-    if stable:
-        assert iso.fingerprint(a, **options) == iso.fingerprint(b, **options)
+from tests.structure.agreement import assert_different, assert_same
 
 
 def assert_differ(a, b, *, at=None, stable=True, **options):
-    assert not iso.structural_equal(a, b, **options)
-    assert not iso.structural_equal(b, a, **options)
-    paths = iso.get_first_structural_mismatch(a, b, **options)
-    assert paths is not None
+    """`at` is the text of the mismatch's path, or of each side's."""
+    assert_different(a, b, stable=stable, **options)
     if at is not None:
+        paths = iso.get_first_structural_mismatch(a, b, **options)
         assert tuple(map(str, paths)) == ((at, at) if isinstance(at, str) else at)
-    if stable:
-        assert iso.structural_hash(a, **options) != iso.structural_hash(b, **options)
-        assert iso.fingerprint(a, **options) != iso.fingerprint(b, **options)
 
 
 def assert_distinct(make, **options):

@@ -198,7 +198,7 @@ def test_a_local_producer_class_has_no_fingerprint():
     def make():
         return type("Local", (Producer,), {"__dlpack__": Producer.__dlpack__})(np.zeros(1))
 
-    assert_differ(make(), make(), stable=False)
+    assert not iso.structural_equal(make(), make())
     with pytest.raises(iso.StructureError, match="identity"):
         iso.fingerprint(make())
 

@@ -72,6 +72,4 @@ def main() -> None:
         5,
     )
     print(f"\n`import isomorph`: {duration(import_time())}.")
-    print(
-        f"Comparing, hashing and fingerprinting a 200-level doubling graph: {duration(*best_times(doubling))}."
-    )
+    print(f"Equality, hash and fingerprint of a 200-level doubling graph: {duration(*best_times(doubling))}.")

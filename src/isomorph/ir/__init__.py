@@ -24,6 +24,7 @@ from isomorph.ir.abstract_containers import (
 )
 from isomorph.ir.base import Value
 from isomorph.ir.convert import get_value, make_value
+from isomorph.ir.environment import EnvInstance, SymbolicKeyInstance, newenv
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode, new_value_node
 from isomorph.ir.immediates import AnyValue, BoolImm, FloatImm, IntImm, NoneValue, RefKey, StringImm, UIntImm
 from isomorph.ir.shapes import Dim, DimExpr
@@ -62,6 +63,7 @@ __all__ = [
     "Dim",
     "DimExpr",
     "ElidedTensor",
+    "EnvInstance",
     "FloatImm",
     "FuncGraph",
     "GraphNode",
@@ -72,6 +74,7 @@ __all__ = [
     "Primitive",
     "RefKey",
     "StringImm",
+    "SymbolicKeyInstance",
     "TensorValue",
     "UIntImm",
     "Value",
@@ -84,5 +87,6 @@ __all__ = [
     "get_value",
     "make_value",
     "new_value_node",
+    "newenv",
     "types",
 ]

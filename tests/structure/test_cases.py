@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import isomorph as iso
-from tests.structure.agreement import assert_different, assert_same
 from tests.structure.language import Add, Fn, Sub, Var
+from tests.structure.verdicts import assert_different, assert_same
 
 x, y, z = Var("x"), Var("y"), Var("z")
 

@@ -17,8 +17,7 @@ import pytest
 
 import isomorph as iso
 from isomorph import Map, StructuralKey
-from tests.structure.agreement import assert_same
-from tests.structure.verdicts import assert_differ, assert_distinct, assert_refused
+from tests.structure.verdicts import assert_differ, assert_distinct, assert_refused, assert_same
 
 
 class Var(iso.Node, kind="var"):

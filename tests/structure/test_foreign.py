@@ -12,8 +12,7 @@ import pydantic
 import pytest
 
 import isomorph as iso
-from tests.structure.agreement import assert_same
-from tests.structure.verdicts import assert_differ, assert_distinct, assert_refused
+from tests.structure.verdicts import assert_differ, assert_distinct, assert_refused, assert_same
 
 T = TypeVar("T")
 

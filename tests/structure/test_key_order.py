@@ -6,8 +6,8 @@ import pytest
 
 import isomorph as iso
 from tests.structure import oracle
-from tests.structure.agreement import assert_different, assert_same
 from tests.structure.language import Add, Call, Fn, Let, Var
+from tests.structure.verdicts import assert_different, assert_same
 
 
 def test_ints_come_first_then_strings_then_classes_by_name():

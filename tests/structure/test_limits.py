@@ -14,8 +14,7 @@ import numpy as np
 import pytest
 
 import isomorph as iso
-from tests.structure.agreement import assert_same
-from tests.structure.verdicts import OPERATIONS, assert_differ, assert_refused
+from tests.structure.verdicts import OPERATIONS, assert_differ, assert_refused, assert_same
 
 
 class Box(iso.Node):

@@ -9,8 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 import pytest
 
 import isomorph as iso
-from tests.structure.agreement import assert_same
-from tests.structure.verdicts import assert_differ, assert_refused
+from tests.structure.verdicts import assert_differ, assert_refused, assert_same
 
 T = TypeVar("T")
 

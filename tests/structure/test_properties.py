@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import isomorph as iso
 from tests.structure import oracle
-from tests.structure.agreement import assert_different, assert_same
 from tests.structure.programs import ALL_OPS, KEYED_OPS, ORDERED_OPS, TREES, Build, family, random_recipe
+from tests.structure.verdicts import assert_different, assert_same
 
 LANGUAGES = {"ordered": ORDERED_OPS, "keyed": KEYED_OPS, "all": ALL_OPS}
 MISSING = (iso.AccessKind.ARRAY_ITEM_MISSING, iso.AccessKind.MAP_ITEM_MISSING)

@@ -8,8 +8,7 @@ import pytest
 import tvm_ffi
 
 import isomorph as iso
-from tests.structure.agreement import assert_same
-from tests.structure.verdicts import assert_differ, assert_distinct, assert_refused
+from tests.structure.verdicts import assert_differ, assert_distinct, assert_refused, assert_same
 
 SMALL = [
     cls

@@ -1,9 +1,26 @@
-"""Assertions on where values differ, on families of values, and on refusals."""
+"""Assertions that hold equality, mismatch, hash and fingerprint to one answer, both ways round."""
 
 import pytest
 
 import isomorph as iso
-from tests.structure.agreement import assert_different, assert_same
+
+
+def assert_same(a, b, *, stable=True, **options):
+    for lhs, rhs in ((a, b), (b, a)):
+        assert iso.structural_equal(lhs, rhs, **options) is True
+        assert iso.get_first_structural_mismatch(lhs, rhs, **options) is None
+    assert iso.structural_hash(a, **options) == iso.structural_hash(b, **options)
+    if stable:
+        assert iso.fingerprint(a, **options) == iso.fingerprint(b, **options)
+
+
+def assert_different(a, b, *, stable=True, **options):
+    for lhs, rhs in ((a, b), (b, a)):
+        assert iso.structural_equal(lhs, rhs, **options) is False
+        assert iso.get_first_structural_mismatch(lhs, rhs, **options) is not None
+    assert iso.structural_hash(a, **options) != iso.structural_hash(b, **options)
+    if stable:
+        assert iso.fingerprint(a, **options) != iso.fingerprint(b, **options)
 
 
 def assert_differ(a, b, *, at=None, stable=True, **options):

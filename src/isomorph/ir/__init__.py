@@ -1,6 +1,7 @@
 """A graph IR built from nodes: types, values, abstract values and graphs in A-normal form."""
 
 from isomorph.ir import types
+from isomorph.ir._survey import GraphError
 from isomorph.ir.abstract import (
     Abstract,
     AbstractFunction,
@@ -22,13 +23,17 @@ from isomorph.ir.abstract_containers import (
     AbstractSlice,
     AbstractTuple,
 )
+from isomorph.ir.analysis import Analysis, topological_order
 from isomorph.ir.base import Value
+from isomorph.ir.builder import GraphBuilder
+from isomorph.ir.cloning import clone, inline
 from isomorph.ir.convert import get_value, make_value
 from isomorph.ir.environment import EnvInstance, SymbolicKeyInstance, newenv
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode, new_value_node
 from isomorph.ir.immediates import AnyValue, BoolImm, FloatImm, IntImm, NoneValue, RefKey, StringImm, UIntImm
 from isomorph.ir.shapes import Dim, DimExpr
 from isomorph.ir.tensors import ElidedTensor, TensorValue
+from isomorph.ir.text import from_text, to_text
 from isomorph.ir.values import (
     KeywordArg,
     Primitive,
@@ -38,6 +43,7 @@ from isomorph.ir.values import (
     ValueSlice,
     ValueTuple,
 )
+from isomorph.ir.verify import verify
 
 __all__ = [
     "Abstract",
@@ -57,6 +63,7 @@ __all__ = [
     "AbstractTensor",
     "AbstractTuple",
     "AbstractType",
+    "Analysis",
     "AnyValue",
     "BoolImm",
     "CNode",
@@ -66,6 +73,8 @@ __all__ = [
     "EnvInstance",
     "FloatImm",
     "FuncGraph",
+    "GraphBuilder",
+    "GraphError",
     "GraphNode",
     "IntImm",
     "KeywordArg",
@@ -84,9 +93,15 @@ __all__ = [
     "ValueSequence",
     "ValueSlice",
     "ValueTuple",
+    "clone",
+    "from_text",
     "get_value",
+    "inline",
     "make_value",
     "new_value_node",
     "newenv",
+    "to_text",
+    "topological_order",
     "types",
+    "verify",
 ]

@@ -1,0 +1,95 @@
+"""The graphs and nodes inside values, found through the fields of each class, so a user's values work too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from isomorph.ir.environment import SymbolicKeyInstance
+from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter
+from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
+from isomorph.ir.tensors import TensorValue
+from isomorph.ir.values import Primitive
+from isomorph.structure import Map, Node
+
+Mention: TypeAlias = FuncGraph | GraphNode
+
+_LEAVES = frozenset(
+    {BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm, TensorValue, type(None), int, str}
+)
+
+
+def is_leaf(item: Any) -> bool:
+    """A quick test for the commonest values that hold no graph and no node."""
+    return type(item) in _LEAVES or (type(item) is Primitive and not item.attributes)
+
+
+def parts_of(item: Any) -> Sequence[Any]:
+    cls = type(item)
+    if cls in (tuple, list, frozenset):
+        return tuple(item)
+    if cls in (Map, dict):
+        return [part for entry in item.items() for part in entry]
+    if isinstance(item, Node) and not is_leaf(item):
+        return [getattr(item, field.name, None) for field in item.__layout__.fields]
+    return ()
+
+
+def with_parts(item: Any, parts: list[Any]) -> Any:
+    """The inverse of `parts_of`. It is `item` itself if no part has changed."""
+    if all(old is new for old, new in zip(parts_of(item), parts, strict=True)):
+        return item
+    cls = type(item)
+    if cls in (tuple, list, frozenset):
+        return cls(parts)
+    if cls in (Map, dict):
+        return cls(zip(parts[::2], parts[1::2], strict=True))
+    return cls(**{field.name: part for field, part in zip(item.__layout__.fields, parts, strict=True)})
+
+
+class Mentions:
+    """Lists what values hold. Keys are entered only if `passive`."""
+
+    def __init__(self, passive: bool) -> None:
+        self._passive = passive
+        # By address. The value is kept too, so that its address is not reused.
+        self._known: dict[int, tuple[object, tuple[Mention, ...]]] = {}
+        self.met_key = False
+        self.keyed: set[GraphNode] = set()
+
+    def inside(self, value: object) -> tuple[Mention, ...]:
+        if is_leaf(value):
+            return ()
+        if isinstance(value, FuncGraph):
+            return (value,)
+        if id(value) not in self._known:
+            self._known[id(value)] = value, self._search(value)
+        return self._known[id(value)][1]
+
+    def _search(self, value: object) -> tuple[Mention, ...]:
+        found: dict[Mention, None] = {}
+        seen: dict[int, object] = {}
+        stack: list[tuple[Any, bool]] = [(value, False)]
+        while stack:
+            item, leaving = stack.pop()
+            if leaving:
+                # Other constants may share this part. Noting a longer list at each level would be quadratic.
+                if not found:
+                    self._known[id(item)] = item, ()
+            elif is_leaf(item) or id(item) in seen:
+                continue
+            elif id(item) in self._known:
+                seen[id(item)] = item
+                found.update(dict.fromkeys(self._known[id(item)][1]))
+            elif isinstance(item, FuncGraph):
+                found[item] = None
+            elif isinstance(item, GraphNode | SymbolicKeyInstance) and not self._passive:
+                self.met_key = True
+            elif isinstance(item, Parameter | CNode):
+                self.keyed.add(item)
+                found[item] = None
+            else:
+                seen[id(item)] = item
+                stack.append((item, True))
+                stack += [(part, False) for part in reversed(parts_of(item))]
+        return tuple(found)

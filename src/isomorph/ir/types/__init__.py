@@ -1,5 +1,6 @@
 """Types. Called with no arguments, a type with parameters is generic and names its whole family."""
 
+from isomorph.ir.types._parse import parse
 from isomorph.ir.types.base import Anything, Type, TypeType
 from isomorph.ir.types.containers import (
     Class,
@@ -64,4 +65,5 @@ __all__ = [
     "TypeType",
     "UInt",
     "from_dtype",
+    "parse",
 ]

@@ -1,0 +1,150 @@
+"""What the readers of types and of graphs share: parsing, located errors and building without recursion."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from isomorph.structure.printing import brief
+
+if TYPE_CHECKING:
+    from lark import Lark, Token, Tree
+
+Syntax: TypeAlias = "Tree[Any] | Token"
+
+_DESCRIPTIONS = {
+    "$END": "the end of the text",
+    "<END-OF-FILE>": "the end of the text",
+    "NAME": "a name",
+    "STRING": "a string",
+    "BYTES": "a byte string",
+    "COUNT": "a count",
+    "NUMBER": "a number",
+    "NODE": "%node",
+    "GRAPH": "@graph",
+    "DIM": "$dimension",
+}
+_ESCAPED = re.compile(r'(?:[^\\]++|\\(?:["\\nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}))*+')
+
+
+@cache
+def _parser(start: str, grammars: tuple[str, ...]) -> Lark:
+    from lark import Lark
+
+    source = "\n".join(files("isomorph.ir").joinpath(name).read_text("utf-8") for name in grammars)
+    return Lark(source, parser="lalr", start=start, maybe_placeholders=False)
+
+
+def parse_tree(text: str, start: str, *grammars: str) -> Tree[Any]:
+    from lark import UnexpectedCharacters, UnexpectedToken
+
+    if not isinstance(text, str):
+        raise TypeError(f"the text must be a str, not {brief(text)} ({type(text).__name__})")
+    text = text.removeprefix("\ufeff")
+    parser = _parser(start, grammars)
+    try:
+        return parser.parse(text)
+    except (UnexpectedCharacters, UnexpectedToken) as error:
+        if isinstance(error, UnexpectedCharacters):
+            at, found = error.pos_in_stream or 0, repr(error.char)
+        elif error.token.type == "$END":
+            at, found = len(text.rstrip()), _DESCRIPTIONS["$END"]
+        else:
+            at, found = error.token.start_pos or 0, brief(str(error.token))
+        expected = _expected(parser, text[:at])
+        line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
+        raise ValueError(f"line {line}, column {column}: expected {expected}, found {found}") from None
+
+
+def _expected(parser: Lark, start: str) -> str:
+    """What may follow `start`. An LALR state's own list also has what may follow in other contexts."""
+    from lark.parsers.lalr_analysis import Shift
+
+    session = parser.parse_interactive(start)
+    session.exhaust_lexer()
+    state = session.parser_state
+    table = state.parse_conf.states
+
+    def fits(name: str) -> bool:
+        stack = list(state.state_stack)
+        while name in table[stack[-1]]:
+            action, rule = table[stack[-1]][name]
+            if action is Shift:
+                return True
+            del stack[len(stack) - len(rule.expansion) :]
+            stack.append(table[stack[-1]][rule.origin.name][1])
+            if name == "$END" and stack[-1] == state.parse_conf.end_state:
+                return True
+        return False
+
+    names = [name for name in table[state.position] if name.isupper() and fits(name)]
+    *others, last = sorted(
+        {_DESCRIPTIONS.get(n) or repr(parser.get_terminal(n).pattern.value) for n in names}
+    )
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def error_at(syntax: Any, message: str) -> ValueError:
+    """An error at the first token of `syntax`."""
+    stack = [syntax]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, str):
+            token: Any = item
+            return ValueError(f"line {token.line}, column {token.column}: {message}")
+        stack += reversed(item.children)
+    return ValueError(message)
+
+
+def unquoted(text: str) -> str:
+    """The inverse of `quoted` and of `label`."""
+    if not text.startswith('"'):
+        return str(text)
+    body = text[1:-1]
+    if "\\" not in body:
+        return body
+    if not _ESCAPED.fullmatch(body):
+        raise ValueError(rf"expected only the escapes \" \\ \n \r \t \x \u and \U in {brief(body)}")
+    return body.encode("latin-1", "backslashreplace").decode("unicode_escape")
+
+
+class Evaluator:
+    """Builds a tree bottom-up, by calling the method that has each rule's name on the rule's parts."""
+
+    def __init__(self) -> None:
+        self._built: dict[int, Any] = {}
+
+    def parts(self, tree: Tree[Any]) -> Iterable[Syntax]:
+        return tree.children
+
+    def evaluate(self, root: Tree[Any]) -> Any:
+        built = self._built
+        if id(root) in built:
+            return built[id(root)]
+        stack: list[tuple[Tree[Any], Iterator[Syntax], list[Any]]] = [(root, iter(self.parts(root)), [])]
+        started = {id(root)}
+        while True:
+            tree, pending, results = stack[-1]
+            for part in pending:
+                if isinstance(part, str):
+                    results.append(part)
+                elif id(part) in built:
+                    results.append(built[id(part)])
+                elif id(part) in started:
+                    raise error_at(tree, "this depends on itself; only a graph's body may mention the graph")
+                else:
+                    started.add(id(part))
+                    stack.append((part, iter(self.parts(part)), []))
+                    break
+            else:
+                try:
+                    result = built[id(tree)] = getattr(self, tree.data)(*results)
+                except (TypeError, ValueError, OverflowError) as error:
+                    raise error_at(tree, str(error)) from None
+                stack.pop()
+                if not stack:
+                    return result
+                stack[-1][2].append(result)

@@ -1,0 +1,37 @@
+"""The classes that `!Class(field, ...)` can name. Reading imports nothing that the text asks for."""
+
+from typing import Any
+
+from isomorph.ir.base import Value
+from isomorph.ir.graph import ValueNode
+from isomorph.ir.shapes import DimExpr
+from isomorph.structure.printing import brief
+
+
+def name_of(cls: Any) -> str:
+    name: str = cls.__layout__.name
+    return name.removeprefix("isomorph.ir.")
+
+
+class Classes:
+    """The subclasses of `Value` that are defined by now, by name."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, set[type]] = {}
+        stack: list[type] = [Value, ValueNode, DimExpr]
+        while stack:
+            cls = stack.pop()
+            stack += type.__subclasses__(cls)
+            layout = cls.__layout__  # type: ignore[attr-defined]
+            # The fields alone do not say which instance of a variable or a dag node is meant.
+            if layout.kind in ("tree", "singleton"):
+                self._by_name.setdefault(name_of(cls), set()).add(cls)
+
+    def find(self, name: str) -> Any:
+        found = self._by_name.get(name, ())
+        if len(found) != 1:
+            problem = "several classes have the name" if found else "found"
+            raise ValueError(
+                f"expected one class of ir values that is no variable or dag node; {problem} {brief(name)}"
+            )
+        return next(iter(found))

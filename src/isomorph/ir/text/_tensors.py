@@ -1,0 +1,177 @@
+"""The contents of tensors, to text and back. NumPy is imported when the first one is met."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+from importlib import import_module
+from typing import Any
+
+from isomorph.ir import types
+from isomorph.ir.base import quoted
+from isomorph.ir.tensors import TensorValue, is_instance_of
+from isomorph.structure import fingerprint, structural_equal
+from isomorph.structure.printing import brief
+
+# A tensor with more elements is large.
+_SMALL = 32
+# Fixed-width strings are padded, which the text does not show. A false width must not fill the memory.
+_MAX_PADDING = 1 << 28
+_LIBRARIES = ("torch", "jax")
+
+
+def bytes_text(data: bytes) -> str:
+    return "b" + quoted(data.decode("latin-1"))
+
+
+def tensor_text(tensor: TensorValue, full: bool) -> str:
+    form = _form(tensor.value)
+    if not full and math.prod(tensor.shape) > _SMALL:
+        content = f'digest "{fingerprint(tensor.value).partition("-")[2][:32]}"'
+    else:
+        content = _content(_as_numpy(tensor.value), tensor.element)
+    text = f"{tensor.element}[{','.join(map(str, tensor.shape))}]{{{content}}}"
+    return f'{text} as "{form}"' if form else text
+
+
+def _form(array: Any) -> str:
+    """The library if it is not NumPy, or how strings are stored if not as objects."""
+    if not is_instance_of(array, "numpy", "ndarray"):
+        return "torch" if is_instance_of(array, "torch", "Tensor") else "jax"
+    dtype = array.dtype
+    if dtype.kind == "T":
+        if dtype != type(dtype)():
+            raise ValueError(
+                f"cannot write a tensor of {dtype}: only the default StringDType has a text form"
+            )
+        return "T"
+    return dtype.str[1:] if dtype.kind in "SU" else ""
+
+
+def _dtype(element: types.Type) -> Any:
+    import numpy as np
+
+    name = element.name if isinstance(element, types.FloatFormat) else str(element).lower()
+    if not element.is_generic and element != types.Number() and element.is_subtype_of(types.Number()):
+        narrow = isinstance(element, types.FloatFormat) or getattr(element, "bits", 8) < 8
+        scalar = getattr(_library("ml_dtypes"), str(name), None) if narrow else name
+        if scalar is not None:
+            return np.dtype(scalar)
+    raise ValueError(f"expected an element type that arrays can have, such as Float32, found {element}")
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise ValueError(f"this tensor needs the package {name}") from None
+
+
+def _as_numpy(array: Any) -> Any:
+    import numpy as np
+
+    if is_instance_of(array, "torch", "Tensor"):
+        # By way of bytes, since PyTorch hands NumPy no bfloat16.
+        torch = _library("torch")
+        flat = torch.empty(array.numel(), dtype=array.dtype).copy_(array.reshape(-1))
+        data = flat.view(torch.uint8).numpy().tobytes() if array.numel() else b""
+        return np.frombuffer(data, _dtype(types.from_dtype(array.dtype))).reshape(tuple(array.shape))
+    return np.asarray(array)
+
+
+def _content(array: Any, element: types.Type) -> str:
+    import numpy as np
+
+    if isinstance(element, types.String):
+        return ", ".join(map(_string_text, array.reshape(-1).tolist()))
+    flat = array.reshape(-1).astype(_dtype(element), copy=False)
+    if flat.size <= _SMALL and not isinstance(element, types.Complex):
+        with np.errstate(all="ignore"):
+            if element.is_subtype_of(types.Float()):
+                # NumPy's own floats know their shortest form.
+                shortest = np.format_float_scientific if isinstance(element, types.Float) else float
+                items = [float(str(shortest(x))) for x in flat]
+            else:
+                items = flat.tolist()
+        # Decimals do not tell NaNs apart.
+        if structural_equal(_numbers(items, element), flat):
+            return ", ".join(str(x).lower() for x in items)
+    data = flat.astype(flat.dtype.newbyteorder("<"), copy=False).tobytes()
+    return f'base64 "{base64.b64encode(data).decode()}"'
+
+
+def _string_text(item: Any) -> str:
+    if type(item) not in (str, bytes):
+        raise ValueError(f"cannot write {brief(item)} ({type(item).__name__}) in a tensor: use str or bytes")
+    return quoted(item) if type(item) is str else bytes_text(item)
+
+
+def _check_items(items: list[Any], allowed: tuple[type, ...], element: types.Type) -> None:
+    for item in items:
+        if type(item) not in allowed:
+            raise ValueError(f"expected an element of {element}, found {brief(item)}")
+
+
+def _numbers(items: list[Any], element: types.Type) -> Any:
+    import numpy as np
+
+    exact = isinstance(element, types.Bool | types.Int | types.UInt)
+    _check_items(items, (bool,) if element == types.Bool() else (int,) if exact else (int, float), element)
+    with np.errstate(all="ignore"):
+        array = np.array(items if exact else list(map(float, items)), _dtype(element))
+    for given, held in zip(items, array.tolist(), strict=True):
+        if given != held if exact else math.isfinite(given) != math.isfinite(abs(held)):
+            raise ValueError(f"{given} is out of range for {element}")
+    return array
+
+
+def _strings(items: list[Any], form: str) -> Any:
+    import numpy as np
+
+    if not re.fullmatch(r"T?|[SU][1-9][0-9]{0,8}", form):
+        raise ValueError(f'expected "T", or a width such as "U8" or "S8", found {brief(form)}')
+    allowed = (str, bytes) if not form else (bytes,) if form[0] == "S" else (str,)
+    _check_items(items, allowed, types.String())
+    if len(form) > 1:
+        width = int(form[1:])
+        if any(len(item) > width for item in items):
+            raise ValueError(f"expected strings of at most {width} characters")
+        if width * len(items) - sum(map(len, items)) > _MAX_PADDING:
+            raise ValueError(f"the width {width} would take more than {_MAX_PADDING} characters of padding")
+    return np.array(items, form or object)
+
+
+def read_tensor(
+    element: types.Type, shape: tuple[int, ...], content: list[Any] | str, form: str
+) -> TensorValue:
+    """`content` is the elements, or their bytes in base64."""
+    import numpy as np
+
+    is_text = isinstance(element, types.String)
+    if isinstance(content, list):
+        flat = _strings(content, form) if is_text else _numbers(content, element)
+    else:
+        dtype = _dtype(element)
+        flat = np.frombuffer(base64.b64decode(content, validate=True), dtype.newbyteorder("<")).astype(dtype)
+    if flat.size != math.prod(shape):
+        raise ValueError(
+            f"expected {math.prod(shape)} elements for the shape {list(shape)}, found {flat.size}"
+        )
+    flat.flags.writeable = False
+    if is_text or not form:
+        return TensorValue(flat.reshape(shape))
+    if form not in _LIBRARIES:
+        raise ValueError(f'expected "torch" or "jax", found {brief(form)}')
+    if form == "jax":
+        array = _library("jax.numpy").asarray(flat)
+        if array.dtype != flat.dtype:
+            raise ValueError(f"JAX holds no {element} unless jax_enable_x64 is set")
+    else:
+        torch = _library("torch")
+        if not hasattr(torch, flat.dtype.name):
+            raise ValueError(f"PyTorch has no dtype for {element}")
+        array = torch.empty(flat.size, dtype=getattr(torch, flat.dtype.name))
+        if flat.size:
+            array.view(torch.uint8).copy_(torch.from_numpy(flat.view(np.uint8).copy()))
+    return TensorValue(array.reshape(shape))

@@ -65,6 +65,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     hash_.add_argument("files", nargs="+", metavar="FILE")
     hash_.set_defaults(run=_hash)
+    show = commands.add_parser(
+        "show",
+        parents=[options],
+        help="print a model as canonical text",
+        description="Print text that is the same exactly when diff says same. It serves as a git textconv.",
+    )
+    show.add_argument("files", nargs=1, metavar="FILE")
+    show.set_defaults(run=_show)
     return parser
 
 
@@ -97,6 +105,14 @@ def _hash(args: argparse.Namespace) -> int:
             _complain(str(error))
             status = ERROR
     return status
+
+
+def _show(args: argparse.Namespace) -> int:
+    from isomorph.cli._show import canonical_lines
+
+    for line in canonical_lines(_load(args.files[0], args)):
+        _print(line)
+    return SAME
 
 
 def _load(file: str, args: argparse.Namespace) -> "Model":

@@ -56,3 +56,12 @@ def test_refusals():
     f.returns(1)
     with pytest.raises(ValueError, match="'f' has its output already"):
         f.returns(2)
+
+
+def test_a_graph_prints_one_call_a_line_but_not_inside_a_value():
+    f = ir.GraphBuilder("f", "x")
+    assert str(f.graph) == "@f"
+    graph = f.returns(f.call("neg", f.call("abs", *f.parameters)))
+    assert str(graph) + "\n" == ir.to_text(graph)
+    assert [line.count("abs(") + line.count("neg(") for line in str(graph).splitlines()].count(1) == 2
+    assert (str(ir.make_value((graph, 1))), str(ir.ValueNode(graph))) == ("(@f, 1)", "@f")

@@ -163,6 +163,15 @@ class FuncGraph(Value, kind="dag", name="isomorph.ir.FuncGraph"):
     def __hash__(self) -> int:
         return object.__hash__(self)
 
+    def __str__(self) -> str:
+        """One call a line. One that is unfinished or has no text form prints as in a value: ``@name``."""
+        from isomorph.ir.text import to_text
+
+        try:
+            return to_text(self).removesuffix("\n") if hasattr(self, "output") else render(self)
+        except ValueError:
+            return render(self)
+
     @property
     def type(self) -> types.Type:
         """The generic function type: finding the signature takes inference."""

@@ -1,0 +1,60 @@
+"""Users' text made safe to show, and measured in the cells of a fixed-width font."""
+
+from collections.abc import Iterable
+from unicodedata import category, east_asian_width
+
+from .changes import Line
+
+_DOTS = "..."
+
+
+def escaped(text: str) -> str:
+    """Spells out what could move a cursor, reorder a line or hide: control, bidi and format characters."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def cells(text: str) -> int:
+    """The width of text that is escaped already."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if category(c) in ("Mn", "Me") else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def shortened(text: str, width: int | None) -> str:
+    """Escaped, and without its middle if it is too wide: the ends of a name tell most."""
+    text = escaped(text)
+    if width is None or cells(text) <= width:
+        return text
+    room = width - len(_DOTS)
+    return _take(text, room // 2) + _DOTS + _take(reversed(text), room - room // 2)[::-1]
+
+
+def windowed(line: Line, width: int | None) -> tuple[str, str, str]:
+    """What is before, in and after the mark, escaped, and cut around the mark to fit `width`."""
+    if line.mark is None:
+        return shortened(line.text, width), "", ""
+    start, end = line.mark
+    before, token, after = map(escaped, (line.text[:start], line.text[start:end], line.text[end:]))
+    if width is None or cells(before + token + after) <= width:
+        return before, token, after
+    token = shortened(token, max(width // 2, width - cells(before + after)))
+    room = width - cells(token)
+    room_before = max(room - cells(after), room * 2 // 3)
+    if cells(before) > room_before:
+        before = _DOTS + _take(reversed(before), room_before - len(_DOTS))[::-1]
+    room -= cells(before)
+    if cells(after) > room:
+        after = _take(after, room - len(_DOTS)) + _DOTS
+    return before, token, after
+
+
+def _take(characters: Iterable[str], width: int) -> str:
+    taken = []
+    for character in characters:
+        width -= cells(character)
+        if width < 0:
+            break
+        taken.append(character)
+    return "".join(taken)

@@ -121,3 +121,11 @@ def test_a_large_drawing_keeps_what_changed():
     assert drawing.count("<rect") == 40
     assert ">Concat<" in drawing
     assert "960 more nodes not drawn" in drawing
+
+
+def test_names_shrink_until_a_drawing_fits():
+    boxes = [Box("MatMul", f"/encoder/layer.0/attention/self/output_{i}", "same") for i in range(4)]
+    svg = ElementTree.fromstring(draw(boxes)).find("svg")
+    assert int(svg.get("width")) <= 680
+    assert [text.text for text in svg.iter("text")][-1] == "...ion/self/output_3"
+    assert [title.text for title in svg.iter("title")][-1] == f"MatMul {boxes[-1].detail}"

@@ -186,3 +186,12 @@ def test_a_copy_gives_the_same_report(clone):
     assert twin == diff
     assert (str(twin), twin._repr_html_()) == (str(diff), diff._repr_html_())
     assert str(clone(SOFTMAX)) == str(SOFTMAX)
+
+
+def test_a_long_line_loses_folders_before_it_loses_its_operator():
+    at = "/encoder/layer.0/attention/self"
+    line = f"{at}/y = MatMul({at}/query/q, {at}/k)"
+    assert (
+        lines_of(change("m", side(line)), width=90)[1] == f"     a: {at}/y = MatMul(.../query/q, .../self/k)"
+    )
+    assert lines_of(change("m", side(line)), limit=None)[1] == f"     a: {line}"

@@ -1,11 +1,14 @@
 """Users' text made safe to show, and measured in the cells of a fixed-width font."""
 
+import re
 from collections.abc import Iterable
 from unicodedata import category, east_asian_width
 
 from .changes import Line
 
 _DOTS = "..."
+# Exporters name values like files. This is all but the last folder of an operand's name.
+_FOLDERS = re.compile(r"(?<=[( ])/?(?:[\w.]++/){2,}(?=[\w.]++/)")
 
 
 def escaped(text: str) -> str:
@@ -31,23 +34,25 @@ def shortened(text: str, width: int | None) -> str:
     return _take(text, room // 2) + _DOTS + _take(reversed(text), room - room // 2)[::-1]
 
 
+def clipped(text: str, width: int, *, keep_end: bool = False) -> str:
+    """One end of text that is escaped already."""
+    if cells(text) <= width:
+        return text
+    room = width - len(_DOTS)
+    return _DOTS + _take(reversed(text), room)[::-1] if keep_end else _take(text, room) + _DOTS
+
+
 def windowed(line: Line, width: int | None) -> tuple[str, str, str]:
     """What is before, in and after the mark, escaped, and cut around the mark to fit `width`."""
-    if line.mark is None:
-        return shortened(line.text, width), "", ""
-    start, end = line.mark
+    start, end = line.mark or (0, 0)
     before, token, after = map(escaped, (line.text[:start], line.text[start:end], line.text[end:]))
     if width is None or cells(before + token + after) <= width:
         return before, token, after
+    before, after = (_FOLDERS.sub(_DOTS + "/", part) for part in (before, after))
     token = shortened(token, max(width // 2, width - cells(before + after)))
     room = width - cells(token)
-    room_before = max(room - cells(after), room * 2 // 3)
-    if cells(before) > room_before:
-        before = _DOTS + _take(reversed(before), room_before - len(_DOTS))[::-1]
-    room -= cells(before)
-    if cells(after) > room:
-        after = _take(after, room - len(_DOTS)) + _DOTS
-    return before, token, after
+    before = clipped(before, max(room - cells(after), room * 2 // 3), keep_end=True)
+    return before, token, clipped(after, room - cells(before))
 
 
 def _take(characters: Iterable[str], width: int) -> str:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from html import escape
 from statistics import fmean
 
-from .cells import cells, shortened
+from .cells import cells, clipped, escaped, shortened
 from .changes import Box
 from .outline import counted
 
 _BOXES = 40
-_LABEL = 34  # In cells.
+_TITLE = 34  # In cells.
+_DETAILS = (40, 30, 24, 20, 16, 13)  # The longest with which the drawing fits is used.
+_FITS = 680  # Pixels: half a page, when scaled down a little.
 _TITLE_CELL, _DETAIL_CELL = 7.9, 6.7  # Pixels a cell, at the font sizes of the style sheet.
 _HEIGHT, _ROW, _GAP, _MARGIN = 38, 62, 14, 10
 # So that colour is not the only sign of a change.
@@ -25,6 +27,8 @@ class _Place:
 
     box: Box | None
     row: int
+    title: str = ""
+    detail: str = ""
     width: float = 0
     x: float = 0
     above: list[_Place] = field(default_factory=list)
@@ -34,16 +38,28 @@ class _Place:
     def top(self) -> int:
         return _MARGIN + self.row * _ROW
 
+    def label(self, room: int) -> None:
+        if self.box is not None:
+            self.title = shortened(self.box.title, _TITLE)
+            # Neighbours that are named like files share their folders, and differ at the end.
+            self.detail = clipped(escaped(self.box.detail), room, keep_end="/" in self.box.detail)
+            self.width = max(cells(self.title) * _TITLE_CELL, cells(self.detail) * _DETAIL_CELL, 40) + 20
+
 
 def draw(boxes: Sequence[Box]) -> str:
     if not boxes:
         return ""
     kept = _kept(boxes)
     rows = _rows(boxes, kept)
-    _arrange(rows)
     places = [place for row in rows for place in row]
-    left = min(place.x - place.width / 2 for place in places) - _MARGIN
-    width = max(place.x + place.width / 2 for place in places) + _MARGIN - left
+    for room in _DETAILS:
+        for place in places:
+            place.label(room)
+        _arrange(rows)
+        left = min(place.x - place.width / 2 for place in places) - _MARGIN
+        width = max(place.x + place.width / 2 for place in places) + _MARGIN - left
+        if width <= _FITS:
+            break
     height = (len(rows) - 1) * _ROW + _HEIGHT + 2 * _MARGIN
     shapes = [shape for place in places for shape in _edges(place)]
     shapes += [_box(place, place.box) for place in places if place.box is not None]
@@ -61,7 +77,7 @@ def _kept(boxes: Sequence[Box]) -> list[int]:
 
 
 def _rows(boxes: Sequence[Box], kept: list[int]) -> list[list[_Place]]:
-    places = {at: _Place(boxes[at], 0, _width(boxes[at])) for at in kept}
+    places = {at: _Place(boxes[at], 0) for at in kept}
     inputs: dict[int, list[int]] = {}
     entered = set()
 
@@ -100,11 +116,6 @@ def _rows(boxes: Sequence[Box], kept: list[int]) -> list[list[_Place]]:
 def _link(source: _Place, user: _Place) -> None:
     source.below.append(user)
     user.above.append(source)
-
-
-def _width(box: Box) -> float:
-    title, detail = (cells(shortened(text, _LABEL)) for text in (box.title, box.detail))
-    return max(title * _TITLE_CELL, detail * _DETAIL_CELL, 40) + 20
 
 
 def _port(user: _Place, operand: int) -> float:
@@ -153,7 +164,7 @@ def _edges(user: _Place) -> Iterator[str]:
 
 def _box(place: _Place, box: Box) -> str:
     x, top, left = f"{place.x:.0f}", place.top, f"{place.x - place.width / 2:.0f}"
-    title, detail = (escape(shortened(text, _LABEL)) for text in (box.title, box.detail))
+    title, detail = escape(place.title), escape(place.detail)
     tip = escape(shortened(f"{box.title} {box.detail}".strip(), 300))
     parts = [
         f"<title>{tip}</title>",

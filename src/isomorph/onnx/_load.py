@@ -1,10 +1,7 @@
 """From a file or a proto to a `Model`."""
 
-import contextlib
-import gc
 import graphlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
@@ -24,23 +21,12 @@ from isomorph.onnx._types import TypeReader
 from isomorph.onnx._weights import deciding_values
 from isomorph.onnx._wiring import Body
 from isomorph.structure import Map
+from isomorph.structure.collector import collector_paused
 
 _PROTOBUF_LIMIT = 1 << 31
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes many objects and no cyclic garbage, and scanning them as they grow doubles its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def load_model(
     source: str | os.PathLike[str] | onnx.ModelProto, skip_weights: bool, ignore_io_names: bool
 ) -> Model:

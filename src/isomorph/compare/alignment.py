@@ -1,0 +1,85 @@
+"""Lines up two sequences."""
+
+from bisect import bisect_left
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from rapidfuzz.distance import Indel
+
+Pairs = list[tuple[int, int]]
+# A key for each item on the left, and one for each on the right.
+Level = tuple[Sequence[Hashable], Sequence[Hashable]]
+
+# The longest common subsequence takes quadratic time, so longer stretches are first cut at unique keys.
+_LONG = 4096
+
+
+def align(levels: Sequence[Level]) -> Pairs:
+    """Pair positions in order: by the first level's keys, then in each gap by the next level's, and so on."""
+    pairs: Pairs = []
+    gaps = [(0, len(levels[0][0]), 0, len(levels[0][1]))]
+    for ours, theirs in levels:
+        remaining = []
+        for i, i_end, j, j_end in gaps:
+            found = [(i + a, j + b) for a, b in _common(ours[i:i_end], theirs[j:j_end])]
+            pairs += found
+            for a, b in [*found, (i_end, j_end)]:
+                if a > i and b > j:
+                    remaining.append((i, a, j, b))
+                i, j = a + 1, b + 1
+        gaps = remaining
+    return sorted(pairs)
+
+
+def with_gaps(pairs: Iterable[tuple[int, int]], ours: int, theirs: int) -> Iterator[tuple[int | None, int | None]]:
+    """Every position of both sequences, in order, with None for the side that lacks it."""
+    i = j = 0
+    for a, b in [*pairs, (ours, theirs)]:
+        yield from ((lone, None) for lone in range(i, a))
+        yield from ((None, lone) for lone in range(j, b))
+        if a < ours:
+            yield a, b
+        i, j = a + 1, b + 1
+
+
+def _common(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Pairs:
+    if ours == theirs:
+        return [(i, i) for i in range(len(ours))]
+    ids: dict[Hashable, int] = {}
+    a, b = ([ids.setdefault(key, len(ids)) for key in side] for side in (ours, theirs))
+    pairs: Pairs = []
+    i = j = 0
+    for i_end, j_end in [*(_cuts(a, b) if min(len(a), len(b)) > _LONG else ()), (len(a), len(b))]:
+        for tag, start, end, other, _ in Indel.opcodes(a[i:i_end], b[j:j_end]).as_list():
+            if tag == "equal":
+                pairs += zip(range(i + start, i + end), range(j + other, j + other + end - start), strict=True)
+        i, j = i_end, j_end
+    return pairs
+
+
+def _cuts(a: list[int], b: list[int]) -> Pairs:
+    """Places about 1,000 items apart where both sides have one run that stands nowhere else."""
+    ours, theirs = _unique_runs(a), _unique_runs(b)
+    shared = [(i, theirs[run]) for run, i in ours.items() if i >= 0 and theirs.get(run, -1) >= 0]
+    # The longest chain that rises on both sides, by patience sorting.
+    tops: list[int] = []
+    last: list[int] = []
+    before = []
+    for at, (_, j) in enumerate(shared):
+        pile = bisect_left(tops, j)
+        before.append(last[pile - 1] if pile else -1)
+        tops[pile : pile + 1], last[pile : pile + 1] = [j], [at]
+    cuts: Pairs = []
+    at = last[-1] if last else -1
+    while at >= 0:
+        if not cuts or cuts[-1][0] - shared[at][0] > _LONG // 4:
+            cuts.append(shared[at])
+        at = before[at]
+    return cuts[::-1]
+
+
+def _unique_runs(keys: list[int], length: int = 16) -> dict[int, int]:
+    starts: dict[int, int] = {}
+    for start in range(len(keys) - length):
+        run = hash(tuple(keys[start : start + length]))
+        starts[run] = -1 if run in starts else start
+    return starts

@@ -1,0 +1,228 @@
+"""From paired vertices to edits: one edit for each cause, and none for what merely follows from it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from isomorph import ir
+from isomorph.compare.alignment import align, with_gaps
+from isomorph.compare.graphs.edits import Detail, Edit
+from isomorph.compare.graphs.index import Operand
+from isomorph.compare.graphs.scoring import UNMATCHED, Half
+
+# How far into added or removed calls to look for the operand that they stand in for.
+_REGION = 256
+_ABSENT = object()
+
+
+class Classifier:
+    """`same` compares two values that may hold variables, under the pairing of the whole comparison."""
+
+    def __init__(self, left: Half, right: Half, same: Callable[[object, object], bool]) -> None:
+        self._left, self._right, self._same = left, right, same
+        self._changed: dict[int, list[Detail]] = {}
+        # Uses at which the constants differ, by the pair of constants: (left user, position, position).
+        self._swapped: dict[tuple[ir.ValueNode, ir.ValueNode], list[tuple[int, int, int]]] = {}
+        self._kept: set[ir.ValueNode] = set()
+        self._twins: dict[int, int] = {}
+        # A union-find over the vertices of both sides, where `~y` stands for the right one numbered y.
+        self._leaders: dict[int, int] = {}
+
+    def edits(self) -> list[Edit]:
+        (left, _, left_mates), (right, _, right_mates) = self._left, self._right
+        for x, y in enumerate(left_mates):
+            if y != UNMATCHED and not left.is_outside(left.nodes[x]):
+                self._compare(x, y)
+        placed = self._constant_edits()
+        for x, details in self._changed.items():
+            placed.append((x, Edit("changed", left.nodes[x], right.nodes[left_mates[x]], details)))
+        for side, half in enumerate((self._left, self._right)):
+            for vertex, mate in enumerate(half.mates):
+                if mate == UNMATCHED:
+                    self._join_neighbours(vertex, side)
+                    if self._is_listed(half, vertex):
+                        placed.append((~vertex if side else vertex, self._lone_edit(vertex, side)))
+
+        # An added call is placed by its nearest matched user.
+        places = [len(left_mates)] * len(right_mates)
+        for y in reversed(range(len(right_mates))):
+            nearest = min((places[user] for user in right.above[y]), default=places[y])
+            places[y] = nearest if right_mates[y] == UNMATCHED else right_mates[y]
+        placed.sort(key=lambda pair: (pair[0], 0) if pair[0] >= 0 else (places[~pair[0]], -1))
+        groups: dict[Hashable, int] = {}
+        for vertex, edit in placed:
+            key = edit if edit.users else self._leader(vertex)
+            edit.group = groups.setdefault(key, len(groups))
+        return [edit for _, edit in placed]
+
+    def _lone_edit(self, vertex: int, side: int) -> Edit:
+        nodes: list[Any] = (self._left, self._right)[side].index_.nodes
+        twin = self._twins.get(~vertex if side else vertex)
+        ends = (None, nodes[vertex]) if side else (nodes[vertex], None)
+        return Edit("added" if side else "removed", *ends, twin=None if twin is None else nodes[twin])
+
+    def _is_listed(self, half: Half, vertex: int) -> bool:
+        """An unmatched graph, with all that it owns, is part of the edit of the call that mentions it."""
+        index, _, mates = half
+        node = index.nodes[vertex]
+        if isinstance(node, ir.FuncGraph) or index.is_outside(node):
+            return False
+        owner = index.owner(node)
+        if owner not in index.numbers:
+            return isinstance(node, ir.CNode)
+        return mates[index.numbers[owner]] != UNMATCHED
+
+    def _compare(self, x: int, y: int) -> None:
+        left, right = self._left.index_, self._right.index_
+        a, b = left.nodes[x], right.nodes[y]
+        details: list[Detail] = []
+        if isinstance(a, ir.Parameter) and isinstance(b, ir.Parameter):
+            if not self._same(a.abstract, b.abstract):
+                details.append(Detail("abstract"))
+        else:
+            self._compare_callees(left.primitive(a), right.primitive(b), details)
+            self._compare_operands(x, y, details)
+        if isinstance(a, ir.CNode) and isinstance(b, ir.CNode):
+            ours, theirs = left.numbers.get(a.graph), right.numbers.get(b.graph)
+            if ours is not None and theirs is not None and self._left.mates[ours] != theirs:
+                details.append(Detail("owner"))
+        if details:
+            self._changed[x] = details
+
+    def _compare_callees(self, a: ir.Primitive | None, b: ir.Primitive | None, details: list[Detail]) -> None:
+        if a is None and b is None:
+            return
+        if a is None or b is None or a.name != b.name:
+            details.append(Detail("operator"))
+        elif not self._same_constant(a, b):
+            for name in sorted({*a.attributes, *b.attributes}):
+                ours, theirs = a.attributes.get(name), b.attributes.get(name)
+                if ours is None or theirs is None or not self._same_constant(ours, theirs):
+                    details.append(Detail("attribute", name, name))
+
+    def _same_constant(self, a: ir.Value, b: ir.Value) -> bool:
+        constants = self._left.index_.constants
+        ours, theirs = constants.of(a), constants.of(b)
+        return ours.exact == theirs.exact and (not (ours.is_open or theirs.is_open) or self._same(a, b))
+
+    def _token(self, operand: Operand, side: int) -> Hashable:
+        """Equal on the two sides if the operands correspond."""
+        source, port = operand
+        if not isinstance(source, int):
+            return self._left.index_.constant(source).exact
+        if side:
+            return source, port
+        mate = self._left.mates[source]
+        return (~source if mate == UNMATCHED else mate), port
+
+    def _compare_operands(self, x: int, y: int, details: list[Detail]) -> None:
+        left, right = self._left.index_, self._right.index_
+        ours, theirs = left.operands[x], right.operands[y]
+        our_tokens = [self._token(operand, 0) for operand in ours]
+        their_tokens = [self._token(operand, 1) for operand in theirs]
+        our_start, their_start = left.first_position(left.nodes[x]), right.first_position(right.nodes[y])
+        if our_tokens != their_tokens and Counter(our_tokens) == Counter(their_tokens):
+            first = next(i for i, token in enumerate(our_tokens) if token != their_tokens[i])
+            details.append(Detail("order", first + our_start, first + their_start))
+            return
+        places: list[tuple[int | None, int | None]] = [(i, i) for i in range(len(ours))]
+        if len(ours) != len(theirs):
+            levels = [(our_tokens, their_tokens), ([0] * len(ours), [0] * len(theirs))]
+            places = list(with_gaps(align(levels), len(ours), len(theirs)))
+        for i, j in places:
+            p, q = (_ABSENT if i is None else ours[i][0]), (_ABSENT if j is None else theirs[j][0])
+            at = (None if i is None else i + our_start), (None if j is None else j + their_start)
+            if isinstance(p, ir.ValueNode) and isinstance(q, ir.ValueNode):
+                if self._same_constant(p.value, q.value):
+                    self._kept.add(p)
+                else:
+                    self._swapped.setdefault((p, q), []).append((x, at[0] or 0, at[1] or 0))
+            elif i is None or j is None:
+                self._join_user(x, p, q)
+                details.append(Detail("operand", *at))
+            elif our_tokens[i] != their_tokens[j] and not self._follows(ours[i], theirs[j]):
+                self._join_user(x, p, q)
+                details.append(Detail("operand", *at))
+
+    def _lone(self, p: object, q: object) -> list[int]:
+        """Those of two operands that are unmatched vertices, as members of the union-find."""
+        lone = [p] if isinstance(p, int) and self._left.mates[p] == UNMATCHED else []
+        return [*lone, ~q] if isinstance(q, int) and self._right.mates[q] == UNMATCHED else lone
+
+    def _join_user(self, x: int, p: object, q: object) -> None:
+        for vertex in self._lone(p, q):
+            self._join(x, vertex)
+
+    def _follows(self, ours: Operand, theirs: Operand) -> bool:
+        """Whether two operands differ only because calls were added or removed on the way to them."""
+        (p, _), (q, _) = ours, theirs
+        lone = self._lone(p, q)
+        halves = self._left, self._right
+        if not lone or not all(self._is_listed(halves[v < 0], ~v if v < 0 else v) for v in lone):
+            return False
+        if len(lone) == 2:  # Something gave way to something else.
+            self._join(*lone)
+            return True
+        if isinstance(p, int) and isinstance(q, int):
+            side = lone[0] < 0
+            copy, original = (q, self._left.mates[p]) if side else (p, self._right.mates[q])
+            if halves[side].signatures.whole[copy] == halves[side].signatures.whole[original]:
+                self._twins[lone[0]] = original
+                return True
+        near, far = self._origins(ours, 0), self._origins(theirs, 1)
+        return near is None or far is None or not near.isdisjoint(far)
+
+    def _origins(self, operand: Operand, side: int) -> set[Hashable] | None:
+        """The matched vertices and the constants that an operand is made from; None if it is too far."""
+        index, _, mates = (self._left, self._right)[side]
+        origins: set[Hashable] = set()
+        seen: set[int] = set()
+        pending = [operand]
+        for source, port in pending:
+            if not isinstance(source, int) or mates[source] != UNMATCHED:
+                origins.add(self._token((source, port), side))
+            elif source not in seen:
+                seen.add(source)
+                pending += index.operands[source]
+                if len(pending) > _REGION:
+                    return None
+        return origins
+
+    def _constant_edits(self) -> list[tuple[int, Edit]]:
+        """A constant has changed if all its uses say so. Otherwise some call takes another operand."""
+        (left, _, mates), right = self._left, self._right.index_
+        constants = left.constants
+        successors: dict[ir.ValueNode, set[int]] = {}
+        for p, q in self._swapped:
+            successors.setdefault(p, set()).add(constants.of(q.value).exact)
+        edits: dict[ir.ValueNode, tuple[int, Edit]] = {}
+        for (p, q), uses in self._swapped.items():
+            for x, i, j in uses:
+                replaced = any(detail.aspect == "operator" for detail in self._changed.get(x, ()))
+                if p in self._kept or len(successors[p]) > 1 or replaced:
+                    self._changed.setdefault(x, []).append(Detail("operand", i, j))
+                else:
+                    _, edit = edits.setdefault(p, (x, Edit("changed", p, q)))
+                    edit.users.append((left.nodes[x], right.nodes[mates[x]]))
+        return list(edits.values())
+
+    def _join_neighbours(self, vertex: int, side: int) -> None:
+        """Group a lone vertex with lone neighbours, and with neighbours whose operator was replaced."""
+        index, _, mates = (self._left, self._right)[side]
+        member = ~vertex if side else vertex
+        for neighbour in index.below[vertex] + index.above[vertex]:
+            if mates[neighbour] == UNMATCHED:
+                self._join(member, ~neighbour if side else neighbour)
+                continue
+            x = mates[neighbour] if side else neighbour
+            if any(detail.aspect == "operator" for detail in self._changed.get(x, ())):
+                self._join(member, x)
+
+    def _leader(self, member: int) -> int:
+        leaders = self._leaders
+        while (next_up := leaders.get(member, member)) != member:
+            leaders[member] = member = leaders.get(next_up, next_up)
+        return member
+
+    def _join(self, a: int, b: int) -> None:
+        self._leaders[self._leader(a)] = self._leader(b)

@@ -1,0 +1,47 @@
+"""What the matcher knows of a constant or a primitive."""
+
+from math import prod
+from typing import NamedTuple
+
+from isomorph import ir
+from isomorph.ir._mentions import Mentions
+from isomorph.structure import structural_hash
+
+# A larger tensor is a weight: retraining changes its contents, but not its place.
+_SMALL_TENSOR = 16
+
+
+class Constant(NamedTuple):
+    exact: int
+    rough: int  # Without the contents of a weight.
+    # Holds variables or graphs, so that equal hashes do not show that it is the same on both sides.
+    is_open: bool = False
+    graphs: tuple[ir.FuncGraph, ...] = ()
+
+    @property
+    def is_weight(self) -> bool:
+        return self.exact != self.rough
+
+
+class Constants:
+    def __init__(self, skip_tensor_content: bool) -> None:
+        self._skip = skip_tensor_content
+        self._known: dict[int, Constant] = {}  # By address; the graphs keep the values alive.
+        self._passive, self._active = Mentions(passive=True), Mentions(passive=False)
+
+    def of(self, value: ir.Value) -> Constant:
+        known = self._known.get(id(value))
+        if known is None:
+            known = self._known[id(value)] = self._describe(value)
+        return known
+
+    def _describe(self, value: ir.Value) -> Constant:
+        if isinstance(value, ir.TensorValue):
+            exact = structural_hash(value, False, self._skip)
+            small = prod(value.shape) <= _SMALL_TENSOR
+            return Constant(exact, exact if small else structural_hash(value, False, True))
+        if self._passive.inside(value):  # Hashing it would walk whole graphs.
+            graphs = tuple(each for each in self._active.inside(value) if isinstance(each, ir.FuncGraph))
+            return Constant(hash(type(value)), hash(type(value)), True, graphs)
+        exact = structural_hash(value, True, self._skip)
+        return Constant(exact, exact, exact != structural_hash(value, False, self._skip))

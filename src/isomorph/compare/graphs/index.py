@@ -1,0 +1,181 @@
+"""A graph, and the graphs that it mentions, as numbered vertices."""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+from isomorph import ir
+from isomorph.compare.graphs.constants import Constant, Constants
+from isomorph.compare.graphs.edits import Dialect, Vertex
+from isomorph.structure import AccessPath
+
+# A vertex's number or a constant, and which result of the vertex is meant: 0 if it has only one.
+Operand = tuple[int | ir.ValueNode, int]
+
+
+class GraphIndex:
+    """Vertices are calls, parameters and graphs, numbered so that operands come before their users.
+
+    A call's operands are its inputs, less the callee if that is a primitive; a graph's is its output.
+    A vertex whose address is in `paired` lies outside the comparison, and is not looked into.
+    """
+
+    def __init__(
+        self, root: ir.FuncGraph, path: AccessPath, dialect: Dialect, constants: Constants, paired: Container[int]
+    ) -> None:
+        self.root, self.constants = root, constants
+        self._projection, self._paired = dialect.projection, paired
+        self._outside: set[Vertex] = set()
+        self.nodes: list[Vertex] = []
+        self.numbers: dict[Vertex, int] = {}
+        self.operands: list[list[Operand]] = []
+        self.below: list[list[int]] = []  # The vertices among the operands, then the graphs inside constants.
+        self.above: list[list[int]] = []  # Once for each use.
+        self.projections: dict[tuple[Vertex, int], ir.CNode] = {}
+        self._found_by: dict[Vertex, Vertex] = {}
+        self._paths: dict[Vertex, AccessPath] = {root: path}
+        self._owners: dict[Vertex, ir.FuncGraph] = {}
+        self._number_vertices()
+
+    def is_outside(self, vertex: Vertex) -> bool:
+        return vertex in self._outside
+
+    def primitive(self, vertex: Vertex) -> ir.Primitive | None:
+        if type(vertex) is ir.CNode:
+            callee = vertex.inputs[0]
+            if type(callee) is ir.ValueNode and type(callee.value) is ir.Primitive:
+                return callee.value
+        return None
+
+    def first_position(self, vertex: Vertex) -> int:
+        """Where in its inputs a vertex's operands begin."""
+        return 0 if self.primitive(vertex) is None else 1
+
+    def constant(self, node: ir.ValueNode) -> Constant:
+        return self.constants.of(node.value)
+
+    def users(self, vertex: Vertex) -> list[Vertex]:
+        return [self.nodes[user] for user in dict.fromkeys(self.above[self.numbers[vertex]])]
+
+    def sources(self, vertex: Vertex) -> list[Vertex | ir.ValueNode]:
+        """The arguments of a call, or the output of a graph, seen through projections."""
+        operands = self.operands[self.numbers[vertex]]
+        if isinstance(vertex, ir.CNode) and self.primitive(vertex) is None:
+            operands = operands[1:]
+        return [self.nodes[source] if isinstance(source, int) else source for source, _ in operands]
+
+    def owner(self, vertex: Vertex) -> ir.FuncGraph | None:
+        return vertex.graph if isinstance(vertex, ir.CNode) else self._owners.get(vertex)
+
+    def holder(self, graph: ir.FuncGraph) -> tuple[Vertex, int] | None:
+        """The vertex that first mentions a graph, and the position of that input."""
+        user = self._found_by.get(graph)
+        return None if user is None else (user, self._position(user, graph))
+
+    def path(self, vertex: Vertex) -> AccessPath:
+        pending = []
+        while vertex not in self._paths:
+            pending.append(vertex)
+            vertex = self._found_by[vertex]
+        for child in reversed(pending):
+            self._paths[child] = self._path_from(vertex, child)
+            vertex = child
+        return self._paths[vertex]
+
+    def input_path(self, user: Vertex, position: int) -> AccessPath:
+        path = self.path(user)
+        return path.attr("inputs").array_item(position) if isinstance(user, ir.CNode) else path.attr("output")
+
+    def constant_path(self, user: Vertex, constant: ir.ValueNode) -> AccessPath:
+        position = next(i for i, node in enumerate(_inputs(user)) if node is constant)
+        return self.input_path(user, position).attr("value")
+
+    def _path_from(self, user: Vertex, child: Vertex) -> AccessPath:
+        if isinstance(user, ir.FuncGraph) and self._owners.get(child) is user:
+            return self._paths[user].attr("parameters").array_item(user.parameters.index(child))
+        position = self._position(user, child)
+        path, node = self.input_path(user, position), _inputs(user)[position]
+        if isinstance(node, ir.ValueNode):
+            if node.value is child:
+                return path.attr("value")
+            return path.attr("value")._extended(_path_inside(node.value, child))
+        return path if node is child else path.attr("inputs").array_item(1)
+
+    def _position(self, user: Vertex, child: Vertex) -> int:
+        for position, node in enumerate(_inputs(user)):
+            source, _ = self._source(node)
+            if source is child or (isinstance(source, ir.ValueNode) and child in self.constant(source).graphs):
+                return position
+        raise LookupError(child)
+
+    def _source(self, node: Any) -> tuple[Any, int]:
+        if type(node) is ir.ValueNode:
+            return (node.value if type(node.value) is ir.FuncGraph else node), 0
+        if self._projection is not None and type(node) is ir.CNode and (picked := self._projection(node)):
+            self.projections[picked] = node
+            return picked
+        return node, 0
+
+    def _open(self, vertex: Vertex) -> tuple[list[tuple[Any, int]], list[Vertex]]:
+        """The operands of a vertex, and the vertices below it."""
+        if id(vertex) in self._paired and vertex is not self.root:
+            self._outside.add(vertex)
+            return [], []
+        inputs = _inputs(vertex)
+        sources = [self._source(node) for node in inputs]
+        below = [source for source, _ in sources if type(source) is not ir.ValueNode]
+        for source, _ in sources:
+            if type(source) is ir.ValueNode:
+                below += self.constants.of(source.value).graphs
+        return (sources if self.primitive(vertex) is None else sources[1:]), below
+
+    def _number_vertices(self) -> None:
+        opened: dict[Vertex, tuple[list[tuple[Any, int]], list[Vertex]]] = {}
+        nodes, found_by = self.nodes, self._found_by
+        stack: list[tuple[Vertex, Iterator[Vertex]]] = []
+
+        def enter(vertex: Vertex) -> None:
+            opened[vertex] = _, below = self._open(vertex)
+            if type(vertex) is ir.FuncGraph and not self.is_outside(vertex):
+                self._owners.update(dict.fromkeys(vertex.parameters, vertex))
+                below = [*vertex.parameters, *below]
+            stack.append((vertex, iter(below)))
+
+        enter(self.root)
+        while stack:
+            vertex, pending = stack[-1]
+            for child in pending:
+                if child not in opened:
+                    found_by[child] = vertex
+                    enter(child)
+                    break
+            else:
+                nodes.append(stack.pop()[0])
+
+        numbers = self.numbers = {vertex: number for number, vertex in enumerate(nodes)}
+        above = self.above = [[] for _ in nodes]
+        for number, vertex in enumerate(nodes):
+            sources, below = opened.pop(vertex)
+            self.operands.append([(numbers.get(source, source), port) for source, port in sources])
+            self.below.append([numbers[child] for child in below])
+            for child in self.below[number]:
+                above[child].append(number)
+
+
+def _inputs(vertex: Vertex) -> tuple[ir.GraphNode, ...]:
+    if isinstance(vertex, ir.CNode):
+        return vertex.inputs
+    return (vertex.output,) if isinstance(vertex, ir.FuncGraph) else ()
+
+
+def _path_inside(value: object, graph: Vertex) -> AccessPath:
+    from isomorph.compare.parts import children
+
+    pending = [(value, AccessPath.root())]
+    seen: dict[int, object] = {}
+    for item, path in pending:
+        if item is graph:
+            return path
+        if id(item) not in seen and not isinstance(item, ir.FuncGraph | ir.GraphNode):
+            seen[id(item)] = item
+            pending += children(item, path)
+    return AccessPath.root()

@@ -1,0 +1,55 @@
+"""Hashes of each vertex with more and more of its surroundings."""
+
+from collections.abc import Hashable, Mapping
+
+from isomorph import ir
+from isomorph.compare.graphs.index import GraphIndex
+
+
+class Signatures:
+    """Each attribute has an item for each vertex. `identities` gives paired vertices a common label."""
+
+    def __init__(self, index: GraphIndex, identities: Mapping[int, Hashable]) -> None:
+        self.op: list[int] = []
+        self.local: list[int] = []  # With attributes and constants, but not the contents of weights.
+        self.exact: list[int] = []
+        self.weights: dict[int, int] = {}  # Of the calls that take weights.
+        for number in range(len(index.nodes)):
+            self._label(index, number, identities.get(number))
+
+        # An edit changes `whole` for everything downstream, and the others only nearby.
+        whole = self.whole = self.exact.copy()
+        for number, below in enumerate(index.below):
+            whole[number] = hash((whole[number], *[whole[child] for child in below]))
+        self.down = [self.op]
+        level = self.local
+        for _ in range(3):
+            get = level.__getitem__
+            level = [hash((own, *map(get, below))) for own, below in zip(self.local, index.below, strict=True)]
+            self.down.append(level)
+        self.up = [self.op]
+        level = self.local
+        for _ in range(2):
+            get = level.__getitem__
+            level = [hash((own, sum(map(get, above)))) for own, above in zip(self.local, index.above, strict=True)]
+            self.up.append(level)
+
+    def _label(self, index: GraphIndex, number: int, identity: Hashable) -> None:
+        vertex = index.nodes[number]
+        primitive = index.primitive(vertex)
+        op: Hashable = type(vertex) if primitive is None else primitive.name
+        own = hash((op, identity)) if primitive is None else index.constants.of(primitive).exact
+        rough, exact = [own], [own]
+        for source, port in index.operands[number]:
+            if isinstance(source, ir.ValueNode):
+                constant = index.constant(source)
+                rough.append(constant.rough)
+                exact.append(constant.exact)
+            else:
+                rough.append(port)
+                exact.append(port)
+        self.op.append(hash(op))
+        self.local.append(hash(tuple(rough)))
+        self.exact.append(hash(tuple(exact)))
+        if rough != exact:
+            self.weights[number] = self.exact[-1]

@@ -1,0 +1,19 @@
+"""Which variable or dag node on the left is which on the right."""
+
+from typing import Any
+
+LEFT, RIGHT = 0, 1
+
+
+class Pairing:
+    """By address, for each side. Holding a partner keeps both addresses from being reused."""
+
+    def __init__(self) -> None:
+        self.partners: tuple[dict[int, Any], dict[int, Any]] = ({}, {})
+
+    def pair(self, left: object, right: object) -> None:
+        self.partners[LEFT][id(left)] = right
+        self.partners[RIGHT][id(right)] = left
+
+    def partner(self, value: object, side: int) -> Any:
+        return self.partners[side].get(id(value))

@@ -8,10 +8,14 @@ whose callee is a `Primitive` holding the attributes that are not at their defau
 - `$graphs`: the attribute names of the subgraphs, which are the call's last operands.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import isomorph.ir as ir
 from isomorph.structure import Map, Node, field
+
+if TYPE_CHECKING:
+    from isomorph.compare.changes import Diff
+    from isomorph.compare.values import Differ
 
 # Where a graph is: () for the main one, (name,) for a function, then (first output, attribute) a level.
 Scope = tuple[str, ...]
@@ -55,3 +59,9 @@ class Model(Node, name="isomorph.onnx.Model"):
     # Only the functions in use, by the name of their primitive.
     functions: Map[str, Function] = field(role="def")
     source: Source = field(role="ignore")
+
+    def _diff(self, other: "Model", differ: "Differ") -> "Diff":
+        """How `isomorph.diff` explains two models that differ."""
+        from isomorph.onnx._diff import explain
+
+        return explain(self, other, differ)

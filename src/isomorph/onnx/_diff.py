@@ -1,0 +1,216 @@
+"""Every difference between two models."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import isomorph.ir as ir
+from isomorph.compare.changes import Change, Diff, Side
+from isomorph.compare.graphs.edits import Dialect, GraphEdits
+from isomorph.compare.graphs.lines import Speller
+from isomorph.compare.graphs.messages import value_change
+from isomorph.compare.graphs.wording import describe
+from isomorph.compare.values import Differ
+from isomorph.onnx._interface import Interface, change, path_to
+from isomorph.onnx._lockstep import lockstep
+from isomorph.onnx._model import Model
+from isomorph.onnx._notes import remarks
+from isomorph.onnx._spelling import OnnxSpelling, operator_text, projection
+from isomorph.onnx._tolerance import Judge, Tolerance
+from isomorph.structure import AccessPath, get_first_structural_mismatch, structural_equal
+
+# A report of more entries than this is long.
+_LONG = 40
+
+
+class ModelDiff(Diff):
+    """A diff that also holds the engine's verdict and the name map."""
+
+    equal = False
+    within_tolerance = False
+    names: Mapping[str, str]
+
+
+def diff_models(left: Model, right: Model, differ: Differ, tolerance: Tolerance | None = None) -> ModelDiff:
+    """The verdict comes from the engine, and the matcher only explains it."""
+    equal = structural_equal(left, right)
+    judge = Judge(left, right, tolerance) if tolerance and not equal else None
+    if not equal and not (judge and judge.allows_all()):
+        return explain(left, right, differ, judge)
+    names, ignored, notes = remarks(left, right, lockstep(left, right))
+    diff = ModelDiff((), [*(judge.notes() if judge else ()), *notes], ignored=ignored)
+    diff.equal, diff.within_tolerance, diff.names = equal, not equal, names
+    return diff
+
+
+def explain(left: Model, right: Model, differ: Differ, judge: Judge | None = None) -> ModelDiff:
+    """The changes between models that are known to differ, less the weights that `judge` allows."""
+    return _Explainer(left, right, differ, judge).run()
+
+
+class _Explainer:
+    def __init__(self, left: Model, right: Model, differ: Differ, judge: Judge | None) -> None:
+        self._left, self._right, self._differ, self._judge = left, right, differ, judge
+        self._weights = frozenset(left.source.weights), frozenset(right.source.weights)
+        self._matches: list[GraphEdits] = []
+        self._notes: list[str] = []
+        self._groups = 0
+
+    def run(self) -> ModelDiff:
+        left, right = self._left, self._right
+        named = left.input_names is not None and right.input_names is not None
+        edits = self._match(left.graph, right.graph, path_to("graph"), named)
+        a, b = self._spellings("")
+        sides = Speller(edits.left, a), Speller(edits.right, b)
+        interface = Interface((left, right), edits, sides, self._differ)
+        changes = [
+            *self._opsets(left.opsets, right.opsets, path_to("opsets"), ""),
+            *interface.inputs(self._judge),
+            *self._describe(edits, ""),
+            *interface.outputs(),
+            *self._functions(),
+        ]
+        if (left.input_names is None) != (right.input_names is None):
+            place = path_to("input_names"), Side()
+            changes.append(change("option", "only one model was loaded with ignore_io_names", place, place))
+        if not changes and (paths := get_first_structural_mismatch(left, right)):
+            changes.append(Change("changed", *paths, "the models differ here"))
+        if any(match.exhausted for match in self._matches):
+            self._notes.append(
+                "matching ran out of time, so a changed node may be listed as removed and added"
+            )
+        names, ignored, notes = remarks(left, right, self._pairs())
+        verdict = _unrelated(edits, changes) if len(changes) > _LONG else ""
+        notes = [*self._notes, *(self._judge.notes() if self._judge else ()), *notes]
+        diff = ModelDiff(changes, notes, ignored="" if verdict else ignored, verdict=verdict)
+        diff.names = names
+        return diff
+
+    def _spellings(self, function: str) -> tuple[OnnxSpelling, OnnxSpelling]:
+        return (
+            OnnxSpelling(self._left, self._weights[0], function),
+            OnnxSpelling(self._right, self._weights[1], function),
+        )
+
+    def _match(self, a: ir.FuncGraph, b: ir.FuncGraph, path: AccessPath, named: bool) -> GraphEdits:
+        edits = self._differ.match_graphs(a, b, path, path, Dialect(projection, named))
+        if judge := self._judge:
+            edits.edits = [
+                edit
+                for edit in edits.edits
+                if not (isinstance(edit.left, ir.ValueNode) and isinstance(edit.right, ir.ValueNode))
+                or not judge.allows(edit.left, edit.right)
+            ]
+        self._matches.append(edits)
+        return edits
+
+    def _describe(self, edits: GraphEdits, function: str) -> Iterator[Change]:
+        """Numbers the groups from 1 across the model: the matcher starts anew in each function."""
+        groups = {}
+        for each in describe(edits, *self._spellings(function)):
+            group = each._view.group
+            if group is None:
+                yield each
+                continue
+            if group.number not in groups:
+                self._groups += 1
+                groups[group.number] = group._replace(number=self._groups)
+            yield replace(each, _view=each._view._replace(group=groups[group.number]))
+
+    def _opsets(
+        self, a: Mapping[str, int | None], b: Mapping[str, int | None], path: AccessPath, function: str
+    ) -> Iterator[Change]:
+        """A domain that only one side uses is left out: the nodes that use it are the cause."""
+        for domain in sorted(a.keys() & b.keys()):
+            versions = a[domain], b[domain]
+            inherited = function and versions == (
+                self._left.opsets.get(domain),
+                self._right.opsets.get(domain),
+            )
+            if versions[0] != versions[1] and not inherited:
+                name = domain or "ai.onnx"
+                place = path.map_item(domain), Side(name=name, scope=(function,) if function else ())
+                before, after = ("(none)" if version is None else version for version in versions)
+                yield change("opset", f"opset {name}: {before} -> {after}", place, place)
+
+    def _functions(self) -> Iterator[Change]:
+        left, right = self._left.functions, self._right.functions
+        called = [set().union(*model.source.defaults.values()) for model in (self._left, self._right)]
+        for name in sorted({*left, *right}):
+            path, label = path_to("functions").map_item(name), operator_text(name)
+            if name in left and name in right:
+                a, b = left[name], right[name]
+                yield from self._opsets(a.opsets, b.opsets, path.attr("opsets"), label)
+                yield from self._declarations(name, path.attr("attributes"))
+                if not structural_equal(a.graph, b.graph):
+                    yield from self._describe(self._match(a.graph, b.graph, path.attr("graph"), False), name)
+            elif name in called[name in left]:
+                place = path, Side(name=label)
+                sides = (place, None) if name in left else (None, place)
+                yield change("function", f"definition of function {label}", *sides)
+            else:  # The changes to its calls are the cause.
+                self._notes.append(f"only {'a' if name in left else 'b'} uses the function {label}")
+
+    def _declarations(self, function: str, path: AccessPath) -> Iterator[Change]:
+        """The attributes that a function declares, and their defaults."""
+        a, b = self._left.functions[function].attributes, self._right.functions[function].attributes
+        spelling, _ = self._spellings(function)
+        for key in sorted({*a, *b}):
+            place = path.map_item(key), Side(name=key, scope=spelling.outer_scope())
+            x, y = a.get(key), b.get(key)
+            if key not in a or key not in b:
+                sides = (place, None) if key in a else (None, place)
+                yield change("function", f"attribute {key}", *sides)
+            elif self._differ.compare(x, y, place[0], place[0], binding=True):
+                if x is not None and y is not None:
+                    words = value_change(x, y, spelling)
+                else:
+                    words = " -> ".join("(none)" if each is None else spelling.value(each) for each in (x, y))
+                yield change("function", f"default of attribute {key}: {words}", place, place)
+
+    def _pairs(self) -> Iterable[tuple[Any, Any]]:
+        """The matched vertices, and the constants that stand at one place in them."""
+        for match in self._matches:
+            rewired = {e.left for e in match.edits if any(d.aspect != "attribute" for d in e.details)}
+            for a, b in match.pairs.items():
+                yield a, b
+                if isinstance(a, ir.CNode) and isinstance(b, ir.CNode) and a not in rewired:
+                    for x, y in zip(a.inputs[1:], b.inputs[1:], strict=False):
+                        if _is_constant(x) and _is_constant(y):
+                            yield x, y
+            yield from ((e.left, e.right) for e in match.edits if isinstance(e.left, ir.ValueNode))
+
+
+def _is_constant(node: ir.GraphNode) -> bool:
+    return isinstance(node, ir.ValueNode) and not isinstance(node.value, ir.FuncGraph)
+
+
+def _unrelated(edits: GraphEdits, changes: list[Change]) -> str:
+    """A short verdict, if little is intact and the changes follow no pattern that would explain it."""
+    touched: set[object] = set()
+    for edit in edits.edits:
+        touched.add(edit.left)
+        # Training changes every weight and quantising its type, but neither changes a shape.
+        if edit.users and _shape(edit.left) != _shape(edit.right):
+            touched.update(user for user, _ in edit.users)
+    # The calls that gather outputs have no name, and are no nodes of the file.
+    mine, theirs = (
+        [vertex for vertex in side.nodes if isinstance(vertex, ir.CNode) and vertex.name]
+        for side in (edits.left, edits.right)
+    )
+    intact = sum(call not in touched for call in mine)
+    fewer, more = sorted((len(mine), len(theirs)))
+    if 4 * intact >= more or 4 * intact >= 3 * fewer:
+        return ""
+    groups = [each._view.group for each in changes]
+    entries = groups.count(None) + len({group.pattern for group in groups if group})
+    largest = max(Counter(group.number for group in groups if group).values(), default=0)
+    # An optimiser may touch every node, but in a few ways that repeat. One vast group explains nothing.
+    if entries <= _LONG and 2 * largest < len(changes):
+        return ""
+    return f"the models look unrelated: of {len(mine):,} and {len(theirs):,} nodes, {intact:,} are alike"
+
+
+def _shape(node: Any) -> object:
+    return getattr(node.value, "shape", None)

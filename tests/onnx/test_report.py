@@ -1,0 +1,117 @@
+"""One edit is one change, in ONNX's own words."""
+
+import numpy as np
+import pytest
+
+import isomorph as iso
+from isomorph.onnx import load
+from tests.onnx.disguise import disguise
+from tests.onnx.models import function, holding, model
+
+
+def calling(body, declared="", opset=18):
+    return model(
+        "y = local.F(x)", opset=opset, functions=function(f"F {declared} (p) => (r) {{ {body} }}", opset)
+    )
+
+
+def branching(then, outputs="a"):
+    return model(f"y = If<then_branch = g () => ({outputs}) {{ {then} }}, else_branch = h () => (x) {{}}>(x)")
+
+
+def looping(inputs):
+    return model(f"y = local.Op<body = g ({inputs}) => (x) {{}}>()")
+
+
+def io(signature, body="y = Neg(x) z = Abs(x)", **initializers):
+    return model(body, signature, **initializers)
+
+
+def matrix(corner):
+    return holding(np.float32([[1, 2], [3, corner]]))
+
+
+NEG = model("y = Neg(x)")
+TWO = "(float[2] x) => (float[2] y, float[3] z)"
+CASES = [
+    (NEG, model("y = Abs(x)"), "operator Neg -> Abs"),
+    (model("y = Softmax(x)"), model("y = Softmax<axis=2>(x)"), "Softmax: axis -1 -> 2"),
+    (model("y = Conv(x, x)"), model("y = Conv<strides=[2]>(x, x)"), "Conv: strides all 1 -> [2]"),
+    (model("y = local.Op(x)"), model('y = local.Op<mode="a">(x)'), 'local::Op: mode (none) -> "a"'),
+    (NEG, model("t = Abs(x) y = Neg(t)"), "t = Abs(x), before y"),
+    (NEG, model("t = Neg(x) y = Abs(t)"), "y = Abs(t), at the output"),
+    (model("y = Split(x)"), model("y, z = Split(x)"), "Split: outputs 1 -> 2"),
+    (model("p, q = Split(x) y = Neg(p)"), model("p, q = Split(x) y = Neg(q)"), "Neg: operand 1: p -> q"),
+    (model("y = Sum(x)"), model("y = Sum(x, x)"), "Sum: operand 2 added: x"),
+    (model("t = Neg(x) y = Sub(x, t)"), model("t = Neg(x) y = Sub(t, x)"), "Sub: operands swapped"),
+    (model("t = Neg(x) y = Sub(t, t)"), model("t = Neg(x) u = Neg(x) y = Sub(t, u)"), "u = Neg(x) repeats t"),
+    (matrix(4), matrix(5), "weight w, f32[2,2]: 1 of 4 elements, first at [1,1]: 4"),
+    (holding(1.5), holding(2.5), "constant w: 1.5 -> 2.5"),
+    (holding([1]), holding([1.0]), "weight w: i64[1] -> f64[1]"),
+    (NEG, model("y = Neg(x)", opset=17), "opset ai.onnx: 18 -> 17"),
+    (NEG, model("y = local.Op(x)"), "operator Neg -> local::Op"),
+    (NEG, io("(float[2] z) => (float[2] y)", "y = Neg(z)"), "name of input x -> z"),
+    (NEG, io("(float[2] x) => (float[2] z)", "z = Neg(x)"), "name of output y -> z"),
+    (NEG, io("(float[3] x) => (float[2] y)"), "input x: type f32[2] -> f32[3]"),
+    (NEG, io("(float[2] x) => (float[N] y)"), "output y: type f32[2] -> f32[N]"),
+    (NEG, io("(int64[] w, float[2] x) => (float[2] y)"), "input w: i64[...]"),
+    (NEG, io("(float[2] x) => (float[2] x, float[2] y)"), "output x"),
+    (NEG, io("(float[2] x) => (float[2] y)", x=[1.0]), "default of input x: (none) -> [1.0]"),
+    (io(TWO, x=[1.0]), io(TWO, x=[2.0]), "default of input x: [1.0] -> [2.0]"),
+    (io("(x, w) => (y)"), io("(w, x) => (y)"), "order of inputs: x, w -> w, x"),
+    (io(TWO), io("(float[2] x) => (float[3] z, float[2] y)"), "order of outputs: y, z -> z, y"),
+    (io(TWO), io(TWO, "z = Neg(x) y = Abs(x)"), "outputs y, z have exchanged their values"),
+    (
+        io("(float[N] x) => (float[N] y)"),
+        io("(float[N] x) => (float[M] y)"),
+        "output y: type f32[N] -> f32[M]",
+    ),
+    (branching("a = Neg(x)"), branching("a = Abs(x)"), "operator Neg -> Abs"),
+    (branching("a = Neg(x)"), branching("a = Neg(x)", "float[2] a"), "return: types of outputs"),
+    (looping("float[2] p"), looping("float[3] q"), "input p: type f32[2] -> f32[3]"),
+    (calling("r = Neg(p)"), calling("t = Abs(p) r = Neg(t)"), "t = Abs(p), before r"),
+    (calling("r = Neg(p)"), calling("r = Neg(p)", opset=17), "opset ai.onnx: 18 -> 17"),
+    (calling("r = Neg(p)"), NEG, "operator local::F -> Neg"),
+    (calling("r = Neg(p)"), model("y = local.F(x)"), "definition of function local::F"),
+    (
+        calling("r = Neg(p)", "<k: int = 1>"),
+        calling("r = Neg(p)", "<k: int = 2>"),
+        "default of attribute k: 1 -> 2",
+    ),
+    (calling("r = Elu<alpha: float = @k>(p)", "<k>"), calling("r = Elu(p)", "<k>"), "Elu: alpha @k -> 1"),
+]
+
+
+@pytest.mark.parametrize(("a", "b", "message"), CASES, ids=[case[2] for case in CASES])
+def test_one_edit_is_one_change(a, b, message):
+    left, right = load(a), load(b)
+    diff = iso.diff(left, right)
+    assert [change.message[: len(message)] for change in diff] == [message], str(diff)
+    assert not any(marker in str(diff) + diff._repr_html_() for marker in ("$outputs", "$graphs", "tuple"))
+    for path, value in ((diff[0].left, left), (diff[0].right, right)):
+        if path is not None:
+            path.resolve(value)
+    assert len(iso.diff(load(disguise(b)), left)) == 1
+
+
+def test_a_new_node_is_one_change_with_its_subgraphs():
+    branches = "then_branch = g () => (a) { a = Abs(x) }, else_branch = h () => (x) {}"
+    diff = iso.diff(load(NEG), load(model(f"t = If<{branches}>(x) y = Neg(t)")))
+    assert [(change.kind, change.message) for change in diff] == [
+        ("added", "t = If(x, else_branch, then_branch), before y"),
+    ]
+
+
+def test_a_shared_weight_is_one_change():
+    a, b = (model("t = Add(x, w) y = Mul(t, w)", w=[each]) for each in (1.0, 2.0))
+    assert [change.message for change in iso.diff(load(a), load(b))] == [
+        "weight w: [1.0] -> [2.0] (used by 2 nodes)"
+    ]
+
+
+def test_a_fusion_reads_as_one():
+    a = model("s = Abs(x) m = ReduceMean(s) d = Sub(s, m) p = Pow(d, d) q = Div(d, p) y = Neg(q)")
+    b = model("s = Abs(x) q = LayerNormalization(s) y = Neg(q)")
+    report = str(iso.diff(load(a), load(b)))
+    assert "fused ReduceMean, Sub, Pow, Div into LayerNormalization" in report
+    assert "\n2. " not in report

@@ -27,9 +27,12 @@ def disguise(model: onnx.ModelProto) -> None:
 
 
 def edit(model: onnx.ModelProto) -> None:
-    """Change the stride of the one max pool."""
+    """Change the stride of the one max pool, and put a Neg before the softmax."""
     pool = next(node for node in model.graph.node if node.op_type == "MaxPool")
     next(attribute for attribute in pool.attribute if attribute.name == "strides").ints[0] = 1
+    softmax = next(node for node in model.graph.node if node.op_type == "Softmax")
+    model.graph.node.append(onnx.helper.make_node("Neg", [softmax.input[0]], ["negated"]))
+    softmax.input[0] = "negated"
 
 
 def diff(folder: str, other: str) -> int:
@@ -43,7 +46,7 @@ def main() -> int:
     model = onnx.load(ORIGINAL)
     print(f"resnet50.onnx   {len(model.graph.node)} nodes, from the onnx package")
     print("disguised.onnx  the same, with its values renamed and its nodes shuffled")
-    print("edited.onnx     the disguised copy, with one stride changed")
+    print("edited.onnx     the disguised copy, with one stride changed and one node inserted")
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, Path(folder, "resnet50.onnx"))
         disguise(model)

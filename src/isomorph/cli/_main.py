@@ -56,6 +56,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     diff.add_argument("files", nargs=2, metavar="FILE")
     diff.add_argument("-q", "--quiet", action="store_true", help="answer by the exit code alone")
+    diff.add_argument("--json", action="store_true", help="print every change and the name map as JSON")
+    diff.add_argument("--html", metavar="FILE", help="also write a page that draws each change")
+    diff.add_argument("--all", action="store_true", help="print the whole report, however long")
+    for name, meaning in (("atol", "absolute"), ("rtol", "relative")):
+        diff.add_argument(
+            f"--{name}", type=_tolerance, metavar="X", help=f"{meaning} tolerance for floating-point weights"
+        )
     diff.set_defaults(run=_diff)
     hash_ = commands.add_parser(
         "hash",
@@ -76,21 +83,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _tolerance(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (number := float(text)) < float("inf"):
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a finite number of at least 0")
+
+
 def _diff(args: argparse.Namespace) -> int:
-    from isomorph.structure import get_first_structural_mismatch, structural_equal
+    from isomorph.cli._diff import compare_files
 
-    left, right = (_load(file, args) for file in args.files)
-    if args.quiet:
-        return SAME if structural_equal(left, right) else DIFFERENT
-    paths = get_first_structural_mismatch(left, right)
-    if paths is None:
-        _print("same, ignoring the contents of weights" if args.skip_weights else "same")
-        return SAME
-    from isomorph.cli._first_difference import describe
-
-    for line in describe((left, right), paths, args.files):
-        _print(line)
-    return DIFFERENT
+    return SAME if compare_files(args, lambda file: _load(file, args)) else DIFFERENT
 
 
 def _hash(args: argparse.Namespace) -> int:

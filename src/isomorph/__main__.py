@@ -1,5 +1,4 @@
-import sys
 
-from isomorph.cli import main
+from isomorph.cli._main import run
 
-sys.exit(main())
+run()

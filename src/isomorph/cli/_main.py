@@ -2,10 +2,11 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 if TYPE_CHECKING:
     from isomorph.onnx import Model
@@ -35,6 +36,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain(f"{', '.join(args.files)}: {type(error).__name__}: {error}")
         return ERROR
     return status
+
+
+def run() -> NoReturn:
+    """The program: `main`, and an exit that does not first scan and free a large graph."""
+    gc.disable()
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""Every difference between two values or graphs, and the reports. Users import these names from `isomorph`."""
+"""Every difference between two values or graphs, and the reports."""
 
 from isomorph.compare.assertion import assert_structural_equal
 from isomorph.compare.changes import Change, Diff

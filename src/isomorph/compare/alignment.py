@@ -30,7 +30,9 @@ def align(levels: Sequence[Level]) -> Pairs:
     return sorted(pairs)
 
 
-def with_gaps(pairs: Iterable[tuple[int, int]], ours: int, theirs: int) -> Iterator[tuple[int | None, int | None]]:
+def with_gaps(
+    pairs: Iterable[tuple[int, int]], ours: int, theirs: int
+) -> Iterator[tuple[int | None, int | None]]:
     """Every position of both sequences, in order, with None for the side that lacks it."""
     i = j = 0
     for a, b in [*pairs, (ours, theirs)]:
@@ -51,7 +53,9 @@ def _common(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Pairs:
     for i_end, j_end in [*(_cuts(a, b) if min(len(a), len(b)) > _LONG else ()), (len(a), len(b))]:
         for tag, start, end, other, _ in Indel.opcodes(a[i:i_end], b[j:j_end]).as_list():
             if tag == "equal":
-                pairs += zip(range(i + start, i + end), range(j + other, j + other + end - start), strict=True)
+                pairs += zip(
+                    range(i + start, i + end), range(j + other, j + other + end - start), strict=True
+                )
         i, j = i_end, j_end
     return pairs
 

@@ -58,7 +58,9 @@ class Aligner:
         if not any(each.blanks for each in ours):
             yield _filled(align([shapes]), left, right, ours, theirs)
             return
-        named, counted, computed, relative = zip(self._keys(ours, LEFT), self._keys(theirs, RIGHT), strict=True)
+        named, counted, computed, relative = zip(
+            self._keys(ours, LEFT), self._keys(theirs, RIGHT), strict=True
+        )
         for levels in ([named, shapes], [counted, computed, shapes], [relative, shapes], [shapes]):
             yield _filled(align(levels), left, right, ours, theirs)
         yield _Tally(ours, theirs, self._pairing).greedy_pairs()
@@ -107,7 +109,9 @@ class _Tally:
         while i < lengths[LEFT] and j < lengths[RIGHT]:
             skip_left = skip_right = 0
             if self._try([(i, j)]) >= 1:
-                skip_left, skip_right = min(_SKIPS, key=lambda skip: self._try(self._steps(i, j, *skip, _LOOKAHEAD)))
+                skip_left, skip_right = min(
+                    _SKIPS, key=lambda skip: self._try(self._steps(i, j, skip[0], skip[1], _LOOKAHEAD))
+                )
             if skip_left or skip_right:
                 self.cost(self._steps(i, j, skip_left, skip_right, 0))
                 i, j = i + skip_left, j + skip_right
@@ -117,7 +121,9 @@ class _Tally:
                 i, j = i + 1, j + 1
         return pairs
 
-    def _steps(self, i: int, j: int, skip_left: int, skip_right: int, ahead: int) -> list[tuple[int | None, int | None]]:
+    def _steps(
+        self, i: int, j: int, skip_left: int, skip_right: int, ahead: int
+    ) -> list[tuple[int | None, int | None]]:
         ours = range(len(self._items[LEFT]))[i : i + skip_left + ahead]
         theirs = range(len(self._items[RIGHT]))[j : j + skip_right + ahead]
         skipped = [*zip_longest(ours[:skip_left], ()), *zip_longest((), theirs[:skip_right])]
@@ -156,7 +162,9 @@ def label_of(variable: object) -> str | None:
     return name if type(name) is str and name else None
 
 
-def _filled(pairs: Pairs, left: Sequence[Any], right: Sequence[Any], ours: list[Summary], theirs: list[Summary]) -> Pairs:
+def _filled(
+    pairs: Pairs, left: Sequence[Any], right: Sequence[Any], ours: list[Summary], theirs: list[Summary]
+) -> Pairs:
     """Also pair what faces each other in the gaps: those items have changed."""
     filled = list(pairs)
     i = j = 0

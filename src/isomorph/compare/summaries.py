@@ -82,7 +82,9 @@ def _combined(value: object, layout: Layout, parts: list[Summary]) -> Summary:
     if layout.shape in KEYED and layout.shape != "ordered":
         start = len(layout.compared)
         items = shapes[start:]
-        shapes[start:] = sorted(items if layout.shape == "set" else map(hash, zip(items[::2], items[1::2], strict=True)))
+        shapes[start:] = sorted(
+            items if layout.shape == "set" else map(hash, zip(items[::2], items[1::2], strict=True))
+        )
     blanks: tuple[Any, ...] = (value,) if layout.kind in NUMBERED else ()
     size, largest, largest_at = 1, 0, 0
     for at, part in enumerate(parts):

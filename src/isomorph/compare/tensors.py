@@ -97,7 +97,9 @@ def _elements_message(a: Any, b: Any) -> str:
         return ""
     total = prod(shape)
     message = f"{count:,} of {total:,} element{'s' * (total != 1)}, first at {first}"
-    return f"{message}; largest error {absolute:.3g} absolute, {relative:.3g} relative" if measured else message
+    return (
+        f"{message}; largest error {absolute:.3g} absolute, {relative:.3g} relative" if measured else message
+    )
 
 
 def _block(tensor: Any, index: Any) -> Any:

@@ -52,7 +52,12 @@ class Differ:
         self._nesting = 0
 
     def compare(
-        self, left: object, right: object, left_path: AccessPath, right_path: AccessPath, binding: bool = False
+        self,
+        left: object,
+        right: object,
+        left_path: AccessPath,
+        right_path: AccessPath,
+        binding: bool = False,
     ) -> list[Change]:
         binding = binding or self.map_free_vars
         self._nesting += 1
@@ -109,7 +114,9 @@ class Differ:
 
         edits = self.match_graphs(x, y, a.path, b.path)
         if edits.exhausted:
-            self.notes.append("the work budget ran out, so some changed calls may be listed as removed and added")
+            self.notes.append(
+                "the work budget ran out, so some changed calls may be listed as removed and added"
+            )
         return describe(edits)
 
 
@@ -124,7 +131,11 @@ def diff_with(differ: Differ, lhs: Any, rhs: Any) -> Diff:
         return Diff(())
     try:
         with collector_paused():
-            if type(lhs) is type(rhs) and type(lhs).__module__.startswith("isomorph.") and hasattr(lhs, "_diff"):
+            if (
+                type(lhs) is type(rhs)
+                and type(lhs).__module__.startswith("isomorph.")
+                and hasattr(lhs, "_diff")
+            ):
                 found: Diff = lhs._diff(rhs, differ)
             else:
                 changes = differ.compare(lhs, rhs, AccessPath.root(), AccessPath.root())

@@ -54,7 +54,9 @@ class _Opened(NamedTuple):
         return place if self.layout.shape == "set" else place._replace(entry=place.reported_path)
 
     def _child(self, value: object, path: Any, binds: bool = False) -> Place:
-        return Place(value, path, binds or self.place.binding, self.place.value, self.context, self.place.entry)
+        return Place(
+            value, path, binds or self.place.binding, self.place.value, self.context, self.place.entry
+        )
 
 
 class Walk:
@@ -82,7 +84,9 @@ class Walk:
         return self._changes
 
     def _changed(self, a: Place, b: Place, message: str) -> list[Task]:
-        subject = type(a.value if a.parent is None or not is_leaf(layout_of(type(a.value))) else a.parent).__name__
+        subject = type(
+            a.value if a.parent is None or not is_leaf(layout_of(type(a.value))) else a.parent
+        ).__name__
         view = View(side_of(a, "changed"), side_of(b, "changed"), subject)
         self._changes.append(Change("changed", a.reported_path, b.reported_path, _placed(a, message), view))
         return []
@@ -91,8 +95,8 @@ class Walk:
         kind: ChangeKind = "removed" if side == LEFT else "added"
         ours = side_of(place._replace(context=None), kind)
         view = View(*((ours, Side()) if side == LEFT else (Side(), ours)), type(place.value).__name__)
-        paths = (place.reported_path, None) if side == LEFT else (None, place.reported_path)
-        self._changes.append(Change(kind, *paths, _placed(place, message), view))
+        left, right = (place.reported_path, None) if side == LEFT else (None, place.reported_path)
+        self._changes.append(Change(kind, left, right, _placed(place, message), view))
         self._abandon(place, side, keep)
 
     def _abandon(self, place: Place, side: int, keep: object = None) -> None:
@@ -117,7 +121,9 @@ class Walk:
                 continue
             seen[id(value)] = value
             pending += [(item, binding) for item in reversed(items)]
-            pending += [(fields[i], binding or layout.roles[i] is not None) for i in reversed(layout.compared)]
+            pending += [
+                (fields[i], binding or layout.roles[i] is not None) for i in reversed(layout.compared)
+            ]
 
     def _compare(self, a: Place, b: Place) -> list[Task]:
         if self._stand_ins[LEFT] or self._stand_ins[RIGHT]:
@@ -137,7 +143,10 @@ class Walk:
         if left.shape == right.shape and not left.blanks and not right.blanks:
             return []
         # A shared node is reported once. One instance of a singleton stands for many, though.
-        if not any(is_leaf(each) or each.kind in ("singleton", "var") for each in (ours, theirs)) and left.size > 1:
+        if (
+            not any(is_leaf(each) or each.kind in ("singleton", "var") for each in (ours, theirs))
+            and left.size > 1
+        ):
             if (id(x), id(y)) in self._compared:
                 return []
             self._compared[id(x), id(y)] = x, y
@@ -164,7 +173,9 @@ class Walk:
             self._changed(a, b, both_shown(x, y))
         elif (id(x), id(y)) not in self._compared:
             self._compared[id(x), id(y)] = x, y
-            self._changed(a._replace(context=None), b._replace(context=None), f"{shown(x)}: {tensor_message(x, y)}")
+            self._changed(
+                a._replace(context=None), b._replace(context=None), f"{shown(x)}: {tensor_message(x, y)}"
+            )
         return []
 
     def _compare_variables(self, a: Place, b: Place) -> list[Task]:
@@ -195,7 +206,8 @@ class Walk:
                 if origin.change not in self._bypasses:
                     self._bypasses.add(origin.change)
                     change = self._changes[origin.change]
-                    note = f"; {named(near.value)} {'was' if side == LEFT else 'is'} used in place of {named(source)}"
+                    verb = "was" if side == LEFT else "is"
+                    note = f"; {named(near.value)} {verb} used in place of {named(source)}"
                     self._changes[origin.change] = replace(change, message=change.message + note)
                 return True
         return False
@@ -207,7 +219,9 @@ class Walk:
             once, twice = ("right", "left") if x_mate is None else ("left", "right")
             return self._changed(a, b, f"{shown(x)} is shared on the {once}, computed twice on the {twice}")
         if x_mate is not None:
-            return self._changed(a, b, f"{named(x)} is paired with {named(x_mate)}, but {named(y)} stands here")
+            return self._changed(
+                a, b, f"{named(x)} is paired with {named(x_mate)}, but {named(y)} stands here"
+            )
         return self._changed(a, b, f"{named(y)} is paired with {named(y_mate)}, but {named(x)} stands here")
 
     def _unwrapped(self, a: Place, b: Place) -> list[Task]:
@@ -215,7 +229,9 @@ class Walk:
         for side, (outer, plain) in ((RIGHT, (b, a)), (LEFT, (a, b))):
             inner = self._wrapped(outer, plain, side)
             if inner is not None:
-                self._lone(outer, side, f"{shown(outer.value)}, around {type(inner.value).__name__}", inner.value)
+                self._lone(
+                    outer, side, f"{shown(outer.value)}, around {type(inner.value).__name__}", inner.value
+                )
                 if layout_of(type(outer.value)).kind == "dag":
                     self._stand_ins[side][id(outer.value)] = inner
                 return [(plain, inner) if side == RIGHT else (inner, plain)]
@@ -299,7 +315,9 @@ class Walk:
         order = list(range(len(ours)))
         if left.layout.shape != "ordered":
             order.sort(key=lambda i: _walk_order(ours[i][0]))
-        elif right.layout.shape == "ordered" and _reordered([mates[i] for i in sorted(mates)], sorted(mates.values())):
+        elif right.layout.shape == "ordered" and _reordered(
+            [mates[i] for i in sorted(mates)], sorted(mates.values())
+        ):
             self._changed(left.place, right.place, "the keys stand in another order")
         tasks: list[Task] = []
         for i in order:
@@ -324,9 +342,16 @@ class Walk:
     def _key(self, key: object, side: int, unpaired: Callable[[object], Hashable]) -> Hashable:
         summary = self._summaries[side].of(key)
         mates = [(blank, self._pairing.partner(blank, side)) for blank in summary.blanks]
-        known = [unpaired(blank) if mate is None else (id(blank if side == LEFT else mate),) for blank, mate in mates]
+        known = [
+            unpaired(blank) if mate is None else (id(blank if side == LEFT else mate),)
+            for blank, mate in mates
+        ]
         # A paired key is itself, even if its fields have changed.
-        return tuple(known[:1]) if mates and mates[0][0] is key and mates[0][1] is not None else (summary.shape, *known)
+        return (
+            tuple(known[:1])
+            if mates and mates[0][0] is key and mates[0][1] is not None
+            else (summary.shape, *known)
+        )
 
 
 def _placed(place: Place, message: str) -> str:

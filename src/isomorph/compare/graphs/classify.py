@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from isomorph import ir
-from isomorph.compare.alignment import align, with_gaps
+from isomorph.compare.alignment import Level, align, with_gaps
 from isomorph.compare.graphs.edits import Detail, Edit
 from isomorph.compare.graphs.index import Operand
 from isomorph.compare.graphs.scoring import UNMATCHED, Half
@@ -29,9 +29,12 @@ class Classifier:
         self._leaders: dict[int, int] = {}
 
     def edits(self) -> list[Edit]:
-        (left, _, left_mates), (right, _, right_mates) = self._left, self._right
+        (left, ours, left_mates), (right, theirs, right_mates) = self._left, self._right
         for x, y in enumerate(left_mates):
-            if y != UNMATCHED and not left.is_outside(left.nodes[x]):
+            if y == UNMATCHED or left.is_outside(left.nodes[x]):
+                continue
+            alike = ours.plain[x] and theirs.plain[y] and ours.exact[x] == theirs.exact[y]
+            if not alike or [left_mates[p] for p in left.below[x]] != right.below[y] or self._moved(x, y):
                 self._compare(x, y)
         placed = self._constant_edits()
         for x, details in self._changed.items():
@@ -58,8 +61,8 @@ class Classifier:
     def _lone_edit(self, vertex: int, side: int) -> Edit:
         nodes: list[Any] = (self._left, self._right)[side].index_.nodes
         twin = self._twins.get(~vertex if side else vertex)
-        ends = (None, nodes[vertex]) if side else (nodes[vertex], None)
-        return Edit("added" if side else "removed", *ends, twin=None if twin is None else nodes[twin])
+        left, right = (None, nodes[vertex]) if side else (nodes[vertex], None)
+        return Edit("added" if side else "removed", left, right, twin=None if twin is None else nodes[twin])
 
     def _is_listed(self, half: Half, vertex: int) -> bool:
         """An unmatched graph, with all that it owns, is part of the edit of the call that mentions it."""
@@ -82,12 +85,18 @@ class Classifier:
         else:
             self._compare_callees(left.primitive(a), right.primitive(b), details)
             self._compare_operands(x, y, details)
-        if isinstance(a, ir.CNode) and isinstance(b, ir.CNode):
-            ours, theirs = left.numbers.get(a.graph), right.numbers.get(b.graph)
-            if ours is not None and theirs is not None and self._left.mates[ours] != theirs:
-                details.append(Detail("owner"))
+        if self._moved(x, y):
+            details.append(Detail("owner"))
         if details:
             self._changed[x] = details
+
+    def _moved(self, x: int, y: int) -> bool:
+        left, right = self._left.index_, self._right.index_
+        a, b = left.nodes[x], right.nodes[y]
+        if type(a) is not ir.CNode or type(b) is not ir.CNode:
+            return False
+        ours, theirs = left.numbers.get(a.graph), right.numbers.get(b.graph)
+        return ours is not None and theirs is not None and self._left.mates[ours] != theirs
 
     def _compare_callees(self, a: ir.Primitive | None, b: ir.Primitive | None, details: list[Detail]) -> None:
         if a is None and b is None:
@@ -127,7 +136,7 @@ class Classifier:
             return
         places: list[tuple[int | None, int | None]] = [(i, i) for i in range(len(ours))]
         if len(ours) != len(theirs):
-            levels = [(our_tokens, their_tokens), ([0] * len(ours), [0] * len(theirs))]
+            levels: list[Level] = [(our_tokens, their_tokens), ([0] * len(ours), [0] * len(theirs))]
             places = list(with_gaps(align(levels), len(ours), len(theirs)))
         for i, j in places:
             p, q = (_ABSENT if i is None else ours[i][0]), (_ABSENT if j is None else theirs[j][0])
@@ -137,10 +146,11 @@ class Classifier:
                     self._kept.add(p)
                 else:
                     self._swapped.setdefault((p, q), []).append((x, at[0] or 0, at[1] or 0))
-            elif i is None or j is None:
-                self._join_user(x, p, q)
-                details.append(Detail("operand", *at))
-            elif our_tokens[i] != their_tokens[j] and not self._follows(ours[i], theirs[j]):
+            elif (
+                i is None
+                or j is None
+                or (our_tokens[i] != their_tokens[j] and not self._follows(ours[i], theirs[j]))
+            ):
                 self._join_user(x, p, q)
                 details.append(Detail("operand", *at))
 

@@ -8,6 +8,7 @@ from isomorph.compare.graphs.constants import Constants
 from isomorph.compare.graphs.edits import Dialect, GraphEdits, Vertex
 from isomorph.compare.graphs.index import GraphIndex
 from isomorph.compare.graphs.matching import Matcher, pair_parameters
+from isomorph.compare.graphs.repair import Repair
 from isomorph.compare.graphs.scoring import UNMATCHED, Half
 from isomorph.compare.graphs.signatures import Signatures
 from isomorph.compare.pairing import Pairing
@@ -35,10 +36,15 @@ def find_edits(
     for side, index in enumerate((left, right)):
         identities = _positions(index) | {pair[side]: ("given", i) for i, pair in enumerate(given)}
         halves.append(Half(index, Signatures(index, identities), [UNMATCHED] * len(index.nodes)))
-    finished = Matcher(halves[0], halves[1], map_free_vars, progress).run(given)
+    matcher = Matcher(halves[0], halves[1], map_free_vars, progress)
+    finished = matcher.run(given)
+    if finished:
+        Repair(halves[0], halves[1], matcher, given).run()
 
     mates = halves[0].mates
-    pairs: dict[Vertex, Vertex] = {left.nodes[x]: right.nodes[y] for x, y in enumerate(mates) if y != UNMATCHED}
+    pairs: dict[Vertex, Vertex] = {
+        left.nodes[x]: right.nodes[y] for x, y in enumerate(mates) if y != UNMATCHED
+    }
     for (source, port), projection in left.projections.items():
         if source in pairs and (pairs[source], port) in right.projections:
             pairs[projection] = right.projections[pairs[source], port]

@@ -1,15 +1,19 @@
 """A graph, and the graphs that it mentions, as numbered vertices."""
 
 from collections.abc import Container, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 from isomorph import ir
 from isomorph.compare.graphs.constants import Constant, Constants
 from isomorph.compare.graphs.edits import Dialect, Vertex
-from isomorph.structure import AccessPath
+from isomorph.structure import AccessKind, AccessPath, AccessStep
 
 # A vertex's number or a constant, and which result of the vertex is meant: 0 if it has only one.
 Operand = tuple[int | ir.ValueNode, int]
+
+_INPUTS = AccessStep(AccessKind.ATTR, "inputs")
+_item = lru_cache(partial(AccessStep, AccessKind.ARRAY_ITEM))
 
 
 class GraphIndex:
@@ -20,7 +24,12 @@ class GraphIndex:
     """
 
     def __init__(
-        self, root: ir.FuncGraph, path: AccessPath, dialect: Dialect, constants: Constants, paired: Container[int]
+        self,
+        root: ir.FuncGraph,
+        path: AccessPath,
+        dialect: Dialect,
+        constants: Constants,
+        paired: Container[int],
     ) -> None:
         self.root, self.constants = root, constants
         self._projection, self._paired = dialect.projection, paired
@@ -90,6 +99,8 @@ class GraphIndex:
         return self.input_path(user, position).attr("value")
 
     def _path_from(self, user: Vertex, child: Vertex) -> AccessPath:
+        if type(user) is ir.CNode and child in user.inputs:  # The usual case, by far.
+            return self._paths[user]._then(_INPUTS)._then(_item(user.inputs.index(child)))
         if isinstance(user, ir.FuncGraph) and self._owners.get(child) is user:
             return self._paths[user].attr("parameters").array_item(user.parameters.index(child))
         position = self._position(user, child)
@@ -103,7 +114,9 @@ class GraphIndex:
     def _position(self, user: Vertex, child: Vertex) -> int:
         for position, node in enumerate(_inputs(user)):
             source, _ = self._source(node)
-            if source is child or (isinstance(source, ir.ValueNode) and child in self.constant(source).graphs):
+            if source is child or (
+                isinstance(source, ir.ValueNode) and child in self.constant(source).graphs
+            ):
                 return position
         raise LookupError(child)
 
@@ -120,12 +133,15 @@ class GraphIndex:
         if id(vertex) in self._paired and vertex is not self.root:
             self._outside.add(vertex)
             return [], []
-        inputs = _inputs(vertex)
-        sources = [self._source(node) for node in inputs]
-        below = [source for source, _ in sources if type(source) is not ir.ValueNode]
-        for source, _ in sources:
-            if type(source) is ir.ValueNode:
-                below += self.constants.of(source.value).graphs
+        sources, below = [], []
+        inside: tuple[Vertex, ...] = ()
+        for node in _inputs(vertex):
+            sources.append(source := self._source(node))
+            if type(source[0]) is not ir.ValueNode:
+                below.append(source[0])
+            elif graphs := self.constants.of(source[0].value).graphs:
+                inside += graphs
+        below += inside
         return (sources if self.primitive(vertex) is None else sources[1:]), below
 
     def _number_vertices(self) -> None:
@@ -157,8 +173,8 @@ class GraphIndex:
             sources, below = opened.pop(vertex)
             self.operands.append([(numbers.get(source, source), port) for source, port in sources])
             self.below.append([numbers[child] for child in below])
-            for child in self.below[number]:
-                above[child].append(number)
+            for operand in self.below[number]:
+                above[operand].append(number)
 
 
 def _inputs(vertex: Vertex) -> tuple[ir.GraphNode, ...]:

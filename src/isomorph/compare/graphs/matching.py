@@ -10,17 +10,22 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import product
 
 from isomorph import ir
-from isomorph.compare.alignment import align
+from isomorph.compare.alignment import Level, align
 from isomorph.compare.graphs.scoring import UNMATCHED, Direction, Half, Scorer
+from isomorph.compare.graphs.signatures import Signatures
 from isomorph.structure import structural_hash
 
 _BUDGET, _BUDGET_PER_VERTEX = 200_000, 2  # In scorings.
 _ALL_PAIRS = 36  # With more pairs of neighbours than this, only look-alikes are candidates.
 _HOPS = 2  # How many unmatched vertices a candidate may lie beyond.
+_ANCHOR_ROUNDS = 4
+_SHAKE = 4.0
 _PROGRESS_EVERY = 1024
 
 
-def pair_parameters(a: ir.FuncGraph, b: ir.FuncGraph, by_name: bool) -> list[tuple[ir.Parameter, ir.Parameter]]:
+def pair_parameters(
+    a: ir.FuncGraph, b: ir.FuncGraph, by_name: bool
+) -> list[tuple[ir.Parameter, ir.Parameter]]:
     ours, theirs = a.parameters, b.parameters
     names = {parameter.name: parameter for parameter in theirs}
     if by_name and len(names) == len(theirs) and sorted(names) == sorted(p.name for p in ours):
@@ -28,7 +33,10 @@ def pair_parameters(a: ir.FuncGraph, b: ir.FuncGraph, by_name: bool) -> list[tup
     if len(ours) == len(theirs):
         return list(zip(ours, theirs, strict=True))
     left, right = ([(p.name, _kind(p)) for p in side] for side in (ours, theirs))
-    levels = [(left, right), *(([key[i] for key in left], [key[i] for key in right]) for i in range(2))]
+    levels: list[Level] = [
+        (left, right),
+        *(([key[i] for key in left], [key[i] for key in right]) for i in range(2)),
+    ]
     return [(ours[i], theirs[j]) for i, j in align([*levels, ([0] * len(ours), [0] * len(theirs))])]
 
 
@@ -37,11 +45,13 @@ def _kind(parameter: ir.Parameter) -> int:
 
 
 class Matcher:
-    def __init__(self, left: Half, right: Half, map_free_vars: bool, progress: Callable[[int], object] | None) -> None:
+    def __init__(
+        self, left: Half, right: Half, map_free_vars: bool, progress: Callable[[int], object] | None
+    ) -> None:
         self._left, self._right = left, right
         self._scorer = Scorer(left, right, map_free_vars)
         self._progress = progress
-        self._paired = 0
+        self._paired = self._shake = 0
         self._fresh: list[tuple[int, int]] = []
         self._doubtful: list[tuple[int, int]] = []  # Pairs with neighbours that did not plainly agree.
         self._candidates: list[tuple[float, int, int]] = []
@@ -54,23 +64,49 @@ class Matcher:
         ours, theirs = self._left.signatures, self._right.signatures
         self._anchor(enumerate(ours.whole), enumerate(theirs.whole))
         self._anchor(ours.weights.items(), theirs.weights.items())
-        self._anchor(*(enumerate(zip(s.down[-1], s.up[-1], strict=True)) for s in (ours, theirs)))
+        for _ in range(_ANCHOR_ROUNDS):  # What is matched leaves others unique.
+            self._grow_plainly()
+            before = self._paired
+            self._anchor(*self._left_over(lambda s, v, _: (s.down[-1][v], s.up[-1][v])))
+            if self._paired == before:
+                break
         self._spread()
-        # Islands between large edits. Names are the last hint.
-        self._anchor(*(self._left_over(half, named=False) for half in (self._left, self._right)))
-        self._anchor(*(self._left_over(half, named=True) for half in (self._left, self._right)))
+        # Islands between large edits, such as fusions. Names are the last hint.
+        self._anchor(*self._left_over(lambda s, v, _: (s.down[2][v], s.up[1][v])))
+        self._anchor(*self._left_over(lambda s, v, name: name and (s.local[v], name)))
+        self._pair_equal_crowds()
         self._spread()
         return self._budget > 0
 
-    def _left_over(self, half: Half, named: bool) -> Iterator[tuple[int, Hashable]]:
-        index, signatures, mates = half
-        for vertex, mate in enumerate(mates):
-            if mate != UNMATCHED:
-                continue
-            if not named:
-                yield vertex, (signatures.down[2][vertex], signatures.up[1][vertex])
-            elif name := index.nodes[vertex].name:
-                yield vertex, (signatures.local[vertex], name)
+    def regrow(self, border: Iterable[tuple[int, int]], shake: int) -> None:
+        """Match again what has been released, inward from its border. Each `shake` chooses otherwise."""
+        self._shake, self._progress = shake, None
+        self._fresh += border
+        self._spread()
+
+    def _score(self, x: int, y: int) -> float | None:
+        score = self._scorer.score(x, y)
+        if score is None or not self._shake:
+            return score
+        return score + _SHAKE * (hash((x, y, self._shake)) % 1024 / 1024)
+
+    def _left_over(self, key: Callable[[Signatures, int, str], Hashable]) -> list[list[tuple[int, Hashable]]]:
+        """For each side, the unmatched vertices that have a key, given their signatures and their names."""
+        return [
+            [
+                (vertex, found)
+                for vertex, mate in enumerate(mates)
+                if mate == UNMATCHED and (found := key(signatures, vertex, index.nodes[vertex].name))
+            ]
+            for index, signatures, mates in (self._left, self._right)
+        ]
+
+    def _pair_equal_crowds(self) -> None:
+        """Where several of one label are left, and as many on each side, they were probably all kept."""
+        for ours, theirs in _by_key(*self._left_over(lambda s, v, _: s.local[v])):
+            if len(ours) == len(theirs) > 2:
+                for x, y in zip(ours, theirs, strict=True):
+                    self._pair_if_plain(x, y)
 
     def _anchor(self, ours: Iterable[tuple[int, Hashable]], theirs: Iterable[tuple[int, Hashable]]) -> None:
         others = _unique(theirs)
@@ -99,14 +135,22 @@ class Matcher:
         a, b = left.nodes[x], right.nodes[y]
         if isinstance(a, ir.FuncGraph) and isinstance(b, ir.FuncGraph):
             for p, q in pair_parameters(a, b, by_name=False):
-                if p in left.numbers and q in right.numbers and self._are_free(left.numbers[p], right.numbers[q]):
+                if (
+                    p in left.numbers
+                    and q in right.numbers
+                    and self._are_free(left.numbers[p], right.numbers[q])
+                ):
                     self._link(left.numbers[p], right.numbers[q])
+
+    def _grow_plainly(self) -> None:
+        while self._fresh:
+            self._grow(*self._fresh.pop())
 
     def _spread(self) -> None:
         while True:
-            while self._fresh:
-                self._grow(*self._fresh.pop())
+            self._grow_plainly()
             if self._budget <= 0:
+                self._candidates.clear()
                 return
             while self._doubtful:
                 x, y = self._doubtful.pop()
@@ -147,25 +191,22 @@ class Matcher:
             ]
             yield from ((ps[i], qs[j]) for i, j in align([*levels, ([0] * len(ps), [0] * len(qs))]))
         else:
-            alike: defaultdict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-            for side, (vertices, level) in enumerate(((ps, left_levels[1]), (qs, right_levels[1]))):
-                for vertex in vertices:
-                    alike[level[vertex]][side].append(vertex)
-            for ours, theirs in alike.values():
+            keyed = [(p, left_levels[1][p]) for p in ps], [(q, right_levels[1][q]) for q in qs]
+            for ours, theirs in _by_key(*keyed):
                 if len(ours) * len(theirs) <= _ALL_PAIRS:
                     yield from product(ours, theirs)
 
     def _offer(self, x: int, y: int) -> None:
         if self._budget > 0:
             self._budget -= 1
-            score = self._scorer.score(x, y)
+            score = self._score(x, y)
             if score is not None:
                 heapq.heappush(self._candidates, (-score, x, y))
 
     def _take_best(self) -> bool:
         while self._candidates:
             offered, x, y = heapq.heappop(self._candidates)
-            score = self._scorer.score(x, y) if self._are_free(x, y) else None
+            score = self._score(x, y) if self._are_free(x, y) else None
             if score is None:
                 continue
             if score >= -offered:
@@ -181,6 +222,14 @@ def _unique(keyed: Iterable[tuple[int, Hashable]]) -> dict[Hashable, int]:
     for vertex, key in keyed:
         found[key] = UNMATCHED if key in found else vertex
     return found
+
+
+def _by_key(*sides: Iterable[tuple[int, Hashable]]) -> Iterable[tuple[list[int], list[int]]]:
+    groups: defaultdict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for side, keyed in enumerate(sides):
+        for vertex, key in keyed:
+            groups[key][side].append(vertex)
+    return groups.values()
 
 
 def _unmatched(vertices: Iterable[int], mates: list[int]) -> list[int]:

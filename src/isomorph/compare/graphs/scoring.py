@@ -9,11 +9,13 @@ from isomorph.compare.graphs.signatures import Signatures
 UNMATCHED = -1
 
 # What a neighbour adds to the score.
+_SAME_OP, _SAME_LABEL = 1.25, 0.5
 _AGREES = 2.0
-_AGREES_PAST_ONE = 1.25  # With an unmatched vertex in between.
-_ALIKE_PAST_ONE = 0.75
-_CONTRADICTS = -1.0
+_AGREES_PAST_ONE = 0.6  # With an unmatched vertex in between.
+_ALIKE_PAST_ONE = 0.3
+_CONTRADICTS = -2.0
 _ALIKE = (0.5, 1.1, 1.5, 1.8)  # By how far out two unmatched neighbours look the same.
+_SOMETHING = 0.1  # Both have a neighbour still to be matched.
 _SAME_PLACE = 0.2
 _SAME_NAME = 0.01
 _MANY = 8  # More neighbours than this are only counted.
@@ -39,7 +41,9 @@ class Direction(NamedTuple):
 class Scorer:
     def __init__(self, left: Half, right: Half, map_free_vars: bool) -> None:
         self._left, self._right, self._map_free_vars = left, right, map_free_vars
-        self.down = Direction(left.index_.below, right.index_.below, left.signatures.down, right.signatures.down)
+        self.down = Direction(
+            left.index_.below, right.index_.below, left.signatures.down, right.signatures.down
+        )
         self.up = Direction(left.index_.above, right.index_.above, left.signatures.up, right.signatures.up)
 
     def score(self, x: int, y: int) -> float | None:
@@ -51,10 +55,12 @@ class Scorer:
         below = self._evidence(left.below[x], right.below[y], self.down) + self._constants(x, y)
         above = self._evidence(left.above[x], right.above[y], self.up)
         if ours.op[x] == theirs.op[y]:
-            if max(above, below) < _AGREES_PAST_ONE and min(above, below) <= 0:
+            if max(above, below) < _ALIKE[1] and min(above, below) < _ALIKE[0]:
                 return None
-            label = 2 + (ours.local[x] == theirs.local[y]) + 0.5 * (ours.whole[x] == theirs.whole[y])
-        elif above > 0 and (below > 0 or not (left.below[x] or right.below[y])):
+            label = _SAME_OP + _SAME_LABEL * (
+                (ours.local[x] == theirs.local[y]) + (ours.whole[x] == theirs.whole[y])
+            )
+        elif above >= _ALIKE[0] and (below >= _ALIKE[0] or not (left.below[x] or right.below[y])):
             label = 0
         else:
             return None
@@ -66,7 +72,9 @@ class Scorer:
         a, b = left.nodes[x], right.nodes[y]
         if type(a) is not type(b) or left.is_outside(a) or right.is_outside(b):
             return False
-        return type(a) is not ir.Parameter or (self._map_free_vars and left.owner(a) is right.owner(b) is None)
+        return type(a) is not ir.Parameter or (
+            self._map_free_vars and left.owner(a) is right.owner(b) is None
+        )
 
     def is_contradicted(self, x: int, y: int) -> bool:
         """Whether a matched neighbour of either has a partner that is no neighbour of the other."""
@@ -97,8 +105,8 @@ class Scorer:
                 spare.remove(q)
                 total += best
             elif left_mates[p] != UNMATCHED:
-                total += _CONTRADICTS / 2
-        return total + _CONTRADICTS / 2 * sum(right_mates[q] != UNMATCHED for q in spare)
+                total += _CONTRADICTS
+        return total + _CONTRADICTS * sum(right_mates[q] != UNMATCHED for q in spare)
 
     def _closeness(self, p: int, q: int, direction: Direction) -> float:
         left_next, right_next, left_levels, right_levels = direction
@@ -117,11 +125,15 @@ class Scorer:
             or any(ours[far] == theirs[q] for far in left_next[p][:_MANY])
         ):
             return _ALIKE_PAST_ONE
-        return best or 0.1  # Both have something still to be matched here.
+        return best or _SOMETHING
 
     def _constants(self, x: int, y: int) -> float:
         ours, theirs = (
-            [index.constant(source) for source, _ in index.operands[vertex][:_MANY] if not isinstance(source, int)]
+            [
+                index.constant(source)
+                for source, _ in index.operands[vertex][:_MANY]
+                if not isinstance(source, int)
+            ]
             for index, vertex in ((self._left.index_, x), (self._right.index_, y))
         )
         total = 0.0

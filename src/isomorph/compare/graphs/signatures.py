@@ -14,6 +14,7 @@ class Signatures:
         self.local: list[int] = []  # With attributes and constants, but not the contents of weights.
         self.exact: list[int] = []
         self.weights: dict[int, int] = {}  # Of the calls that take weights.
+        self.plain: list[bool] = []  # Whether equal `exact` hashes leave no constant to look at.
         for number in range(len(index.nodes)):
             self._label(index, number, identities.get(number))
 
@@ -25,29 +26,36 @@ class Signatures:
         level = self.local
         for _ in range(3):
             get = level.__getitem__
-            level = [hash((own, *map(get, below))) for own, below in zip(self.local, index.below, strict=True)]
+            level = [
+                hash((own, *map(get, below))) for own, below in zip(self.local, index.below, strict=True)
+            ]
             self.down.append(level)
         self.up = [self.op]
         level = self.local
         for _ in range(2):
             get = level.__getitem__
-            level = [hash((own, sum(map(get, above)))) for own, above in zip(self.local, index.above, strict=True)]
+            level = [
+                hash((own, sum(map(get, above)))) for own, above in zip(self.local, index.above, strict=True)
+            ]
             self.up.append(level)
 
     def _label(self, index: GraphIndex, number: int, identity: Hashable) -> None:
         vertex = index.nodes[number]
         primitive = index.primitive(vertex)
         op: Hashable = type(vertex) if primitive is None else primitive.name
-        own = hash((op, identity)) if primitive is None else index.constants.of(primitive).exact
+        callee = None if primitive is None else index.constants.of(primitive)
+        own = hash((op, identity)) if callee is None else callee.exact
+        plain = callee is not None and not callee.is_open
         rough, exact = [own], [own]
         for source, port in index.operands[number]:
             if isinstance(source, ir.ValueNode):
-                constant = index.constant(source)
+                constant, plain = index.constant(source), False
                 rough.append(constant.rough)
                 exact.append(constant.exact)
             else:
                 rough.append(port)
                 exact.append(port)
+        self.plain.append(plain)
         self.op.append(hash(op))
         self.local.append(hash(tuple(rough)))
         self.exact.append(hash(tuple(exact)))

@@ -15,6 +15,7 @@ _RADII = (4, 24, 10, 40, 6, 16)
 _MOST_RELEASED = 20_000
 _HUB = 16  # A vertex with more neighbours, such as a shared mask, does not make them near to each other.
 _BYPASS, _DETOUR = 0.01, 0.5
+_REPLACEMENT = 1.4  # Of two readings with as many edits, the one that keeps operators is right.
 
 
 class Repair:
@@ -110,7 +111,7 @@ class Repair:
         y = left_mates[member]
         if y == UNMATCHED:
             return 1
-        cost = float(ours.exact[member] != theirs.exact[y])
+        cost = _REPLACEMENT if ours.op[member] != theirs.op[y] else ours.exact[member] != theirs.exact[y]
         below, others = left.below[member], right.below[y]
         mapped = [left_mates[p] for p in below]
         if mapped == others:

@@ -136,11 +136,12 @@ class Scorer:
             ]
             for index, vertex in ((self._left.index_, x), (self._right.index_, y))
         )
+        same_op = self._left.signatures.op[x] == self._right.signatures.op[y]
         total = 0.0
         for constant in ours:
             if constant in theirs:
                 total += _AGREES if constant.is_weight else _ALIKE[0]
-            elif any(constant.rough == other.rough for other in theirs):
+            elif same_op and any(constant.rough == other.rough for other in theirs):
                 total += _ALIKE[0]
         return total
 

@@ -35,20 +35,42 @@ __all__ = [
     "UnsupportedTypeError",
     "assert_structural_equal",
     "diff",
+    "dumps",
     "field",
     "fingerprint",
+    "free_vars",
     "get_first_structural_mismatch",
+    "load",
+    "loads",
+    "refresh",
     "register",
+    "replace",
+    "rewrite",
+    "rewrite_to_fixed_point",
+    "save",
+    "share",
     "structural_equal",
     "structural_hash",
+    "substitute",
+    "walk",
 ]
 
 # What is imported on first use, so that `import isomorph` stays quick.
-_LAZY = dict.fromkeys(("Change", "Diff", "assert_structural_equal", "diff"), ".compare")
+_LAZY = {
+    **dict.fromkeys(("Change", "Diff", "assert_structural_equal", "diff"), ".compare"),
+    **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.rewriting"),
+    "share": ".structure.sharing",
+    **dict.fromkeys(("dumps", "load", "loads", "save"), ".structure.storage"),
+    **dict.fromkeys(("free_vars", "refresh", "substitute"), ".structure.variables"),
+}
 _PACKAGES = ("ir", "onnx")
 
 if TYPE_CHECKING:
     from .compare import Change, Diff, assert_structural_equal, diff
+    from .structure.rewriting import replace, rewrite, rewrite_to_fixed_point, walk
+    from .structure.sharing import share
+    from .structure.storage import dumps, load, loads, save
+    from .structure.variables import free_vars, refresh, substitute
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .fields import Field, Kind, Role
@@ -55,8 +55,45 @@ class NodeLayout(Layout):
         direct: bool,
     ) -> None: ...
     def construct(self, args: tuple[object, ...], keywords: dict[str, object]) -> Any: ...
+    def from_values(self, values: list[Any]) -> Any: ...
     def field_values(self, node: object) -> tuple[Any, ...]: ...
 
+class Walker:
+    def __init__(self, root: object, post: bool, classes: object, prune: object, paths: bool) -> None: ...
+    def __iter__(self) -> Walker: ...
+    def __next__(self) -> Any: ...
+
+class Flat:
+    kinds: list[tuple[type, Layout]]
+    leaves: list[Any]
+    odd: list[int]
+    values: list[Any]
+    relinked: list[int]
+    codes: bytes
+    count: int
+    root: int
+
+def flatten(
+    root: object,
+    whole: bool = True,
+    check: Callable[[Any], object] | None = None,
+    links: dict[int, Any] | None = None,
+) -> Flat: ...
+def assemble(
+    kinds: Sequence[tuple[type, Layout, tuple[str, ...]]],
+    leaves: list[Any],
+    codes: object,
+    count: int,
+    root: int,
+    kept: list[Any] | None = None,
+) -> Any: ...
+def build_value(
+    cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any], exactly: bool
+) -> Any: ...
+def rewrite_once(
+    root: object, fn: Callable[..., object], classes: object, with_old: bool
+) -> tuple[Any, dict[int, Any]]: ...
+def variables(value: object, map_free_vars: bool) -> Iterator[tuple[Any, bool]]: ...
 def enable_direct_calls(metaclass: type) -> None: ...
 def forget(address: int) -> None: ...
 def layout_of(cls: type) -> Layout: ...

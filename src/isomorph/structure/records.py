@@ -119,6 +119,7 @@ class AttributeReader:
         self.roles = roles
         self.optional = declared.optional
         self.only = only
+        self.parameters: Any = None  # Of the constructor, once rebuilding has looked.
         self.is_tuple = declared.native_base is tuple
         self.has_dict = cls.__dictoffset__ != 0
         self.passed_over = _BOOKKEEPING | _caches(cls) | set(self.fields)

@@ -75,6 +75,7 @@ def enum_layout(cls: type[enum.Enum], name: str, named: bool) -> Layout:
     return opaque(name, "name", _rebuild_member, _read_member, named=named, foreign=True)
 
 
+_KEY_FIELDS = ("key", "map_free_vars", "skip_tensor_content")
 _FUNCTIONS = (
     types.FunctionType,
     types.BuiltinFunctionType,
@@ -88,7 +89,9 @@ _BUILT_IN: dict[type, Layout] = {
     bool: Layout("bool", "constant", frozen=True),
     **{cls: Layout(cls.__name__, cls.__name__, frozen=True) for cls in (int, float, str, bytes)},
     **dict.fromkeys(_FUNCTIONS, IDENTITY),
-    StructuralKey: Layout("isomorph.StructuralKey", "key"),
+    StructuralKey: Layout(
+        "isomorph.StructuralKey", "key", names=_KEY_FIELDS, read=attrgetter(*_KEY_FIELDS), rebuild=by_position
+    ),
     tuple: Layout("tuple", "tuple", frozen=True, rebuild=from_items),
     list: Layout("list", "list", rebuild=from_items),
     set: Layout("set", "set", rebuild=from_items),

@@ -30,6 +30,7 @@ cdef class NodeLayout(Layout):
     cdef object cls
     cdef readonly tuple fields
     cdef tuple makers  # For each field: None if required, else a function that gives the default.
+    cdef bytes late
     cdef dict indices
     cdef Py_ssize_t total, positional
     cdef Py_ssize_t* slots  # The offset of each field.
@@ -47,6 +48,7 @@ cdef class NodeLayout(Layout):
         self.cls, self.fields, self.intern = cls, fields, intern
         self.makers = tuple([field.maker() for field in fields])
         self.indices = {field.name: i for i, field in enumerate(fields)}
+        self.late = bytes([bool(field.late) for field in fields])
         self.checks = hasattr(cls, "__post_init__")
         self.total = len(fields)
         self.slots = <Py_ssize_t*>resized(NULL, self.total * sizeof(Py_ssize_t))
@@ -113,6 +115,22 @@ cdef class NodeLayout(Layout):
                 Py_INCREF(<PyObject*>value)
                 slot[0] = <PyObject*>value
         return 0
+
+    cpdef object from_values(self, list values):
+        """A node from the values of all declared fields, in order. A late one may be ABSENT."""
+        cdef Py_ssize_t i
+        cdef PyObject* value
+        node = allocate(<PyObject*>self.cls)
+        if len(values) != self.total:
+            raise ValueError(f"{self.name} has {self.total} fields, but got {len(values)} values")
+        for i in range(self.total):
+            value = PyList_GET_ITEM(<PyObject*>values, i)
+            if value != <PyObject*>absent:
+                Py_INCREF(value)
+                slot_at(<PyObject*>node, self.slots[i])[0] = value
+            elif not self.late[i]:
+                raise ValueError(f"the field {self.fields[i].name!r} of {self.name} needs a value")
+        return self.finish(node) if self.checks or self.intern is not None else node
 
     cdef object finish(self, object node):
         if self.checks:

@@ -34,6 +34,7 @@ cdef class Hasher:
     cdef Table memo
     cdef uint64_t definitions, steps
     cdef bint skip
+    cdef list met  # If wanted: each new variable with whether it is bound, and each StructuralKey.
 
     def __dealloc__(self):
         stack_release(&self.stack)
@@ -79,6 +80,9 @@ cdef class Hasher:
                 fold(parent, mix(REFERENCE_SEED, number), OPEN)
                 return parent
             number = self.numbering.add(child, plan)
+            if self.met is not None and plan.kind == VAR:
+                self.met.append(<object>child)
+                self.met.append(mode != USE)
         elif plan.shape == NODE and (<NodeBase>child).note.hash:
             fold(parent, (<NodeBase>child).note.hash, 0)
             return parent
@@ -184,8 +188,10 @@ cdef class Hasher:
         if shape == INT:
             word = <uint64_t>hash(big_int_bytes(atom))
         elif shape == KEY:
+            if self.met is not None:
+                self.met += atom, False
             word = mix(<int64_t>atom.hash_i64, atom.map_free_vars + 2 * atom.skip_tensor_content)
-        elif not self.skip:
+        elif not self.skip and self.met is None:
             word = atom.hash()
             self.steps += WORTH_REMEMBERING
         fold(frame, mix(shape, word), 0 if shape == INT else MUTABLE)
@@ -200,10 +206,10 @@ cdef inline void fold(Frame* parent, uint64_t child, uint8_t traits) noexcept:
     parent.traits |= traits
 
 
-cdef Hasher hashed(object value, bint map_free_vars, bint skip):
+cdef Hasher hashed(object value, bint map_free_vars, bint skip, list met=None):
     cdef Hasher hasher = Hasher.__new__(Hasher)
     hasher.numbering = Numbering.__new__(Numbering)
-    hasher.skip = skip
+    hasher.skip, hasher.met = skip, met
     stack_start(&hasher.stack, (value,), BIND if map_free_vars else USE)
     try:
         hasher.run()
@@ -222,3 +228,10 @@ def constant_hash(value):
     """The structural hash, or None if the value holds a variable, a dag node or anything mutable."""
     cdef Hasher hasher = hashed(value, False, True)
     return None if hasher.stack.frames.traits & (OPEN | MUTABLE) else hasher.result()
+
+
+def variables(value, bint map_free_vars):
+    """(variable, whether it is bound) and (StructuralKey, False), in the order of the canonical form."""
+    met = []
+    hashed(value, map_free_vars, False, met)
+    return zip(met[::2], met[1::2])

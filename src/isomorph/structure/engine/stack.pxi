@@ -2,6 +2,7 @@
 
 cdef enum Access:
     BY_OFFSET, IN_TUPLE, IN_LIST,
+    ALL_FIELDS,  # In a tuple that has the ignored fields too.
     SORTING  # The holder is a KeyOrder, and the child is the key that is being probed.
 
 cdef enum:
@@ -274,6 +275,8 @@ cdef bint is_key(Frame* frame, Py_ssize_t index) noexcept:
 
 
 cdef object step_into(object path, Frame* frame, Py_ssize_t index):
+    if frame.access == ALL_FIELDS and index < len((<Layout>frame.plan.layout).names):
+        return path.attr((<Layout>frame.plan.layout).names[index])
     if index < frame.plan.count:
         return path.attr(field_name(frame, index))
     if frame.plan.shape < ORDERED:

@@ -1,0 +1,149 @@
+# Bottom-up rewriting. An edge that closes a cycle keeps its old target here, and is relinked afterwards.
+
+cdef enum:
+    FINISHED = 1  # In the `size` of a table entry, whose `value` is then a place in `finished`, not a depth.
+
+
+@cython.final
+@cython.no_gc
+cdef class Rewriter:
+    """A frame's `state` is 1 once a child has changed; its `number` is the depth of the last dag node."""
+
+    cdef Stack stack
+    cdef Table seen
+    cdef Selection selection
+    cdef object fn
+    cdef bint with_old
+    cdef list results  # The new children of the open values.
+    cdef list finished
+    cdef dict holders  # From the address of each target of a back edge to the addresses of their holders.
+    cdef dict links
+
+    def __dealloc__(self):
+        stack_release(&self.stack)
+        table_release(&self.seen)
+
+    cdef object run(self):
+        cdef Stack* stack = &self.stack
+        cdef Frame* frame
+        cdef Plan* plan
+        cdef Entry* entry
+        cdef uint8_t mode
+        cdef bint shared
+        while True:
+            tick(stack)
+            frame = stack.top
+            if frame.index == frame.count:
+                if frame == stack.frames:
+                    return self.results[0]
+                self.close(frame)
+                continue
+            value = <object>next_child(frame, &mode)
+            shared = Py_REFCNT(<PyObject*>value) > frame.owners + 1
+            plan = plan_of(<PyObject*>value)
+            entry = table_find(&self.seen, <PyObject*>value, 0) if shared and plan.shape >= KEY else NULL
+            if entry != NULL:
+                self.meet_again(frame, value, entry)
+                continue
+            layout = <object>plan.layout
+            if not is_entered(<PyObject*>value, plan):
+                self.hand_up(value, self.apply(value, value, layout), shared and plan.shape >= KEY)
+                continue
+            frame = enter(stack, <PyObject*>value, plan)
+            frame.shared, frame.state = shared, 0
+            frame.number = frame - stack.frames if plan.kind >= DAG else (frame - 1).number
+            if shared:
+                table_put(&self.seen, <PyObject*>value, 0).value = frame - stack.frames
+
+    cdef int meet_again(self, Frame* frame, object value, Entry* entry) except -1:
+        if entry.size == FINISHED:
+            return self.hand_up(value, self.finished[entry.value], False)
+        if frame.number < entry.value:
+            raise cycle_error(value)
+        self.holders.setdefault(id(value), set()).add(<uintptr_t>frame.value)
+        self.results.append(value)
+        return 0
+
+    cdef inline int close(self, Frame* frame) except -1:
+        cdef Py_ssize_t start = len(self.results) - frame.count
+        cdef bint shared = frame.shared
+        cdef Layout layout = <Layout>frame.plan.layout
+        old = new = <object>frame.value
+        children = self.results[start:] if frame.state else None
+        read = None if frame.holder == NULL else <object>frame.holder
+        del self.results[start:]
+        pop(&self.stack)
+        if children is not None:
+            try:
+                new = with_children(old, layout, read, children)
+            except Exception as error:
+                self.blame(error)
+                raise
+        result = self.apply(old, new, layout)
+        if shared and self.holders and id(old) in self.holders and result is not old:
+            # If only `fn` changed it, the result may wrap it, and then that one edge must stay.
+            holders = self.holders[id(old)]
+            is_copy = type(result) is type(old) and id(old) in holders
+            self.links[id(old)] = old, result, holders if new is old and not is_copy else None
+        return self.hand_up(old, result, shared)
+
+    cdef inline object apply(self, object old, object new, Layout layout):
+        if not self.selection.has(<PyObject*>old, &layout.plan):
+            return new
+        try:
+            return self.fn(old, new) if self.with_old else self.fn(new)
+        except Exception as error:
+            self.blame(error)
+            raise
+
+    cdef int blame(self, object error) except -1:
+        path = path_to(&self.stack, self.stack.top + 1)
+        error.add_note(f"while rewriting {path._abridged()}")
+        if not hasattr(error, "path"):
+            error.__dict__["path"] = path
+        return 0
+
+    cdef inline int hand_up(self, object old, object new, bint remember) except -1:
+        cdef Entry* entry
+        if remember:
+            entry = table_put(&self.seen, <PyObject*>old, 0)
+            entry.value, entry.size = len(self.finished), FINISHED
+            self.finished.append(new)
+        self.results.append(new)
+        self.stack.top.state |= new is not old
+        return 0
+
+
+cdef object with_children(object old, Layout layout, object read, list children):
+    """A value like `old` with other children. `read` is what was read out of it, if it is a record."""
+    cdef list parts = children
+    if len(layout.compared) < len(layout.names):
+        parts = list((<NodeLayout>layout).field_values(old) if layout.plan.shape == NODE else read)
+        for at, child in zip(layout.compared, children):
+            parts[at] = child
+    return build_value(type(old), layout, layout.names, parts, False)
+
+
+cpdef object build_value(object cls, Layout layout, tuple names, list parts, bint exactly):
+    """The inverse of `all_parts`. `exactly` keeps a foreign class's constructor from changing anything."""
+    if layout.plan.shape == NODE:
+        return (<NodeLayout>layout).from_values(parts)
+    if cls is tuple:
+        return tuple(parts)
+    from .rebuilding import rebuild
+
+    return rebuild(cls, layout, names, parts, exactly)
+
+
+def rewrite_once(root, fn, classes, bint with_old):
+    """The result, and by the address of each replaced target of a back edge: (old, new, holders)."""
+    cdef Rewriter rewriter = Rewriter.__new__(Rewriter)
+    rewriter.selection, rewriter.fn, rewriter.with_old = Selection(classes), fn, with_old
+    rewriter.results, rewriter.finished, rewriter.holders, rewriter.links = [], [], {}, {}
+    stack_start(&rewriter.stack, (root,), USE)
+    rewriter.stack.top.number = 0
+    try:
+        return rewriter.run(), rewriter.links
+    except StructureError as error:
+        locate(&rewriter.stack, error)
+        raise

@@ -1,0 +1,180 @@
+# Visiting each distinct value once, with containers in their stored order.
+
+cdef inline bint is_entered(PyObject* value, Plan* plan) except -1:
+    """Whether a walk goes inside: not into an atom, a date or a tensor, unless that holds objects."""
+    if plan.shape != RECORD:
+        return plan.shape >= KEY
+    return not (<Layout>plan.layout).opaque or holds_objects(<object>value, <Layout>plan.layout)
+
+
+cdef bint holds_objects(object value, Layout layout) except -1:
+    return layout.name in ("numpy.ndarray", "numpy.ma.MaskedArray") and value.dtype.hasobject
+
+
+cdef inline bint is_node(Plan* plan) noexcept:
+    """An instance of a Node class or a foreign class, as against a container or a library's value."""
+    return plan.is_node or (plan.traits & FOREIGN and not (<Layout>plan.layout).opaque)
+
+
+cdef tuple all_parts(object value, Layout known):
+    """The layout of this one value, and the values of all its fields followed by its items."""
+    if known.plan.shape == KEY:
+        return known.read_record(value)
+    layout, fields, items = take_apart(value)
+    return layout, fields + items
+
+
+cdef inline Frame* enter(Stack* stack, PyObject* value, Plan* plan) except NULL:
+    """As `push`, with no sorting. The caller owns `value`."""
+    if plan.shape == NODE or plan.shape == TUPLE or plan.shape == LIST:
+        return push(stack, value, plan, USE, False)
+    layout, parts = all_parts(<object>value, <Layout>plan.layout)
+    cdef Frame* frame = enter_holding(stack, value, layout, parts)
+    if frame.plan.shape <= RECORD:
+        frame.access = BY_OFFSET
+        frame.count = frame.plan.count
+    return frame
+
+
+cdef Frame* enter_holding(Stack* stack, PyObject* value, Layout layout, tuple parts) except NULL:
+    if stack.top == stack.last:
+        stack_grow(stack)
+    cdef Frame* frame = stack.top + 1
+    frame_start(frame, value, &layout.plan, USE)
+    frame_hold(frame, parts)
+    stack.top = frame
+    return frame
+
+
+@cython.final
+@cython.no_gc
+cdef class Selection:
+    """Which values a walk or a rewrite is about: instances of some classes, or by default all nodes."""
+
+    cdef object classes
+    cdef Table answers  # By class, since `isinstance` is slow on a class with a metaclass.
+
+    def __cinit__(self, classes):
+        if classes is not None:
+            try:
+                issubclass(int, classes)
+            except TypeError:
+                raise TypeError(f"of= takes a class or a tuple of classes, not {classes!r}") from None
+        self.classes = classes
+
+    def __dealloc__(self):
+        table_release(&self.answers)
+
+    cdef inline bint has(self, PyObject* value, Plan* plan) except -1:
+        if self.classes is None:
+            return is_node(plan)
+        cdef Entry* entry = table_find(&self.answers, type_of(value), 0)
+        if entry != NULL:
+            return entry.value
+        cls = type(<object>value)
+        cdef bint answer = issubclass(cls, self.classes)
+        table_put(&self.answers, <PyObject*>cls, 0).value = answer
+        return answer
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Walker:
+    cdef Stack stack
+    cdef Table seen
+    cdef Numbering numbered  # Quicker than `seen`, for the variables and dag nodes.
+    cdef Selection selection
+    cdef object prune
+    cdef list paths  # Of the open values, if they are wanted.
+    cdef Py_ssize_t frozen_at  # The depth from which paths cannot grow, being inside a key or an array.
+    cdef bint post, running
+
+    def __cinit__(self, root, bint post, classes, prune, bint paths):
+        self.selection, self.prune, self.post = Selection(classes), prune, post
+        self.paths = [AccessPath.root()] if paths else None
+        self.frozen_at = MAX_DEPTH + 1
+        self.numbered = Numbering()
+        stack_start(&self.stack, (root,), USE)
+
+    def __dealloc__(self):
+        stack_release(&self.stack)
+        table_release(&self.seen)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.running:
+            raise ValueError("the walk is running already")
+        self.running = True
+        try:
+            return self.advance()
+        except BaseException as error:
+            if isinstance(error, StructureError):
+                locate(&self.stack, error)
+            stack_unwind(&self.stack)
+            table_release(&self.seen)
+            self.numbered = None
+            raise
+        finally:
+            self.running = False
+
+    cdef object advance(self):
+        cdef Stack* stack = &self.stack
+        cdef Frame* frame
+        cdef Plan* plan
+        cdef uint8_t mode
+        cdef bint selected, shared
+        while stack.top != NULL:
+            tick(stack)
+            frame = stack.top
+            if frame.index == frame.count:
+                if frame == stack.frames:
+                    break
+                value, selected = <object>frame.value, frame.state
+                pop(stack)
+                path = None if self.paths is None else self.paths.pop()
+                if selected:
+                    return value if path is None else (path, value)
+                continue
+            value = <object>next_child(frame, &mode)
+            shared = Py_REFCNT(<PyObject*>value) > frame.owners + 1
+            plan = plan_of(<PyObject*>value)
+            if plan.kind >= DAG:
+                if self.numbered.find(<PyObject*>value, plan) >= 0:
+                    continue
+                self.numbered.add(<PyObject*>value, plan)
+            elif plan.shape >= KEY and shared:
+                if table_find(&self.seen, <PyObject*>value, 0) != NULL:
+                    continue
+                table_put(&self.seen, <PyObject*>value, 0)
+            layout = <object>plan.layout
+            selected = self.selection.has(<PyObject*>value, plan)
+            path = None if self.paths is None else self.child_path(frame)
+            if is_entered(<PyObject*>value, plan) and not self.is_pruned(value, layout):
+                frame = enter(stack, <PyObject*>value, plan)
+                frame.shared = False  # `seen` stops a cycle.
+                frame.state = selected and self.post
+                selected = selected and not self.post
+                if path is not None:
+                    self.paths.append(path)
+            if selected:
+                return value if path is None else (path, value)
+        raise StopIteration
+
+    cdef inline bint is_pruned(self, object value, Layout layout) except -1:
+        return self.prune is not None and is_node(&layout.plan) and self.prune(value)
+
+    cdef object child_path(self, Frame* frame):
+        cdef Py_ssize_t depth = frame - self.stack.frames
+        path = self.paths[depth]
+        if depth <= self.frozen_at:
+            self.frozen_at = MAX_DEPTH + 1
+        if depth == 0 or depth > self.frozen_at:
+            return path
+        if (<Layout>frame.plan.layout).opaque:
+            self.frozen_at = depth
+            return path
+        if entry_width(frame) == 2 and is_key(frame, frame.index - 1):
+            self.frozen_at = depth
+        return step_into(path, frame, frame.index - 1)

@@ -9,18 +9,20 @@ import numpy as np
 from .._engine import Layout
 from ..errors import UnsupportedTypeError
 from ..standard import IDENTITY, opaque
+from .building import (
+    X87_BYTES,
+    Array,
+    DType,
+    is_x87,
+    rebuild_array,
+    rebuild_dtype,
+    rebuild_masked,
+    rebuild_scalar,
+)
 from .content import Content, Index, Objects
 
-Array = np.ndarray[Any, Any]
-DType = np.dtype[Any]
-
 _USER_DEFINED = 2  # dtype.isbuiltin
-_X87_BYTES = 10  # The rest of such a long double is padding.
 _NARROW_INTS = {"int1": 1, "uint1": 1, "int2": 2, "uint2": 2, "int4": 4, "uint4": 4}
-
-
-def _is_x87(dtype: DType) -> bool:
-    return dtype.char in "gG" and dtype.type.__module__ == "numpy" and np.finfo(dtype).nmant == 63
 
 
 def _dtype_code(dtype: DType) -> str:
@@ -36,7 +38,7 @@ def _dtype_code(dtype: DType) -> str:
         return f"{scalar.__module__}.{scalar.__name__}"
     if dtype.kind == "O":
         return "O"
-    return f"{dtype.kind}x87" if _is_x87(dtype) else dtype.str[1:]
+    return f"{dtype.kind}x87" if is_x87(dtype) else dtype.str[1:]
 
 
 def _is_big_endian(dtype: DType) -> bool:
@@ -64,9 +66,9 @@ def element_bytes(array: Array, index: Index = (...,)) -> Array:
     if _is_big_endian(dtype):
         block = block.byteswap()
     raw = block.view(np.uint8)
-    if _is_x87(dtype):
+    if is_x87(dtype):
         width = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-        return np.ascontiguousarray(raw.reshape(-1, width)[:, :_X87_BYTES]).reshape(-1)
+        return np.ascontiguousarray(raw.reshape(-1, width)[:, :X87_BYTES]).reshape(-1)
     if bits := _NARROW_INTS.get(dtype.type.__name__):
         return raw & np.uint8((1 << bits) - 1)
     return raw
@@ -94,7 +96,7 @@ def read_array(array: Array) -> tuple[object, ...]:
     if code in ("O", "T"):
         content = Objects(array)
     else:
-        content = Content(array.shape, dtype.itemsize, partial(element_bytes, array))
+        content = Content(array.shape, dtype.itemsize, partial(element_bytes, array), array.flags.writeable)
     return code, _dtype_options(dtype), array.shape, content
 
 
@@ -138,12 +140,12 @@ def _read_scalar(scalar: Any) -> tuple[object, ...]:
 
 
 ARRAY_FIELDS = "dtype options shape content"
-_ARRAY = opaque("numpy.ndarray", ARRAY_FIELDS, None, read_array, frozen=False)
-_MASKED = opaque("numpy.ma.MaskedArray", "data mask", None, _read_masked, frozen=False)
-_MASKED_CONSTANT = opaque("numpy.ma.masked", "", None, lambda _: ())
-_SCALAR = opaque("numpy.generic", "dtype value", None, _read_scalar)
-_RECORD = opaque("numpy.void", "dtype value", None, _read_scalar, frozen=False)
-_DTYPE = opaque("numpy.dtype", "code big_endian fields subarray options", None, _read_dtype)
+_ARRAY = opaque("numpy.ndarray", ARRAY_FIELDS, rebuild_array, read_array, frozen=False)
+_MASKED = opaque("numpy.ma.MaskedArray", "data mask", rebuild_masked, _read_masked, frozen=False)
+_MASKED_CONSTANT = opaque("numpy.ma.masked", "", lambda _: np.ma.masked, lambda _: ())
+_SCALAR = opaque("numpy.generic", "dtype value", rebuild_scalar, _read_scalar)
+_RECORD = opaque("numpy.void", "dtype value", rebuild_scalar, _read_scalar, frozen=False)
+_DTYPE = opaque("numpy.dtype", "code big_endian fields subarray options", rebuild_dtype, _read_dtype)
 
 
 def numpy_layout(cls: type) -> Layout | None:

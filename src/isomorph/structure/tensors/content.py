@@ -1,6 +1,8 @@
 """The elements of a tensor, as the engine sees them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import product
 from math import prod
 from typing import Any
@@ -11,6 +13,7 @@ from xxhash import xxh3_64
 from .._engine import Layout, same_bytes
 
 BLOCK_BYTES = 1 << 21
+ALIGNMENT = 64  # JAX copies an array that is aligned to less.
 
 Index = tuple[Any, ...]
 
@@ -20,12 +23,15 @@ class Content:
 
     `read(index)` gives the bytes of `tensor[index]`. The blocks depend only on the shape and the size of
     an element, so two contents whose dtypes and shapes agree can be compared block by block.
+    `writable` is no part of the structure, but a saved file keeps it.
     """
 
-    __slots__ = ("itemsize", "read", "shape")
+    __slots__ = ("itemsize", "read", "shape", "writable")
 
-    def __init__(self, shape: tuple[int, ...], itemsize: int, read: Callable[[Index], Any]) -> None:
-        self.shape, self.itemsize, self.read = shape, itemsize, read
+    def __init__(
+        self, shape: tuple[int, ...], itemsize: int, read: Callable[[Index], Any], writable: bool = False
+    ) -> None:
+        self.shape, self.itemsize, self.read, self.writable = shape, itemsize, read, writable
 
     def blocks(self) -> Iterator[Any]:
         return map(self.read, block_indices(self.shape, self.itemsize))
@@ -59,6 +65,51 @@ class Objects:
         self.array = array
 
 
+def _rebuild_objects(cls: type[Objects], /, *items: object) -> Objects:
+    import numpy as np
+
+    return cls(np.fromiter(items, object, len(items)))  # Unlike `np.array`, it leaves a list one element.
+
+
+class Stored:
+    """The bytes of a Content as a file gave them, before anything is known of their dtype and shape."""
+
+    __slots__ = ("raw", "writable")
+
+    def __init__(self, raw: memoryview, writable: bool) -> None:
+        self.raw, self.writable = raw, writable
+
+
+def aligned_bytes(size: int) -> Any:
+    import numpy as np
+
+    if size < 16 * ALIGNMENT:  # Cheaper to copy than to align.
+        return np.empty(size, np.uint8)
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % ALIGNMENT
+    return room[start : start + size]
+
+
+_allowance: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
+
+
+@contextmanager
+def limited_to(size: int) -> Iterator[None]:
+    """Bounds the copies that rebuilding makes. A small file could otherwise double an array at each row."""
+    token = _allowance.set([size])
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
+def spend(size: int) -> None:
+    if (left := _allowance.get()) is not None:
+        left[0] -= size
+        if left[0] < 0:
+            raise ValueError("the saved file describes arrays far larger than itself")
+
+
 def block_indices(shape: tuple[int, ...], itemsize: int) -> Iterator[Index]:
     size = prod(shape) * itemsize
     if size == 0:
@@ -77,5 +128,11 @@ def block_indices(shape: tuple[int, ...], itemsize: int) -> Iterator[Index]:
 
 CONTENT_LAYOUTS: dict[type, Layout] = {
     Content: Layout("content", "content"),
-    Objects: Layout("numpy.objects", "sequence", read=lambda objects: objects.array.flat, skippable=True),
+    Objects: Layout(
+        "numpy.objects",
+        "sequence",
+        read=lambda objects: objects.array.flat,
+        rebuild=_rebuild_objects,
+        skippable=True,
+    ),
 }

@@ -1,6 +1,7 @@
 """JAX arrays, and the tensors of any other library that exports DLPack."""
 
 import ctypes
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..errors import UnsupportedTypeError
 from ..naming import qualified_name
 from ..standard import opaque
 from .arrays import element_bytes
+from .building import from_elements
 from .content import Content, Index
 
 _CPU = 1  # kDLCPU
@@ -107,7 +109,16 @@ def _read_jax(array: Any) -> tuple[object, ...]:
     return array.dtype.name, tuple(array.shape), content
 
 
-_JAX = opaque("jax.Array", "dtype shape content", None, _read_jax, frozen=False)
+def _rebuild_jax(_: type, /, dtype: Any, shape: Any, content: Any) -> Any:
+    jax = import_module("jax")
+    target = np.dtype(np.sctypeDict[dtype])  # JAX has had ml_dtypes add its names.
+    array = jax.device_put(from_elements(target, shape, content))
+    if array.dtype != target:
+        raise ValueError(f"JAX would narrow an array of {dtype}; turn on jax_enable_x64")
+    return array
+
+
+_JAX = opaque("jax.Array", "dtype shape content", _rebuild_jax, _read_jax, frozen=False)
 
 
 def _library(cls: type) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .._engine import Layout
 from ..errors import StructureError, UnsupportedTypeError
 from ..standard import by_position, from_items, opaque
+from .building import checked_shape, raw_elements
 from .content import Content, Index
 
 torch: Any = sys.modules["torch"]
@@ -36,15 +38,36 @@ def _read_tensor(tensor: Any) -> tuple[object, ...]:
             "a sparse, quantised or nested torch.Tensor is not supported; compare its dense form or its parts"
         )
     shape = tuple(tensor.shape)
-    content = Content(shape, tensor.element_size(), partial(_element_bytes, tensor.detach()))
+    content = Content(shape, tensor.element_size(), partial(_element_bytes, tensor.detach()), writable=True)
     return _dtype_name(tensor.dtype), shape, content
 
 
-_TENSOR = opaque("torch.Tensor", "dtype shape content", None, _read_tensor, frozen=False)
+def _rebuild_dtype(_: type, /, name: Any) -> Any:
+    dtype = vars(torch).get(name)  # Not `getattr`, which may import a submodule.
+    if not isinstance(dtype, torch.dtype):
+        raise ValueError(f"this PyTorch has no dtype {name!r}")
+    return dtype
+
+
+def _rebuild_tensor(cls: Any, /, dtype: Any, shape: Any, content: Any) -> Any:
+    target = _rebuild_dtype(torch.dtype, dtype)
+    if dtype.startswith(("qint", "quint")):  # PyTorch crashes on such a tensor that has no scale.
+        raise ValueError("a quantised torch.Tensor is not supported")
+    raw = raw_elements(content, prod(checked_shape(shape)) * target.itemsize, writable=True)
+    if sys.byteorder == "big":
+        raw = raw.view(f"u{target.itemsize // (1 + target.is_complex)}").byteswap().view("u1")
+    if raw.size:
+        tensor = torch.from_numpy(raw).view(target).reshape(shape)
+    else:
+        tensor = torch.empty(shape, dtype=target, device="cpu")
+    return tensor if cls is torch.Tensor else cls(tensor, target.is_floating_point or target.is_complex)
+
+
+_TENSOR = opaque("torch.Tensor", "dtype shape content", _rebuild_tensor, _read_tensor, frozen=False)
 _LAYOUTS: dict[type, Layout] = {
     torch.Tensor: _TENSOR,
     torch.nn.Parameter: _TENSOR,
-    torch.dtype: opaque("torch.dtype", "name", None, lambda dtype: (_dtype_name(dtype),)),
+    torch.dtype: opaque("torch.dtype", "name", _rebuild_dtype, lambda dtype: (_dtype_name(dtype),)),
     torch.device: opaque("torch.device", "type index", by_position),
     torch.Size: Layout("torch.Size", "tuple", frozen=True, rebuild=from_items),
 }

@@ -1,0 +1,208 @@
+"""NumPy values from the fields that arrays.py reads. They may come from a file, so sizes are checked."""
+
+import re
+import sys
+from importlib import import_module
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .content import Content, Objects, Stored, aligned_bytes, spend
+
+Array = np.ndarray[Any, Any]
+DType = np.dtype[Any]
+
+X87_BYTES = 10  # The rest of such a long double is padding.
+# `np.dtype` takes a far larger language, in which one could ask for pointers.
+_CODE = re.compile(r"[biufcSUV][0-9]{1,10}|[mM]8(\[([1-9][0-9]{0,9})?[a-zA-Z]{1,2}\])?|O")
+_COST_OF_A_FIELD = 64
+
+
+def is_x87(dtype: DType) -> bool:
+    return dtype.char in "gG" and dtype.type.__module__ == "numpy" and np.finfo(dtype).nmant == 63
+
+
+def dtype_of(code: str, options: Any = None) -> DType:
+    options = dict(options or {})
+    metadata = options.pop("metadata", None)
+    dtype: DType
+    if code == "T":
+        dtype = np.dtype(np.dtypes.StringDType(**options))
+    elif code in ("fx87", "cx87") and is_x87(np.dtype("g")):
+        dtype = np.dtype("g" if code == "fx87" else "G")
+    elif _CODE.fullmatch(code) and not is_x87(np.dtype(code)):
+        dtype = np.dtype(code)
+    else:
+        dtype = np.dtype(_scalar_class(code))
+    return np.dtype(dtype, metadata=metadata) if metadata else dtype
+
+
+def _scalar_class(code: str) -> Any:
+    """The class behind another package's dtype. Only ml_dtypes is imported for it."""
+    if code.startswith("ml_dtypes."):
+        import_module("ml_dtypes")
+    classes: list[type] = [np.generic]
+    for cls in classes:
+        if f"{cls.__module__}.{cls.__name__}" == code and cls.__module__ != "numpy":
+            return cls
+        classes += cls.__subclasses__()
+    raise ValueError(f"the dtype {code!r} does not exist here; import the package that defines it")
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    if type(shape) is not tuple or len(shape) > 64 or not all(type(n) is int and n >= 0 for n in shape):
+        raise ValueError("the shape of a tensor must be a tuple of at most 64 sizes")
+    return shape
+
+
+def raw_elements(content: Stored | Content, size: int, writable: bool = False) -> Array:
+    """The `size` bytes of `content`. They are copied only if they must be writable, and are not."""
+    if isinstance(content, Content):
+        content = Stored(memoryview(b"".join(content.blocks())), content.writable)
+    if type(content) is not Stored:
+        raise ValueError("a tensor's content is missing")
+    if len(content.raw) != size:
+        raise ValueError(f"a tensor needs {size} bytes for its shape, but has {len(content.raw)}")
+    writable = writable or content.writable
+    if not (writable and content.raw.readonly):
+        return np.frombuffer(content.raw if writable else content.raw.toreadonly(), np.uint8)
+    spend(size)
+    copy: Array = aligned_bytes(size)
+    copy[:] = np.frombuffer(content.raw, np.uint8)
+    return copy
+
+
+def from_elements(dtype: DType, shape: tuple[int, ...], content: Stored | Content) -> Array:
+    count = prod(checked_shape(shape))
+    if dtype.hasobject:
+        raise ValueError(f"an array of {dtype} cannot be made of raw bytes")
+    if is_x87(dtype):
+        parts = 2 if dtype.kind == "c" else 1
+        packed = raw_elements(content, count * parts * X87_BYTES)
+        spend(count * dtype.itemsize)
+        raw = np.zeros((count * parts, dtype.itemsize // parts), np.uint8)
+        raw[:, :X87_BYTES] = packed.reshape(-1, X87_BYTES)
+        raw.flags.writeable = content.writable
+    else:
+        raw = raw_elements(content, count * dtype.itemsize)
+    array: Array = np.ndarray(shape, dtype, raw)
+    return array if sys.byteorder == "little" else array.byteswap()
+
+
+def _record_dtype(signature: Any, options: Any, formats: list[Any]) -> DType:
+    names = [name if type(name) is str else name[1] for name in signature]
+    titles = [None if type(name) is str else name[0] for name in signature]
+    spend(_COST_OF_A_FIELD * len(names))
+    description: Any = {"names": names, "titles": titles, "formats": formats}
+    record: DType = np.dtype(description, **(options or {}))
+    return record
+
+
+def _from_columns(signature: Any, options: Any, shape: tuple[int, ...], columns: tuple[Array, ...]) -> Array:
+    if not all(type(column) is np.ndarray and column.shape[: len(shape)] == shape for column in columns):
+        raise ValueError("a field of a record array does not have the array's shape")
+    inner = [(c.dtype, c.shape[len(shape) :]) if c.ndim > len(shape) else c.dtype for c in columns]
+    dtype = _record_dtype(signature, options, inner)
+    spend(prod(shape) * dtype.itemsize)
+    array = np.zeros(shape, dtype)
+    for name, column in zip(dtype.names or (), columns, strict=True):
+        if column.nbytes:
+            array[name] = column
+    array.flags.writeable = all(column.flags.writeable for column in columns)
+    return array
+
+
+def rebuild_array(_: type, /, dtype: Any, options: Any, shape: Any, content: Any) -> Array:
+    shape = checked_shape(shape)
+    if type(dtype) is tuple:
+        return _from_columns(dtype, options, shape, content)
+    if dtype not in ("O", "T"):
+        return from_elements(dtype_of(dtype, options), shape, content)
+    if type(content) is not Objects:
+        raise ValueError("an array's elements are missing")
+    elements, target = content.array, dtype_of(dtype, options)
+    spend(elements.size * target.itemsize)
+    if dtype == "T":
+        missing = getattr(target, "na_object", "")
+        if not all(type(each) is str or type(each) is type(missing) for each in elements.flat):
+            raise ValueError("an array of strings holds something else")
+        spend(sum(len(each) for each in elements.flat if type(each) is str))
+    array: Array = elements.astype(target).reshape(shape)
+    return array
+
+
+def rebuild_masked(_: type, /, data: Any, mask: Any) -> Any:
+    if type(data) is not np.ndarray or type(mask) is not np.ndarray or data.shape != mask.shape:
+        raise ValueError("a masked array needs data and a mask of one shape")
+    spend(mask.size * max(1, data.itemsize) if mask.itemsize else 0)
+    # An array without a mask was read with a constant one, which is not writable.
+    return np.ma.MaskedArray(data, mask if mask.flags.writeable or not data.flags.writeable else mask.copy())
+
+
+def _element_type(description: Any) -> DType:
+    spend(_COST_OF_A_FIELD)
+    if len(description) == 3:
+        signature, options, fields = description
+        return _record_dtype(signature, options, [_element_type(each) for each in fields])
+    if type(description[0]) is str:
+        return dtype_of(*description)
+    return np.dtype((_element_type(description[0]), checked_shape(description[1])))
+
+
+def _rebuild_record(description: Any, parts: Any) -> Any:
+    dtype = _element_type(description)
+    spend(dtype.itemsize)
+    holder = np.zeros(1, dtype)
+    for name, part in zip(dtype.names or (), parts, strict=True):
+        column = holder[name]
+        elements = part if dtype[name].shape else (part,)
+        if len(elements) != column.size:
+            raise ValueError(f"the field {name!r} of a record has the wrong number of elements")
+        for index, element in zip(np.ndindex(column.shape), elements, strict=True):
+            column[index] = element
+    return holder[0]
+
+
+def rebuild_scalar(_: type, /, dtype: Any, value: Any) -> Any:
+    if type(dtype) is tuple:
+        return _rebuild_record(dtype, value)
+    target = dtype_of(dtype)
+    if target.kind in "SU" or issubclass(target.type, np.void):
+        if type(value) is not (str if target.kind == "U" else bytes):  # A number would be taken as a size.
+            raise ValueError(f"a scalar of {target} holds a {type(value).__name__}")
+        return target.type(value)
+    if type(value) is bytes:
+        return from_elements(target, (), Stored(memoryview(value), writable=False))[()]
+    if target.kind == "c" and target.type.__module__ != "numpy":
+        return target.type(complex(*value))
+    if target.kind == "c":  # Not through `complex`, which is narrower than some.
+        holder = np.zeros((), target)
+        holder.real, holder.imag = value
+        return holder[()]
+    if target.hasobject or not (value is None or type(value) is complex):
+        raise ValueError(f"a scalar of {target} holds a {type(value).__name__}")
+    return target.type(np.nan if value is None else value)
+
+
+def rebuild_dtype(_: type, /, code: Any, big_endian: Any, fields: Any, subarray: Any, options: Any) -> DType:
+    if subarray is not None:
+        if not isinstance(subarray[0], np.dtype):
+            raise ValueError("a dtype's elements have no dtype")
+        return np.dtype((subarray[0], checked_shape(subarray[1])), **(options or {}))
+    dtype = dtype_of(code, options if fields is None else None)
+    if big_endian != (sys.byteorder == "big") and dtype.byteorder != "|":
+        dtype = dtype.newbyteorder(">" if big_endian else "<")
+    if fields is None:
+        return dtype
+    if not all(isinstance(field[1], np.dtype) for field in fields):
+        raise ValueError("a dtype's field has no dtype")
+    description: Any = {
+        "names": [field[0] for field in fields],
+        "formats": [field[1] for field in fields],
+        "offsets": [field[2] for field in fields],
+        "titles": [field[3] if len(field) > 3 else None for field in fields],
+        "itemsize": dtype.itemsize,
+    }
+    record: DType = np.dtype(description if dtype.kind == "V" else (dtype, description), **(options or {}))
+    return record

@@ -1,0 +1,162 @@
+"""What a class is called in a file, and finding it again without importing what the file names."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Literal
+
+from .._engine import Layout, NodeBase, layout_of
+from ..describe import registrations
+from ..errors import StructureError, UnsupportedTypeError
+from ..naming import found_by_name, qualified_name
+from ..standard import _BUILT_IN, LIBRARY, standard_layout
+from ..tensors import tensor_layout
+
+# Each origin has names of its own, so a class of the user's may be called "tuple".
+Origin = Literal["library", "array", "user"]
+Name = tuple[Origin, str]
+
+_STANDARD = {layout.name: cls for cls, layout in _BUILT_IN.items() if layout.shape != "identity"}
+_STANDARD |= {"builtins.object": object, "builtins.type": type}
+# The only modules in which a name from a file is looked up, and what a class there must derive from.
+_MODULES = {
+    "ast": ("ast", "AST"),
+    "numpy": ("numpy", "generic", "ndarray", "dtype"),
+    "ml_dtypes": ("numpy", "generic"),
+    "torch": ("torch", "Tensor"),
+}
+# Many classes share the layout of an array library's value, so the file names the layout.
+_ARRAYS = {
+    "numpy.ndarray": ("numpy", "ndarray"),
+    "numpy.generic": ("numpy", "float64"),
+    "numpy.void": ("numpy", "void"),
+    "numpy.dtype": ("numpy", "dtype"),
+    "numpy.objects": ("isomorph.structure.tensors.content", "Objects"),
+    "numpy.ma.MaskedArray": ("numpy.ma", "MaskedArray"),
+    "numpy.ma.masked": ("numpy.ma.core", "MaskedConstant"),
+    "torch.nn.Parameter": ("torch.nn", "Parameter"),
+    **{f"torch.{name}": ("torch", name) for name in ("Tensor", "dtype", "device", "Size")},
+}
+_OWN_PACKAGES = ("isomorph.ir", "isomorph.onnx")
+
+
+def _library_class(name: str) -> type | None:
+    if name in _STANDARD:
+        return _STANDARD[name]
+    module, _, attribute = name.partition(".")
+    if name in LIBRARY:
+        return getattr(import_module(module), attribute)  # type: ignore[no-any-return]
+    if module not in _MODULES:
+        return None
+    home, *bases = _MODULES[module]
+    found = vars(import_module(module)).get(attribute)  # Not `getattr`, which may import a submodule.
+    allowed = tuple(getattr(import_module(home), base) for base in bases)
+    return found if isinstance(found, type) and issubclass(found, allowed) else None
+
+
+def _array_class(name: str) -> type | None:
+    if name == "jax.Array":  # The class of real arrays has no public name.
+        return type(import_module("jax").device_put(0))
+    if name not in _ARRAYS:
+        return None
+    module, attribute = _ARRAYS[name]
+    return getattr(import_module(module), attribute)  # type: ignore[no-any-return]
+
+
+def _user_name(cls: Any) -> str:
+    if issubclass(cls, NodeBase) and (layout := vars(cls).get("__layout__")):
+        return str(layout.name)
+    return (registrations[cls].name if cls in registrations else None) or qualified_name(cls)
+
+
+class Namer:
+    """Names the classes of one value."""
+
+    def __init__(self) -> None:
+        self._taken: dict[str, type] = {}
+
+    def of_class(self, cls: type) -> Name:
+        layout = standard_layout(cls)
+        name = qualified_name(cls) if layout is None else layout.name
+        if _library_class(name) is cls:
+            return "library", name
+        name = _user_name(cls)
+        if self._taken.setdefault(name, cls) is not cls:
+            raise StructureError(f"two different classes are called {name}, and would load as one")
+        return "user", name
+
+    def of_instances(self, cls: type, layout: Layout) -> Name:
+        if (layout.name in _ARRAYS or layout.name == "jax.Array") and layout is tensor_layout(cls):
+            is_parameter = layout.name == "torch.Tensor" and cls.__name__ == "Parameter"
+            return "array", "torch.nn.Parameter" if is_parameter else layout.name
+        return self.of_class(cls)
+
+
+class Finder:
+    """Finds the classes of one file."""
+
+    def __init__(self, types: Iterable[type]) -> None:
+        self._given = list(types)
+        for cls in self._given:
+            if not isinstance(cls, type):
+                raise TypeError(f"types= takes classes, not {cls!r}")
+        self._imported: set[str] = set()
+
+    def find(self, origin: Origin, name: str) -> type:
+        if origin == "user":
+            return self._user_class(name)
+        try:
+            found = _library_class(name) if origin == "library" else _array_class(name)
+        except ImportError as error:
+            raise ValueError(f"the file holds a {name}, which needs the {error.name} package") from error
+        if found is None:
+            raise ValueError(f"the file holds a {name!r}, which this release does not know")
+        return found
+
+    def layout(self, cls: type) -> Layout:
+        try:
+            return layout_of(cls)
+        except UnsupportedTypeError as error:
+            raise ValueError(f"the file holds instances of {_user_name(cls)}, but we {error}") from None
+
+    def _user_class(self, name: str) -> type:
+        for package in _OWN_PACKAGES:
+            if name.startswith(f"{package}.") and package not in self._imported:
+                import_module(package)
+                self._imported.add(package)
+                vars(self).pop("_known", None)
+        for classes in self._known:
+            if name in classes:
+                return _latest(classes[name]) if classes is self._known[1] else classes[name][-1]
+        raise ValueError(
+            f"the file holds a {name!r}, which is not known here: import the module that defines it and, "
+            "unless it is a Node, register it or pass it in types="
+        )
+
+    @cached_property
+    def _known(self) -> list[dict[str, list[type]]]:
+        """In order of precedence. The qualified names come last, for classes that took a `name=` since."""
+        nodes: list[type] = [NodeBase]
+        for cls in nodes:
+            below: list[type] = type.__subclasses__(cls)
+            nodes += [each for each in below if _first_node_base(each) is cls]
+        groups = self._given, nodes[1:], list(registrations)
+        known = []
+        for naming in (_user_name, qualified_name):
+            for group in groups:
+                classes = defaultdict(list)
+                for cls in group:
+                    classes[naming(cls)].append(cls)
+                known.append(dict(classes))
+        return known
+
+
+def _first_node_base(cls: type) -> type:
+    return next(base for base in cls.__bases__ if issubclass(base, NodeBase))
+
+
+def _latest(namesakes: list[type]) -> type:
+    """Python keeps the subclasses of one base in order of definition. Across bases, the module knows."""
+    last = list({_first_node_base(cls): cls for cls in namesakes}.values())
+    return next((cls for cls in reversed(last) if found_by_name(cls)), last[-1])

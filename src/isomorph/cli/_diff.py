@@ -7,20 +7,18 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from isomorph.cli._files import Program, is_open
 from isomorph.cli._progress import Progress
 from isomorph.compare.changes import SHOWN, Change, Diff, Side
 from isomorph.compare.text import render
-from isomorph.compare.values import Differ
+from isomorph.compare.values import Differ, diff_with
 from isomorph.onnx import Model
 from isomorph.structure import structural_equal
 
-if TYPE_CHECKING:
-    from isomorph.onnx._diff import ModelDiff
 
-
-def compare_files(args: argparse.Namespace, load: Callable[[str], Model]) -> bool:
+def compare_files(args: argparse.Namespace, load: Callable[[str], Program]) -> bool:
     """Print and write what was asked for. Returns whether the models are the same, or within tolerance."""
     if args.html and os.path.exists(args.html):
         for file in args.files:
@@ -29,30 +27,58 @@ def compare_files(args: argparse.Namespace, load: Callable[[str], Model]) -> boo
     with Progress(not args.quiet) as progress:
         progress.stage("reading")
         left, right = map(load, args.files)
-        # These need NumPy, and `load` has the better message if the extra is not installed.
-        from isomorph.onnx._diff import diff_models
-        from isomorph.onnx._tolerance import Judge, Tolerance
-
         progress.stage("comparing")
-        tolerance = None
-        if args.atol is not None or args.rtol is not None:
-            tolerance = Tolerance(args.atol or 0.0, args.rtol or 0.0)
-        if args.quiet and not args.html:
-            return structural_equal(left, right) or bool(
-                tolerance and Judge(left, right, tolerance).allows_all()
-            )
-        diff = diff_models(left, right, Differ(False, False, progress=progress.advance), tolerance)
-    if args.skip_weights:
-        diff._ignored = ", ".join(filter(None, ["the contents of weights", diff._ignored]))
-    if diff.within_tolerance:
-        diff._verdict = "same within tolerance"
+        if isinstance(left, Model) and isinstance(right, Model):
+            diff = _compare_models(left, right, args, progress)
+        else:
+            diff = _compare_graphs(left, right, args, progress)
+    if isinstance(diff, bool):
+        return diff
     if args.html:
         _write_page(diff, args.html, args.files)
     if not args.quiet:
         text = json.dumps(_document(diff), indent=1) if args.json else _report(diff, args.all)
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding))
-    return diff.equal or diff.within_tolerance
+    return any(_verdicts(diff))
+
+
+def _compare_models(left: Model, right: Model, args: argparse.Namespace, progress: Progress) -> Diff | bool:
+    """Only the verdict, if no report is wanted."""
+    # These need NumPy, and `load` has the better message if the extra is not installed.
+    from isomorph.onnx._diff import diff_models
+    from isomorph.onnx._tolerance import Judge, Tolerance
+
+    tolerance = None
+    if args.atol is not None or args.rtol is not None:
+        tolerance = Tolerance(args.atol or 0.0, args.rtol or 0.0)
+    if args.quiet and not args.html:
+        return structural_equal(left, right) or bool(tolerance and Judge(left, right, tolerance).allows_all())
+    diff = diff_models(left, right, Differ(False, False, progress=progress.advance), tolerance)
+    if args.skip_weights:
+        diff._ignored = ", ".join(filter(None, ["the contents of weights", diff._ignored]))
+    if diff.within_tolerance:
+        diff._verdict = "same within tolerance"
+    return diff
+
+
+def _compare_graphs(
+    left: Program, right: Program, args: argparse.Namespace, progress: Progress
+) -> Diff | bool:
+    if isinstance(left, Model) or isinstance(right, Model):
+        model, graph = args.files if isinstance(left, Model) else args.files[::-1]
+        raise ValueError(f"cannot compare the model {model} with {graph}, which is a bare graph")
+    if args.atol is not None or args.rtol is not None:
+        raise ValueError("--atol and --rtol apply to a model's weights, and these files hold bare graphs")
+    map_free_vars = is_open(left) and is_open(right)
+    if args.quiet and not args.html:
+        return structural_equal(left, right, map_free_vars)
+    return diff_with(Differ(map_free_vars, False, progress=progress.advance), left, right)
+
+
+def _verdicts(diff: Diff) -> tuple[bool, bool]:
+    """Equal, and within tolerance. A model's diff holds both; any other is empty exactly when equal."""
+    return getattr(diff, "equal", not diff), getattr(diff, "within_tolerance", False)
 
 
 def _report(diff: Diff, whole: bool) -> str:
@@ -73,16 +99,17 @@ def _write_page(diff: Diff, file: str, titles: list[str]) -> None:
         raise ValueError(f"{file}: {error.strerror}") from error
 
 
-def _document(diff: "ModelDiff") -> dict[str, Any]:
+def _document(diff: Diff) -> dict[str, Any]:
+    equal, within_tolerance = _verdicts(diff)
     groups = {group.number: group.pattern for change in diff if (group := change._view.group)}
     notes = [diff._verdict, f"ignored: {diff._ignored}" if diff._ignored else "", *diff.notes]
     return {
-        "equal": diff.equal,
-        "within_tolerance": diff.within_tolerance,
+        "equal": equal,
+        "within_tolerance": within_tolerance,
         "changes": [_entry(change) for change in diff],
         "groups": [{"group": number, "pattern": pattern} for number, pattern in groups.items()],
         "notes": [note for note in notes if note],
-        "names": diff.names,
+        "names": getattr(diff, "names", {}),
     }
 
 

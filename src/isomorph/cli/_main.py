@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 if TYPE_CHECKING:
-    from isomorph.onnx import Model
+    from isomorph.cli._files import Program
 
 SAME, DIFFERENT, ERROR, INTERRUPTED = 0, 1, 2, 130
 
@@ -54,7 +54,9 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     parser = argparse.ArgumentParser(
-        prog="isomorph", description="Tell whether ONNX models are the same up to renaming and reordering."
+        prog="isomorph",
+        description="Tell whether two programs are the same up to renaming and reordering. "
+        "A FILE is an ONNX model, IR text, or a saved graph or model.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     diff = commands.add_parser(
@@ -106,14 +108,15 @@ def _diff(args: argparse.Namespace) -> int:
 
 
 def _hash(args: argparse.Namespace) -> int:
-    from isomorph.onnx import ModelError
+    from isomorph.cli._files import is_open
     from isomorph.structure import fingerprint
 
     status = SAME
     for file in args.files:
         try:
-            _print(f"{fingerprint(_load(file, args))}  {file}")
-        except ModelError as error:  # Like sha256sum, go on to the other files.
+            program = _load(file, args)
+            _print(f"{fingerprint(program, is_open(program))}  {file}")
+        except ValueError as error:  # Like sha256sum, go on to the other files.
             _complain(str(error))
             status = ERROR
     return status
@@ -127,10 +130,10 @@ def _show(args: argparse.Namespace) -> int:
     return SAME
 
 
-def _load(file: str, args: argparse.Namespace) -> "Model":
-    from isomorph.onnx import load
+def _load(file: str, args: argparse.Namespace) -> "Program":
+    from isomorph.cli._files import load_program
 
-    return load(file, skip_weights=args.skip_weights, ignore_io_names=args.ignore_io_names)
+    return load_program(file, args.skip_weights, args.ignore_io_names)
 
 
 def _allow_many_open_files() -> None:

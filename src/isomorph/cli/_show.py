@@ -1,4 +1,4 @@
-"""A model as text that depends only on what counts."""
+"""A model or a graph as text that depends only on what counts."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,15 @@ from isomorph.ir.text._writer import Writer
 from isomorph.onnx import Model
 
 
-def canonical_lines(model: Model) -> list[str]:
+def canonical_lines(program: Model | ir.FuncGraph) -> list[str]:
+    if isinstance(program, Model):
+        return _model_lines(program)
+    writer = _CanonicalWriter({program: "main"})
+    writer.write(program)
+    return writer.lines()
+
+
+def _model_lines(model: Model) -> list[str]:
     functions = sorted(model.functions.items())
     labels: dict[Any, str] = {model.graph: "main"} | {function.graph: name for name, function in functions}
     if model.input_names is not None:
@@ -63,8 +71,8 @@ class _CanonicalWriter(Writer):
         if not isinstance(item, ir.CNode):
             fallback = {ir.Parameter: "arg", ir.FuncGraph: "subgraph", ir.Dim: "d"}.get(type(item), "")
             return self._labels.get(item, fallback)
-        callee: Any = item.inputs[0]
-        operator = re.sub(r"\W+", "_", callee.value.name)
+        callee = getattr(item.inputs[0], "value", None)
+        operator = re.sub(r"\W+", "_", callee.name) if isinstance(callee, ir.Primitive) else "call"
         # Attributes are left out, so that changing one changes one line.
         constants = [
             part.bare

@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import sys
 from collections import OrderedDict, defaultdict, deque, namedtuple
+from types import SimpleNamespace
 
 import attrs
 import msgspec
@@ -213,7 +214,13 @@ def test_cycles_through_lists_and_foreign_objects_are_kept():
         first.next = Block(0, first)
         return first
 
-    for make in (through_list, through_blocks):
+    def through_namespace(number):
+        call = Call(Num(number), SimpleNamespace())
+        call.args.back = call
+        return call
+
+    for make in (through_list, through_blocks, through_namespace):
+        assert_same(iso.loads(iso.dumps(make(1))), make(1))
         assert_same(iso.rewrite(make(1), bump), make(2))
 
 
@@ -261,7 +268,7 @@ def test_laws(ops, rng, map_free_vars):
     for value in formed_family(rng, ops, 2, False):
         assert iso.rewrite(value, lambda node: node) is value
         seen = []
-        iso.rewrite(value, lambda node: seen.append(node) or node)
+        iso.rewrite(value, lambda node, seen=seen: seen.append(node) or node)
         assert list(map(id, seen)) == list(map(id, iso.walk(value)))
         assert len(set(map(id, seen))) == len(seen)
         stable = is_stable(value, False)

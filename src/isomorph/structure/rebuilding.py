@@ -1,6 +1,7 @@
 """Making values from their parts, also where the parts form cycles."""
 
 from collections import deque
+from types import SimpleNamespace
 from typing import Any
 
 from ._engine import ABSENT, Layout, NodeLayout, build_value
@@ -8,6 +9,8 @@ from .errors import StructureError
 from .naming import qualified_name
 from .records import AttributeReader, declaration
 from .restoring import construct, defaults, empty_instance, restore
+
+_DEEPEST_KEY, _LARGEST_KEY = 2_000, 1_000_000
 
 
 def _reader(layout: Layout) -> AttributeReader | None:
@@ -28,6 +31,8 @@ def rebuild(cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any],
     """For all but plain nodes. `parts` are the values of the fields called `names`, and then the items."""
     fields, items = dict(zip(names, parts, strict=False)), parts[len(names) :]
     if layout.rebuild is not None:
+        if exactly and layout.shape in ("mapping", "ordered", "set"):
+            _check_keys(items if layout.shape == "set" else items[::2])
         value = layout.rebuild(cls, *items, **fields)
         if layout.shape in ("mapping", "ordered") and 2 * len(value) != len(items):
             raise StructureError(f"two keys of a {cls.__name__} have become one, so an entry would be lost")
@@ -38,6 +43,21 @@ def rebuild(cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any],
     if exactly and not reader.only:
         return restore(empty_instance(cls, reader, fields), reader, fields)
     return construct(cls, reader, fields)
+
+
+def _check_keys(keys: list[Any]) -> None:
+    """Python hashes a tuple by recursion, and a shared one again at each place."""
+    for key in [key for key in keys if isinstance(key, tuple)]:
+        level, size = [key], 0
+        for _ in range(_DEEPEST_KEY):
+            level = [item for part in level if isinstance(part, tuple) for item in part]
+            size += len(level)
+            if not level or size + sum(len(part) for part in level if isinstance(part, tuple)) > _LARGEST_KEY:
+                break
+        if level:
+            raise StructureError(
+                f"a key may be nested {_DEEPEST_KEY:,} tuples deep and hold {_LARGEST_KEY:,} items, and no more"
+            )
 
 
 class Maker:
@@ -104,6 +124,8 @@ class Maker:
         """An empty value to be filled later, or None if values of this kind are born whole."""
         if self.layout.shape in ("list", "set", "mapping", "ordered", "sequence") and not self.layout.frozen:
             return None if self.layout.skippable else self.cls()
+        if self.cls is SimpleNamespace:
+            return SimpleNamespace()
         reader = _reader(self.layout)
         return None if reader is None or reader.is_tuple else empty_instance(self.cls, reader, {})
 
@@ -122,7 +144,7 @@ class Maker:
             shell += whole
         elif isinstance(shell, set):
             shell |= whole
-        else:
+        elif isinstance(shell, dict):
             for key, value in whole.items():
                 shell[key] = value
 

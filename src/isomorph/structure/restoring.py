@@ -95,7 +95,7 @@ def construct(cls: Any, reader: AttributeReader, fields: dict[str, Any]) -> Any:
     if arguments is None:
         if reader.only:
             raise StructureError(
-                f"the constructor of {qualified_name(cls)} does not take its fields; register it with rebuild="
+                f"{qualified_name(cls)}() does not take its fields as keywords; register it with rebuild="
             )
         return restore(empty_instance(cls, reader, fields), reader, fields)
     instance = cls(**{parameter: fields[name] for name, parameter in arguments.items()})

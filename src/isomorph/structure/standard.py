@@ -34,6 +34,17 @@ def by_position(cls: Any, /, **fields: object) -> object:
     return cls(*fields.values())
 
 
+def _from_only(wanted: type) -> Rebuild:
+    """For a constructor that would take a forged size or exponent from a file as an order to work."""
+
+    def rebuild(cls: Any, /, **fields: object) -> object:
+        if any(type(value) is not wanted for value in fields.values()):
+            raise StructureError(f"a {cls.__name__} is made of {wanted.__name__}")
+        return cls(*fields.values())
+
+    return rebuild
+
+
 def _by_keyword(cls: Any, /, **fields: object) -> object:
     return cls(**fields)
 
@@ -111,7 +122,7 @@ _BUILT_IN: dict[type, Layout] = {
     slice: opaque("slice", "start stop step", by_position, opaque=False),
     range: opaque("range", "start stop step", by_position),
     complex: opaque("complex", "real imag", by_position),
-    bytearray: opaque("bytearray", "content", by_position, lambda raw: (bytes(raw),), frozen=False),
+    bytearray: opaque("bytearray", "content", _from_only(bytes), lambda raw: (bytes(raw),), frozen=False),
 }
 
 
@@ -146,7 +157,7 @@ LIBRARY: dict[str, tuple[Any, ...]] = {
         lambda cls, **parts: cls(tuple(parts.values())),
         lambda number: tuple(number.as_tuple()),
     ),
-    "fractions.Fraction": ("numerator denominator", by_position),
+    "fractions.Fraction": ("numerator denominator", _from_only(int)),
     "uuid.UUID": ("int", _by_keyword, lambda uuid: (uuid.int,)),
     **{f"pathlib.{name}": ("text", by_position, lambda path: (str(path),)) for name in _PATHS},
 }

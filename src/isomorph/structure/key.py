@@ -2,7 +2,7 @@
 
 from typing import Any, final
 
-from ._engine import structural_equal, structural_hash
+from ._engine import fingerprint, structural_equal, structural_hash
 
 
 @final
@@ -49,4 +49,18 @@ class StructuralKey:
         return brief(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StructuralKey, (self.key, self.map_free_vars, self.skip_tensor_content)
+        from .pickling import reduce_call
+
+        # The hash is left behind: it holds in one process only.
+        return reduce_call(self, (self.key,), self.key, self.map_free_vars, self.skip_tensor_content)
+
+    def __copy__(self) -> "StructuralKey":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        from .copying import deepcopy_call
+
+        return deepcopy_call(self, memo, (self.key,), self.key, self.map_free_vars, self.skip_tensor_content)
+
+    def __dask_tokenize__(self) -> tuple[str, str]:
+        return "isomorph", fingerprint(self)

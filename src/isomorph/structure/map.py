@@ -90,7 +90,18 @@ class Map(Mapping[K, V]):
         return brief(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._entries,)
+        from .pickling import reduce_call
+
+        # A new dict each time: in a cycle, the one that is being written would be found half filled.
+        return reduce_call(self, (*self.keys(), *self.values()), dict(self._entries))
+
+    def __copy__(self) -> Map[K, V]:
+        return type(self)(self._entries)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        from .copying import deepcopy_call
+
+        return deepcopy_call(self, memo, (*self.keys(), *self.values()), dict(self._entries))
 
 
 def _shallow_hash(value: object) -> int:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from threading import RLock
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 from weakref import WeakValueDictionary
 
 from . import _engine
-from ._engine import NodeBase, NodeLayout, structural_equal, structural_hash
+from ._engine import NodeBase, NodeLayout, fingerprint, structural_equal, structural_hash
 from .errors import StructureError
 from .fields import Field, Kind, check_kind, check_name, check_order, field, take_fields
 from .hooks import read_hook, rebuild_by_hook
@@ -26,6 +27,14 @@ def _structural_eq(self: object, other: object) -> bool:
 
 def _structural_hash(self: object) -> int:
     return structural_hash(self)
+
+
+@cache
+def _reducer() -> Callable[[object], tuple[Any, ...]]:
+    """Imported on first use, but only once: an import statement costs as much as reducing a node."""
+    from .pickling import reduce_node
+
+    return reduce_node
 
 
 class _Signature:
@@ -189,3 +198,20 @@ class Node(NodeBase, metaclass=NodeMeta):
         from .printing import brief_node
 
         return brief_node(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reducer()(self)
+
+    def __copy__(self) -> Self:
+        from .copying import copy_node
+
+        return copy_node(self)  # type: ignore[no-any-return]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        from .copying import deepcopy_node
+
+        return deepcopy_node(self, memo)  # type: ignore[no-any-return]
+
+    def __dask_tokenize__(self) -> tuple[str, str]:
+        # Free variables are refused, not mapped: Dask would give `x + 1` the result of `y + 1`.
+        return "isomorph", fingerprint(self)

@@ -1,0 +1,169 @@
+"""Pickles nodes at any depth, with any pickler.
+
+A node reduces to an empty instance and a series of steps. The pickler reduces each step in its turn, and
+that is when the step takes the next action of the plan (see `copying`). So the pickler's memo stays the one
+record of what has been written, and nodes that are pickled together share what they shared.
+
+Pickles name `empty_node`, `_fill`, `_intern`, `_call` and `_skip`: keep them where they are.
+"""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+from ._engine import ABSENT
+from .copying import ATOMS, FILL, OPEN, Planner, empty_node, field_values, is_singleton
+
+Reduction: TypeAlias = tuple[Any, ...]
+
+_NOTHING: Reduction = (tuple, ())
+
+
+def _skip(*_: object) -> None:
+    """Its arguments are there to be put in the memo."""
+
+
+def _fill(node: Any, state: tuple[Any, ...]) -> None:
+    """`state` is whatever had to be loaded first, and then the fields' names and values by turns."""
+    for name, value in zip(state[1::2], state[2::2], strict=True):
+        object.__setattr__(node, name, value)
+    fields = type(node).__layout__.fields
+    if len(state) <= 2 * len(fields):  # A late field is unassigned, or the class has gained a field.
+        for field in fields:
+            if field.name in state[1::2] or field.late:
+                continue
+            if (maker := field.maker()) is None:
+                raise pickle.UnpicklingError(f"no value for {type(node).__name__}.{field.name} was pickled")
+            object.__setattr__(node, field.name, maker())
+
+
+def _intern(cls: Any, _: object, *fields: Any) -> Any:
+    return cls.__layout__.construct((), dict(zip(fields[::2], fields[1::2], strict=True)))
+
+
+def _call(cls: Any, _: object, *arguments: object) -> Any:
+    return cls(*arguments)
+
+
+def _fields(node: Any) -> list[object]:
+    parts: list[object] = []
+    for field, value in zip(type(node).__layout__.fields, field_values(node), strict=True):
+        if value is not ABSENT:
+            parts += (field.name, value)
+    return parts
+
+
+class _Thread(threading.local):
+    """Weak references: only a pickler's memo keeps these alive."""
+
+    planner: weakref.ref[_PicklePlanner] | None = None
+    walk: weakref.ref[_Walk] | None = None
+
+
+_thread = _Thread()
+
+
+class _PicklePlanner(Planner):
+    """Serves every root that one pickler meets, or each would go through the containers that they share.
+
+    A pickler reduces an object once, so a second reduction shows that another pickler has come.
+    """
+
+    picklers = 0
+
+    def __reduce__(self) -> Reduction:
+        self.picklers += 1
+        return _NOTHING
+
+
+def _new_planner() -> _PicklePlanner:
+    planner = _PicklePlanner()
+    _thread.planner = weakref.ref(planner)
+    return planner
+
+
+class _Walk:
+    """The steps below one root."""
+
+    def __init__(self) -> None:
+        self.steps: Iterator[Reduction] | None = None
+        self.expected: object = None  # The node that is to be written empty, if the pickler lacks it.
+        self.opened: object = None  # That node, once the pickler has asked for it.
+        self._written = False
+
+    def run(self, planner: _PicklePlanner, root: object, parts: Iterable[object]) -> Iterator[Reduction]:
+        if planner.picklers > 1:
+            planner = _new_planner()
+            yield _skip, (planner,)
+        reference = weakref.ref(self)
+        for action, value in planner.plan(root, parts, lambda node: self.opened is node):
+            if action is FILL:
+                yield _fill, (value, (None, *_fields(value)))
+                continue
+            if action is OPEN:
+                self.expected, _thread.walk = value, reference
+            yield _skip, (value,)
+            self.expected = None
+
+    def __reduce__(self) -> Reduction:
+        if not self._written:
+            self._written = True
+            return _NOTHING
+        # Another pickler took the empty node, perhaps because ours failed. We will not fill it there.
+        node, self.opened = self.opened, None
+        return _fill, (node, _state(node))
+
+
+class _Steps:
+    """A tree of steps, grown as it is pickled: their number is not known ahead, and it must stay shallow."""
+
+    __slots__ = ("last", "level", "walk")
+
+    def __init__(self, walk: _Walk, level: int, last: bool) -> None:
+        self.walk, self.level, self.last = walk, level, last
+
+    def __reduce__(self) -> Reduction:
+        walk, level = self.walk, self.level
+        if walk.steps is None:
+            return _NOTHING
+        if self.last:
+            return _skip, (_Steps(walk, level, False), _Steps(walk, level + 1, True))
+        if level:
+            return _skip, tuple([_Steps(walk, level - 1, False) for _ in range(min(2**level, 32))])
+        step = next(walk.steps, _NOTHING)
+        if step is _NOTHING:
+            walk.steps = None
+        return step
+
+
+def _prelude(root: object, parts: tuple[object, ...]) -> object:
+    """Something to pickle ahead of `parts`, after which they take no recursion."""
+    if ATOMS.issuperset(map(type, parts)):
+        return None
+    planner = (_thread.planner and _thread.planner()) or _new_planner()
+    walk = _Walk()
+    walk.steps = walk.run(planner, root, parts)
+    return planner, walk, _Steps(walk, 1, True)
+
+
+def _state(node: Any) -> tuple[object, ...]:
+    return _prelude(node, field_values(node)), *_fields(node)
+
+
+def reduce_node(node: Any) -> Reduction:
+    if is_singleton(node):
+        return _intern, (type(node), *_state(node))
+    walk = None if _thread.walk is None else _thread.walk()
+    if walk is not None and walk.expected is node:
+        walk.expected, walk.opened = None, node
+        return empty_node, (type(node),), walk, None, None, _skip
+    return empty_node, (type(node),), _state(node), None, None, _fill
+
+
+def reduce_call(root: object, parts: Iterable[object], *arguments: object) -> Reduction:
+    """For a value that its class makes from `arguments`, which hold `parts`."""
+    return _call, (type(root), _prelude(root, tuple(parts)), *arguments)

@@ -1,0 +1,108 @@
+"""A language of integers and functions, with a constant folder, an inliner and a compile cache.
+
+Run it twice with one folder: `python examples/tiny_language.py CACHE`.
+"""
+
+import operator
+import sys
+from pathlib import Path
+from typing import Any
+
+import isomorph as iso
+
+
+class Var(iso.Node, kind="var", name="tiny.Var"):
+    name: str = iso.field(role="ignore")
+
+
+class Op(iso.Node, kind="singleton", name="tiny.Op"):
+    symbol: str
+
+
+class Binary(iso.Node, name="tiny.Binary"):
+    op: Op
+    left: object
+    right: object
+
+
+class Lambda(iso.Node, name="tiny.Lambda"):
+    params: tuple[Var, ...] = iso.field(role="def")
+    body: object
+
+
+class Apply(iso.Node, name="tiny.Apply"):
+    function: object
+    args: tuple[object, ...]
+
+
+ADD, MUL = Op("+"), Op("*")
+MEANING = {ADD: operator.add, MUL: operator.mul}
+VERSION = 1  # Raise it when a pass changes, so that old results are not found.
+
+
+def evaluate(term: object, scope: dict[Var, object]) -> Any:
+    match term:
+        case Var():
+            return scope[term]
+        case Binary(op, left, right):
+            return MEANING[op](evaluate(left, scope), evaluate(right, scope))
+        case Lambda(params, body):
+            return lambda *args: evaluate(body, scope | dict(zip(params, args, strict=True)))
+        case Apply(function, args):
+            return evaluate(function, scope)(*(evaluate(arg, scope) for arg in args))
+    return term
+
+
+def fold(node: object) -> object:
+    match node:
+        case Binary(op, int(left), int(right)):
+            return MEANING[op](left, right)
+        case Binary(Op("+"), 0, other) | Binary(Op("+"), other, 0):
+            return other
+        case Binary(Op("*"), 1, other) | Binary(Op("*"), other, 1):
+            return other
+    return node
+
+
+def inline(node: object) -> object:
+    match node:
+        case Apply(Lambda() as function, args):
+            # Each call gets binders of its own, or two inlined copies would bind one variable twice.
+            function = iso.refresh(function)
+            return iso.substitute(function.body, zip(function.params, args, strict=True))
+    return node
+
+
+def optimise(program: object) -> object:
+    return iso.rewrite_to_fixed_point(program, lambda node: fold(inline(node)))
+
+
+def compile_cached(program: object, folder: Path) -> tuple[object, bool]:
+    """The optimised program, and whether the cache had it."""
+    path = folder / f"{iso.fingerprint((VERSION, program))}.iso"
+    try:
+        return iso.load(path), True
+    except (FileNotFoundError, ValueError):  # A damaged file is a miss.
+        result = optimise(program)
+    folder.mkdir(parents=True, exist_ok=True)
+    iso.save(result, path)
+    return result, False
+
+
+def sample(name: str) -> Lambda:
+    """`lambda x: scale(x, 1) + scale(2, 3)`, where `scale = lambda a, b: a * b`."""
+    x, a, b = Var(name), Var("a"), Var("b")
+    scale = Lambda((a, b), Binary(MUL, a, b))
+    return Lambda((x,), Binary(ADD, Apply(scale, (x, 1)), Apply(scale, (2, 3))))
+
+
+def main(folder: Path) -> None:
+    for name in ("x", "renamed"):
+        result, hit = compile_cached(sample(name), folder)
+        print(f"{name}: {'hit' if hit else 'miss'}, f(4) = {evaluate(result, {})(4)}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))

@@ -1,0 +1,62 @@
+"""The example language optimises rightly, and its cache works across processes."""
+
+import inspect
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import isomorph as iso
+from examples import tiny_language as tiny
+from examples.tiny_language import ADD, MUL, Apply, Binary, Lambda, Var
+
+
+def test_the_sample_is_inlined_and_folded():
+    y = Var("y")
+    assert iso.structural_equal(tiny.optimise(tiny.sample("x")), Lambda((y,), Binary(ADD, y, 6)))
+
+
+def test_a_function_applied_to_itself():
+    f, x, y = Var("f"), Var("x"), Var("y")
+    twice = Lambda((f,), Lambda((x,), Apply(f, (Apply(f, (x,)),))))
+    double = Lambda((y,), Binary(MUL, y, 2))
+    assert tiny.optimise(Apply(Apply(Apply(twice, (twice,)), (double,)), (3,))) == 48
+
+
+def random_term(rng, scope, depth):
+    if depth == 0:
+        return rng.choice([*scope, 0, 1, 2])
+    if rng.random() < 0.5:
+        return Binary(rng.choice([ADD, MUL]), *(random_term(rng, scope, depth - 1) for _ in range(2)))
+    v = Var("v")
+    function = Lambda((v,), random_term(rng, [*scope, v], depth - 1))
+    return Apply(function, (Apply(function, (random_term(rng, scope, depth - 1),)),))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_optimising_keeps_the_meaning(seed):
+    x = Var("x")
+    program = Lambda((x,), random_term(random.Random(seed), [x], 3))
+    result = tiny.optimise(program)
+    assert not list(iso.walk(result, of=Apply))
+    assert tiny.evaluate(result, {})(3) == tiny.evaluate(program, {})(3)
+
+
+def test_the_cache_outlives_a_process_and_survives_damage(tmp_path):
+    def run():
+        return subprocess.check_output([sys.executable, tiny.__file__, tmp_path], text=True).splitlines()
+
+    cold = ["x: miss, f(4) = 10", "renamed: hit, f(4) = 10"]
+    assert run() == cold
+    assert run() == ["x: hit, f(4) = 10", "renamed: hit, f(4) = 10"]
+    [entry] = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-1])
+    assert run() == cold
+
+
+@pytest.mark.parametrize("part", [tiny.fold, tiny.inline, tiny.optimise, tiny.compile_cached, tiny.sample])
+def test_the_tutorial_shows_this_code(part):
+    page = Path(__file__).parent.parent / "docs" / "tutorial.md"
+    assert inspect.getsource(part) in page.read_text(encoding="utf-8")

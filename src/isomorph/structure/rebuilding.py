@@ -56,7 +56,7 @@ def _check_keys(keys: list[Any]) -> None:
                 break
         if level:
             raise StructureError(
-                f"a key may be nested {_DEEPEST_KEY:,} tuples deep and hold {_LARGEST_KEY:,} items, and no more"
+                f"a key may be nested only {_DEEPEST_KEY:,} tuples deep, with {_LARGEST_KEY:,} items"
             )
 
 

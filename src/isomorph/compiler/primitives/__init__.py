@@ -1,0 +1,24 @@
+"""Every built-in primitive, with its gradient rules. Importing this fills `operations.OPERATIONS`.
+
+A gradient has the structure and shape of its value, except that any part may be `ZERO` and that tuples and
+lists stand for each other. Every rule relies on that and keeps to it.
+
+Rules have no branches. What depends on the data is decided inside a helper primitive, whose own rules use
+helpers again, so a rule inlines to a few calls and can be differentiated to any order.
+"""
+
+from isomorph.compiler.primitives import arrays, elementwise, operators, products, structures, sums
+from isomorph.compiler.primitives.bindings import Binding, lookup
+from isomorph.compiler.primitives.symbolic import ZERO
+
+__all__ = [
+    "ZERO",
+    "Binding",
+    "arrays",
+    "elementwise",
+    "lookup",
+    "operators",
+    "products",
+    "structures",
+    "sums",
+]

@@ -1,0 +1,145 @@
+"""Making, reducing and rearranging arrays."""
+
+# Rules name primitives that are defined further down.
+# mypy: disable-error-code="has-type"
+
+import math
+from typing import Any
+
+import numpy as np
+
+from isomorph.compiler.operations import Operation, Rule, define
+from isomorph.compiler.primitives.bindings import expose, native, operation
+from isomorph.compiler.primitives.shapes import conform, dense, floating, reshape_like, unbroadcast
+from isomorph.compiler.primitives.symbolic import ZERO
+
+native("shape", np.shape, None)
+native("ndim", np.ndim, None)
+native("size", np.size, None)
+define(Operation("dtype", lambda x: x.dtype))
+
+expose(define(Operation("np.zeros", lambda shape: np.zeros(shape))), lambda shape: (shape,), np.zeros)
+expose(define(Operation("np.ones", lambda shape: np.ones(shape))), lambda shape: (shape,), np.ones)
+native("np.zeros_like", np.zeros_like, None)
+native("np.ones_like", np.ones_like, None)
+
+
+@operation(lambda d, out, x: unbroadcast(d, x), name="np.array")
+def _array(x: Any) -> Any:
+    return np.array(x)
+
+
+expose(_array, 1, np.array, np.asarray)
+
+
+def _kept_shape(shape: tuple[int, ...], axis: Any) -> tuple[int, ...]:
+    """The shape of a reduction with `keepdims`."""
+    if axis is None or not shape:
+        return (1,) * len(shape)
+    kept = list(shape)
+    for each in axis if isinstance(axis, tuple) else (axis,):
+        kept[each] = 1
+    return tuple(kept)
+
+
+@operation(lambda g, out, d, x, axis: collapse(g, d, axis))
+def spread(d: Any, x: Any, axis: Any) -> Any:
+    """An array shaped like `x` that repeats `d`, the gradient of a reduction of `x` over `axis`."""
+    if d is ZERO or x is ZERO:
+        return ZERO
+    shape = np.shape(x)
+    result = np.empty(shape, np.result_type(d, floating(x)))
+    result[...] = d if axis is None else np.reshape(d, _kept_shape(shape, axis))
+    return result
+
+
+@operation(lambda h, out, g, d, axis: spread(h, g, axis))
+def collapse(g: Any, d: Any, axis: Any) -> Any:
+    """The transpose of `spread`: `g` summed over `axis`, shaped like `d`."""
+    return ZERO if g is ZERO or d is ZERO else np.reshape(np.sum(g, axis), np.shape(d))
+
+
+@operation()
+def reduced_count(x: Any, out: Any) -> int:
+    """How many elements of `x` went into each element of `out`; at least 1."""
+    return max(int(np.size(x)) // max(int(np.size(out)), 1), 1)
+
+
+@operation()
+def winners(x: Any, out: Any, axis: Any) -> Any:
+    """Shaped like `x`: 1/n at each of the n elements that equal `out`, its extreme over `axis`, else 0."""
+    hits = np.equal(x, np.reshape(out, _kept_shape(np.shape(x), axis)))
+    return np.divide(hits, np.sum(hits, axis, keepdims=True), dtype=floating(out))
+
+
+def _reduction(name: str, rule: Rule, *functions: Any) -> None:
+    function = functions[0]
+    reduce = Operation(name, lambda x, axis, keepdims: function(x, axis, keepdims=keepdims), (rule,))
+    expose(define(reduce), lambda a, axis=None, *, keepdims=False: (a, axis, keepdims), *functions)
+
+
+def _sum(d: Any, out: Any, x: Any, axis: Any, keepdims: Any) -> Any:
+    return unbroadcast(spread(d, x, axis), x)
+
+
+def _mean(d: Any, out: Any, x: Any, axis: Any, keepdims: Any) -> Any:
+    return unbroadcast(spread(d / reduced_count(x, out), x, axis), x)
+
+
+def _extreme(d: Any, out: Any, x: Any, axis: Any, keepdims: Any) -> Any:
+    return unbroadcast(spread(d, x, axis) * winners(x, out, axis), x)
+
+
+_reduction("np.sum", _sum, np.sum)
+_reduction("np.mean", _mean, np.mean)
+_reduction("np.max", _extreme, np.max, np.amax)
+_reduction("np.min", _extreme, np.min, np.amin)
+
+
+@operation(lambda d, out, x, shape: unbroadcast(reshape_like(d, x), x), name="np.reshape")
+def _reshape(x: Any, shape: Any) -> Any:
+    return np.reshape(x, shape)
+
+
+@operation(lambda d, out, x, axes: unbroadcast(np.transpose(d, inverse_axes(axes)), x), name="np.transpose")
+def _transpose(x: Any, axes: Any) -> Any:
+    return np.transpose(x, axes)
+
+
+@operation()
+def inverse_axes(axes: Any) -> tuple[int, ...] | None:
+    """The axes of the transposition that undoes the one by `axes`; None for None."""
+    if axes is None:
+        return None
+    order = np.ravel(axes).tolist()
+    return tuple(sorted(range(len(order)), key=lambda position: order[position] % len(order)))
+
+
+@operation(lambda d, out, parts, axis: split(d, parts, axis), name="np.concatenate")
+def _concatenate(parts: Any, axis: Any) -> Any:
+    return np.concatenate(parts, axis)
+
+
+@operation(lambda g, out, d, parts, axis: join(g, parts, axis))
+def split(d: Any, parts: Any, axis: Any) -> Any:
+    """The gradient of `parts`, given the gradient `d` of their concatenation."""
+    if d is ZERO:
+        return ZERO
+    shapes = [np.shape(part) for part in parts]
+    ends = np.cumsum([math.prod(shape) if axis is None else shape[axis] for shape in shapes])
+    pieces = zip(np.split(d, ends[:-1], axis or 0), shapes, parts, strict=True)
+    return conform(tuple([conform(piece.reshape(shape), part) for piece, shape, part in pieces]), parts)
+
+
+@operation(lambda h, out, g, parts, axis: split(h, parts, axis))
+def join(g: Any, parts: Any, axis: Any) -> Any:
+    """The transpose of `split`: the concatenation of `g`, a gradient of `parts`."""
+    if g is ZERO:
+        return ZERO
+    pieces = zip(map(dense, g), parts, strict=True)
+    return np.concatenate([np.zeros(np.shape(x), floating(x)) if d is ZERO else d for d, x in pieces], axis)
+
+
+expose(_reshape, lambda a, shape: (a, shape), np.reshape)
+expose(_transpose, lambda a, axes=None: (a, axes), np.transpose)
+expose(_concatenate, lambda arrays, /, axis=0: (arrays, axis), np.concatenate)

@@ -1,0 +1,110 @@
+"""Summing gradients, the environments that hold those of closures, and the form that the caller gets."""
+
+# Rules name primitives that are defined further down.
+# mypy: disable-error-code="has-type"
+
+from typing import Any
+
+import numpy as np
+
+from isomorph.compiler.primitives.bindings import operation
+from isomorph.compiler.primitives.shapes import SCALARS, SEQUENCES, floating
+from isomorph.compiler.primitives.symbolic import ZERO
+
+_CONTAINERS = (dict, tuple, list)
+
+
+def _add_parts(a: Any, b: Any) -> Any:
+    # No recursion: a chain of closures nests its environments as deep as the program ran long.
+    root = [a]
+    pending: list[tuple[Any, Any, Any]] = [(root, 0, b)]
+    tuples = []
+    while pending:
+        parent, key, right = pending.pop()
+        left = parent[key]
+        total: Any
+        if isinstance(left, dict):
+            total, parts = {**right, **left}, [item for item in right.items() if item[0] in left]
+        else:
+            total, parts = list(left), list(enumerate(right))
+            if isinstance(left, tuple):
+                tuples.append((parent, key))
+        parent[key] = total
+        for index, part in parts:
+            if part is ZERO:
+                continue
+            if isinstance(total[index], _CONTAINERS):
+                pending.append((total, index, part))
+            else:
+                total[index] = total[index] + part
+    for parent, key in reversed(tuples):
+        parent[key] = tuple(parent[key])
+    return root[0]
+
+
+def add_gradients(a: Any, b: Any) -> Any:
+    """The sum of two gradients of one value, part by part."""
+    if a is ZERO:
+        return b
+    if b is ZERO:
+        return a
+    return _add_parts(a, b) if isinstance(a, _CONTAINERS) else a + b
+
+
+def _same(g: Any, out: Any, a: Any, b: Any) -> Any:
+    return g
+
+
+grad_add = operation(
+    _same, _same, name="grad_add", template="{0} + {1} if type({0}) is float else {f}({0}, {1})"
+)(add_gradients)
+env_add = operation(_same, _same, name="env_add")(add_gradients)
+
+
+@operation()
+def zero() -> Any:
+    """ZERO, which is also the empty environment."""
+    return ZERO
+
+
+@operation(lambda g, out, env, key, default: env_setitem(zero(), key, g))
+def env_getitem(env: Any, key: Any, default: Any) -> Any:
+    """The gradient that `env` holds for `key`, or `default`."""
+    return default if env is ZERO else env.get(key, default)
+
+
+@operation(
+    lambda g, out, env, key, value: env_setitem(g, key, zero()),
+    None,
+    lambda g, out, env, key, value: env_getitem(g, key, zero()),
+)
+def env_setitem(env: Any, key: Any, value: Any) -> Any:
+    """A new environment in which `key` holds `value`."""
+    if env is ZERO:
+        return ZERO if value is ZERO else {key: value}
+    return {**env, key: value}
+
+
+def _materialize(d: Any, like: Any) -> Any:
+    if isinstance(like, dict):
+        return {key: _materialize(d[key], item) for key, item in like.items()}
+    if isinstance(like, SEQUENCES):
+        parts = [_materialize(d[index], item) for index, item in enumerate(like)]
+        return parts if isinstance(like, list) else getattr(type(like), "_make", tuple)(parts)
+    if np.iscomplexobj(like) or (d is not ZERO and np.iscomplexobj(d)):
+        raise TypeError("cannot differentiate through complex numbers")
+    if d is ZERO:
+        d = 0.0
+    if isinstance(like, np.ndarray):
+        result = np.empty(like.shape, floating(like))
+        result[...] = d
+        return result
+    if isinstance(like, SCALARS):
+        return floating(like).type(d) if isinstance(like, np.generic) else float(d)
+    return None
+
+
+@operation(lambda g, out, d, like: g)
+def materialize(d: Any, like: Any) -> Any:
+    """`d` as fresh objects with the structure, shape and floating dtype of `like`; None for a non-number."""
+    return d if type(d) is type(like) is float else _materialize(d, like)

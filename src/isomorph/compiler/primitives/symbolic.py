@@ -1,0 +1,40 @@
+"""The symbolic zero: a gradient that needs no shape, and costs nothing to carry."""
+
+from typing import Any
+
+import numpy as np
+
+_LINEAR = frozenset({np.dot, np.mean, np.reshape, np.sum, np.transpose})
+
+
+class Zero:
+    """Absorbs products, even with infinities and NaNs, so unused results cannot spoil a gradient."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # Makes an array's operators defer to ours.
+    __iter__ = None  # Otherwise `__getitem__` would give an endless iteration.
+
+    def _absorb(self, other: object = None) -> "Zero":
+        return self
+
+    __mul__ = __rmul__ = __matmul__ = __rmatmul__ = __truediv__ = __getitem__ = __neg__ = __pos__ = _absorb
+
+    def __add__(self, other: Any) -> Any:
+        return other
+
+    __radd__ = __rsub__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        return -other
+
+    def __array_function__(self, function: object, types: object, args: object, keywords: object) -> Any:
+        return self if function in _LINEAR else NotImplemented
+
+    def __repr__(self) -> str:
+        return "ZERO"
+
+    def __reduce__(self) -> str:
+        return "ZERO"
+
+
+ZERO: Any = Zero()

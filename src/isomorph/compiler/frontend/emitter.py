@@ -1,0 +1,263 @@
+"""Writing calls into a graph, and turning Python objects into nodes."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from inspect import Parameter, Signature
+from types import FunctionType, ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+
+from isomorph import ir
+from isomorph.compiler import primitives
+from isomorph.compiler.errors import CompileError, Location, locations
+from isomorph.compiler.frontend.outside import SCALARS, Outside, is_data
+from isomorph.compiler.frontend.prelude import STAND_INS
+from isomorph.compiler.frontend.values import Function, Static, Value
+
+NOTHING: frozenset[str] = frozenset()
+
+
+class Library(Protocol):
+    outside: Outside
+
+    def function(self, function: FunctionType) -> Function: ...
+
+
+def new_graph(name: str, parameters: Sequence[str] = ()) -> ir.FuncGraph:
+    return ir.FuncGraph([ir.Parameter(parameter) for parameter in parameters], name=name)
+
+
+def finish(graph: ir.FuncGraph, output: ir.GraphNode) -> None:
+    graph.output = output  # type: ignore[misc]
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, ModuleType):
+        return f"the module {value.__name__}"
+    name = getattr(value, "__name__", None)
+    return name if isinstance(name, str) else f"a value of type {type(value).__name__}"
+
+
+def _positional(count: int) -> Signature:
+    return Signature([Parameter(f"x{i}", Parameter.POSITIONAL_ONLY) for i in range(count)])
+
+
+class Emitter:
+    """Calls go into `graph`, and they and errors are placed at `location`."""
+
+    def __init__(self, library: Library, graph: ir.FuncGraph, location: Location | None) -> None:
+        self.library = library
+        self.graph = graph
+        self.location = location
+        self._open: set[int] = set()
+
+    def error(self, message: str) -> CompileError:
+        return CompileError(message, self.location)
+
+    @contextmanager
+    def inside(self, graph: ir.FuncGraph) -> Iterator[None]:
+        before, self.graph = self.graph, graph
+        yield
+        self.graph = before
+
+    def emit(self, callee: str | Value, *arguments: Value, name: str = "") -> ir.CNode:
+        head = ir.ValueNode(ir.Primitive(callee)) if isinstance(callee, str) else self.node(callee)
+        call = ir.CNode(self.graph, [head, *map(self.node, arguments)], name)
+        if self.location:
+            locations[call] = self.location
+        return call
+
+    def node(self, value: Value) -> ir.GraphNode:
+        if isinstance(value, ir.GraphNode):
+            return value
+        if isinstance(value, Static):
+            return self._object(value)
+        assert isinstance(value, Function), "a closure is translated when its name is read"
+        parameters = value.signature.parameters.values()
+        positional = [p.name for p in parameters if p.kind is not Parameter.KEYWORD_ONLY]
+        if len(positional) == len(parameters):
+            return value.make(self.graph, NOTHING)
+        # Whoever receives it can only pass arguments by position.
+        return self._wrap(value.name, positional, lambda inner, given: inner.call(value, given, {}))
+
+    def _wrap(
+        self, name: str, parameters: Sequence[str], body: Callable[["Emitter", list[Value]], Value]
+    ) -> ir.GraphNode:
+        inner = Emitter(self.library, new_graph(name, parameters), self.location)
+        finish(inner.graph, inner.node(body(inner, list(inner.graph.parameters))))
+        return ir.ValueNode(inner.graph)
+
+    def _object(self, static: Static) -> ir.GraphNode:
+        value, outside = static.value, self.library.outside
+        kind = type(value)
+        if kind is int and not -(2**63) <= value < 2**63:
+            # An IntImm has 64 bits.
+            high, low = divmod(value, 2**62)
+            return self.emit("add", self.emit("mul", Static(high), Static(2**62)), Static(low))
+        if kind in SCALARS:
+            return ir.ValueNode(value, static.name)
+        if is_data(value):
+            if outside.lift:
+                return outside.lifted(id(value), static.name or "value", lambda: value)
+            if kind is np.ndarray:
+                return ir.ValueNode(ir.TensorValue(value), static.name)
+            if isinstance(value, np.generic):
+                # As an immediate it would come back as a Python number, which promotes differently.
+                return self.emit("getitem", ir.ValueNode(ir.TensorValue(np.array(value))), ir.ValueNode(()))
+        if kind is slice or kind is range:
+            parts = value.start, value.stop, value.step
+            return self.emit("range" if kind is range else "make_slice", *map(Static, parts))
+        if kind in (tuple, list, dict):
+            if id(value) in self._open:
+                raise self.error(f"a {kind.__name__} that holds itself cannot be used in compiled code")
+            outside.fix_contents(value)
+            items = [part for pair in value.items() for part in pair] if kind is dict else value
+            self._open.add(id(value))
+            node = self.emit(f"make_{kind.__name__}", *map(Static, items), name=static.name)
+            self._open.remove(id(value))
+            return node
+        if not callable(value):
+            raise self.error(f"{_describe(value)} cannot be used as a value in compiled code")
+        return self.node(self.function(value))
+
+    def function(self, value: Any) -> Function:
+        """A Python callable as a function of a fixed number of parameters."""
+        if wrapped := getattr(value, "_compiled_from", None):
+            inner, mode, argnum = wrapped
+            return self.transformed(mode, self.function(inner), ir.ValueNode(argnum))
+        if type(value) is functools.partial:
+            return self._partial(value)
+        if (arity := self._arity(value)) is not None:
+            return self._forwarding(value, _positional(arity))
+        value = STAND_INS.get(id(value), value)
+        if not isinstance(value, FunctionType) or hasattr(value, "_compiles") or _is_numpy(value):
+            raise self.error(f"{_describe(value)} is not a function that compiled code can use")
+        try:
+            return self.library.function(value)
+        except CompileError as error:
+            if self.location:
+                error.add_note(f"{value.__name__} is used at {self.location.file}:{self.location.line}")
+            raise
+
+    def _arity(self, value: Any) -> int | None:
+        if value is min or value is max:
+            return 2
+        binding = primitives.lookup(value)
+        return None if binding is None else binding.arity
+
+    def _forwarding(self, value: Any, signature: Signature) -> Function:
+        name = getattr(value, "__name__", None) or getattr(value, "name", "partial")
+        parameters = list(signature.parameters.values())
+        count = sum(p.kind is not Parameter.KEYWORD_ONLY for p in parameters)
+
+        def body(inner: Emitter, given: list[Value]) -> Value:
+            keywords = {p.name: node for p, node in zip(parameters[count:], given[count:], strict=True)}
+            return inner.call(Static(value), given[:count], keywords)
+
+        return Function(name, signature, lambda *_: self._wrap(name, list(signature.parameters), body))
+
+    def _partial(self, value: "functools.partial[Any]") -> Function:
+        if (arity := self._arity(value.func)) is not None:
+            return self._forwarding(value, _positional(max(arity - len(value.args), 0)))
+
+        def stub() -> None: ...
+
+        # `inspect` knows what is left of a signature, but must not follow `__wrapped__` to find it.
+        stub.__signature__ = self.function(value.func).signature  # type: ignore[attr-defined]
+        keywords = {key: Static(item, key) for key, item in value.keywords.items()}
+        try:
+            signature = inspect.signature(functools.partial(stub, *value.args, **keywords))
+        except ValueError:
+            raise self.error(f"the arguments of this partial do not fit {_describe(value.func)}") from None
+        return self._forwarding(value, signature)
+
+    def transformed(self, mode: str, function: Function, argnum: Value) -> Function:
+        if mode == "jit":
+            return function
+        location = self.location
+
+        def make(graph: ir.FuncGraph, owned: frozenset[str]) -> ir.GraphNode:
+            return Emitter(self.library, graph, location).emit(mode, function.make(graph, owned), argnum)
+
+        return Function(function.name, function.signature, make, function.updates)
+
+    def call(
+        self,
+        callee: Value,
+        arguments: Sequence[Value],
+        keywords: Mapping[str, Value],
+        spare: Iterable[int | str] = (),
+        name: str = "",
+    ) -> Value:
+        """`spare` has the positions and keywords of the arguments that nothing else can see afterwards."""
+        if isinstance(callee, Static):
+            value = callee.value
+            if type(value) is functools.partial:
+                self.library.outside.fix_contents(value.keywords)
+                given = {**{key: Static(item, key) for key, item in value.keywords.items()}, **keywords}
+                return self.call(Static(value.func), [*map(Static, value.args), *arguments], given, (), name)
+            if not callable(value):
+                raise self.error(f"{_describe(value)} cannot be called")
+            if mode := getattr(value, "_compiles", None):
+                return self._transform(mode, arguments, keywords)
+            if value is min or value is max:
+                if keywords or not arguments:
+                    raise self.error(f"{value.__name__}() takes only values to compare in compiled code")
+                if len(arguments) > 1:
+                    return functools.reduce(functools.partial(self.emit, f"{value.__name__}2"), arguments)
+                value = STAND_INS[id(value)]
+            elif binding := primitives.lookup(value):
+                try:
+                    operands = binding.bind(list(arguments), dict(keywords))
+                except TypeError as error:
+                    raise self.error(str(error)) from None
+                nodes = [item if isinstance(item, Value) else ir.ValueNode(item) for item in operands]
+                return self.emit(binding.operation.name, *nodes, name=name)
+            callee = self.function(value)
+        if isinstance(callee, Function):
+            bound = self._bind(callee.name, callee.signature, arguments, keywords)
+            # `spare` is worked out on demand, and few functions need it.
+            names = (list(bound)[at] if isinstance(at, int) else at for at in spare)
+            owned = callee.updates and callee.updates.intersection(names)
+            return self.emit(callee.make(self.graph, owned), *bound.values(), name=name)
+        if keywords:
+            raise self.error(
+                "keyword arguments need a function that is known when compiling: pass by position"
+            )
+        return self.emit(callee, *arguments, name=name)
+
+    def _bind(
+        self, name: str, signature: Signature, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> dict[str, Value]:
+        try:
+            bound = signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise self.error(f"{name}(): {error}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    def _transform(self, mode: str, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+        parameters = [
+            Parameter("fn", Parameter.POSITIONAL_OR_KEYWORD),
+            Parameter("argnum", Parameter.POSITIONAL_OR_KEYWORD, default=Static(0)),
+            Parameter("optimize", Parameter.KEYWORD_ONLY, default=Static(True)),
+        ]
+        bound = self._bind(
+            mode, Signature(parameters[::2] if mode == "jit" else parameters), arguments, keywords
+        )
+        function = bound["fn"]
+        if mode == "jit":
+            return function
+        if isinstance(function, Static):
+            function = self.function(function.value)
+        if isinstance(function, Function):
+            return self.transformed(mode, function, bound["argnum"])
+        return self.emit(mode, function, bound["argnum"])
+
+
+def _is_numpy(function: FunctionType) -> bool:
+    # Refusing NumPy's own source would point at a line that the user did not write.
+    return str(function.__globals__.get("__name__")).partition(".")[0] == "numpy"

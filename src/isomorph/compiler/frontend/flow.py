@@ -1,0 +1,93 @@
+"""What may still happen to a function's variables from each statement on."""
+
+import ast
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from isomorph.compiler.frontend.syntax import Definition, is_endless, reads, writes
+
+
+class Future(NamedTuple):
+    live: frozenset[str] = frozenset()  # May be read before they are assigned.
+    assigned: frozenset[str] = frozenset()
+
+    def join(self, other: "Future") -> "Future":
+        return Future(self.live | other.live, self.assigned | other.assigned)
+
+    def preceded_by(self, read: set[str], written: set[str]) -> "Future":
+        return Future(self.live - written | read, self.assigned | written)
+
+
+class Flow:
+    """For a loop, `before` also holds at the start of each round."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.before: dict[ast.stmt, Future] = {}
+        self.after: dict[ast.stmt, Future] = {}
+        self._captured = definition.captured
+        self._block(definition.body, Future(), Future(), Future())
+
+    def is_live(self, name: str, future: Future) -> bool:
+        # A closure may read what it captured at any time.
+        return name in future.live or name in self._captured
+
+    def _block(self, body: Sequence[ast.stmt], future: Future, leave: Future, again: Future) -> Future:
+        for statement in reversed(body):
+            self.after[statement] = future
+            future = self.before[statement] = self._statement(statement, future, leave, again)
+        return future
+
+    def _statement(self, node: ast.stmt, after: Future, leave: Future, again: Future) -> Future:
+        match node:
+            case ast.Return():
+                return Future(frozenset(reads(node)))
+            case ast.Break():
+                return leave
+            case ast.Continue():
+                return again
+            case ast.AnnAssign(value=None):
+                return after
+            case ast.AugAssign():
+                return after.preceded_by(reads(node) | writes(node), writes(node))
+            case ast.If():
+                then, otherwise = (self._block(b, after, leave, again) for b in (node.body, node.orelse))
+                return then.join(otherwise).preceded_by(reads(node.test), set())
+            case ast.While() | ast.For():
+                done = self._block(node.orelse, after, leave, again)
+                head = Future() if is_endless(node) else done
+                # The first pass finds all there is; the second records it inside the body.
+                for _ in range(2):
+                    body = self._block(node.body, head, after, head)
+                    if isinstance(node, ast.For):
+                        head = head.join(body.preceded_by(set(), writes(node.target)))
+                    else:
+                        head = head.join(body).preceded_by(reads(node.test), set())
+                return head.preceded_by(reads(node.iter), set()) if isinstance(node, ast.For) else head
+        return after.preceded_by(reads(node), writes(node))
+
+
+def jumps_out(node: ast.stmt, in_loop: bool = False) -> bool:
+    """Whether control can do anything but reach the statement after this one."""
+    match node:
+        case ast.Return():
+            return True
+        case ast.Break() | ast.Continue():
+            return not in_loop
+        case ast.If():
+            return any(jumps_out(part, in_loop) for part in (*node.body, *node.orelse))
+        case ast.While() | ast.For():
+            return (
+                (is_endless(node) and not _breaks(node.body))
+                or any(jumps_out(part, True) for part in node.body)
+                or any(jumps_out(part, in_loop) for part in node.orelse)
+            )
+    return False
+
+
+def _breaks(body: Sequence[ast.stmt]) -> bool:
+    return any(
+        isinstance(node, ast.Break)
+        or (isinstance(node, ast.If) and _breaks(node.body))
+        or _breaks(getattr(node, "orelse", ()))
+        for node in body
+    )

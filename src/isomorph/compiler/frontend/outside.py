@@ -1,0 +1,99 @@
+"""What a program takes from outside its source, and how to tell later that it has changed."""
+
+from collections.abc import Callable
+from functools import partial
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from isomorph import ir
+
+MISSING = object()
+Read = Callable[[], Any]
+
+SCALARS = frozenset({bool, int, float, str, type(None)})
+_NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
+_ATOMS = SCALARS | _NUMPY_SCALARS | {range}
+
+
+def is_data(value: Any, depth: int = 0) -> bool:
+    """Exact types only, since a subclass may give the operators another meaning."""
+    kind = type(value)
+    if kind in _ATOMS:
+        return True
+    if kind is np.ndarray:
+        return value.dtype.kind in "biuf"
+    if kind is dict:
+        value = (*value, *value.values())
+    elif kind is slice:
+        value = value.start, value.stop, value.step
+    elif kind is not tuple and kind is not list:
+        return False
+    # The limit ends the search in a list that holds itself.
+    return _ATOMS.issuperset(map(type, value)) or (depth < 64 and all(is_data(v, depth + 1) for v in value))
+
+
+def _cell_contents(cell: CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def name_reader(function: FunctionType, name: str) -> Read:
+    """Reads a name that is not local to `function` as Python would, or gives `MISSING`."""
+    free = function.__code__.co_freevars
+    if name in free and function.__closure__:
+        return partial(_cell_contents, function.__closure__[free.index(name)])
+    space: dict[str, Any] = function.__globals__
+    built_in: dict[str, Any] = function.__builtins__
+    if name in space:
+        return partial(space.get, name, MISSING)
+    return lambda: space.get(name, built_in.get(name, MISSING))
+
+
+def _contents(container: Any) -> tuple[object, ...]:
+    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
+
+
+class Outside:
+    def __init__(self, lift: bool) -> None:
+        self.lift = lift
+        self.parameters: dict[object, ir.Parameter] = {}
+        self._inputs: list[Read] = []
+        self._fixed: dict[object, tuple[Read, object]] = {}
+        self._containers: dict[int, tuple[object, tuple[object, ...]]] = {}
+
+    def lifted(self, key: object, name: str, read: Read) -> ir.Parameter:
+        """The parameter that stands for whatever data `read` gives at the time of a call."""
+        if key not in self.parameters:
+            self.parameters[key] = ir.Parameter(name)
+            self._inputs.append(read)
+        return self.parameters[key]
+
+    def fix(self, key: object, read: Read) -> Any:
+        """What `read` gives now, which the program is only good for."""
+        if key not in self._fixed:
+            self._fixed[key] = read, read()
+        return self._fixed[key][1]
+
+    def fix_attribute(self, owner: object, name: str) -> Any:
+        return self.fix((id(owner), name), partial(getattr, owner, name, MISSING))
+
+    def fix_contents(self, container: object) -> None:
+        if not isinstance(container, tuple):
+            self._containers[id(container)] = container, _contents(container)
+
+    def inputs(self) -> tuple[Any, ...]:
+        return tuple([read() for read in self._inputs])
+
+    def is_current(self) -> bool:
+        for read, value in self._fixed.values():
+            if read() is not value:
+                return False
+        for container, before in self._containers.values():
+            now = _contents(container)
+            if len(now) != len(before) or any(a is not b for a, b in zip(now, before, strict=True)):
+                return False
+        return not self._inputs or all(is_data(read()) for read in self._inputs)

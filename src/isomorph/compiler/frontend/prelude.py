@@ -1,0 +1,40 @@
+"""Built-in functions that loop, written in the language itself."""
+
+from typing import Any
+
+
+def sum_(items: Any, /, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def min_(items: Any, /) -> Any:
+    least = tuple(items)[0]
+    for item in items:
+        least = min(least, item)
+    return least
+
+
+def max_(items: Any, /) -> Any:
+    most = tuple(items)[0]
+    for item in items:
+        most = max(most, item)
+    return most
+
+
+def any_(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+STAND_INS = {id(sum): sum_, id(min): min_, id(max): max_, id(any): any_, id(all): all_}

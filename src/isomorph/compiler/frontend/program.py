@@ -1,0 +1,104 @@
+"""Reading a function and all that it uses."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from inspect import Signature
+from types import FunctionType, MappingProxyType
+from typing import Any
+
+from isomorph import ir
+from isomorph.compiler.errors import CompileError
+from isomorph.compiler.frontend.emitter import Emitter, finish, new_graph
+from isomorph.compiler.frontend.outside import Outside
+from isomorph.compiler.frontend.results import Results
+from isomorph.compiler.frontend.scope import Context, signature_of
+from isomorph.compiler.frontend.statements import Body
+from isomorph.compiler.frontend.syntax import Definition, definition_of
+from isomorph.compiler.frontend.values import Function, Static
+
+
+class Program:
+    """A closed graph. Its leading parameters take `inputs()`, and it holds while `is_current()`."""
+
+    def __init__(self, graph: ir.FuncGraph, outside: Outside) -> None:
+        self.graph = graph
+        self.is_current: Callable[[], bool] = outside.is_current
+        self.inputs: Callable[[], tuple[Any, ...]] = outside.inputs
+
+
+class _Reader:
+    def __init__(self, lift: bool) -> None:
+        self.outside = Outside(lift)
+        # Bodies wait here, so that recursion resolves and a long chain of calls takes no stack.
+        self.waiting: deque[Body] = deque()
+        self._functions: dict[FunctionType, Function] = {}
+        self._results = Results()
+
+    def function(self, function: FunctionType) -> Function:
+        if function not in self._functions:
+            definition = definition_of(function)
+            self.outside.fix_attribute(function, "__code__")
+            defaults = keywords = None
+            if definition.parameters:
+                defaults = self.outside.fix_attribute(function, "__defaults__")
+            if definition.arguments.kwonlyargs:
+                keywords = self.outside.fix_attribute(function, "__kwdefaults__")
+                self.outside.fix_contents(keywords or ())
+            signature = signature_of(
+                definition,
+                [Static(value) for value in defaults or ()],
+                {name: Static(value, name) for name, value in (keywords or {}).items()},
+            )
+            self._functions[function] = self.define(
+                definition.name, definition, signature, Context({}, function)
+            )
+        return self._functions[function]
+
+    def define(self, name: str, definition: Definition, signature: Signature, context: Context) -> Function:
+        # One graph for each choice of the parameters that it may update in place.
+        versions: dict[frozenset[str], ir.GraphNode] = {}
+
+        def make(_: ir.FuncGraph, owned: frozenset[str]) -> ir.GraphNode:
+            if owned not in versions:
+                graph = new_graph(name, definition.parameters)
+                versions[owned] = ir.ValueNode(graph)
+                self.waiting.append(Body(self, graph, definition, context, owned, self._results))
+            return versions[owned]
+
+        updates = frozenset(definition.updated.intersection(definition.parameters))
+        return Function(name, signature, make, updates)
+
+
+def read_program(
+    fn: object, *, lift: bool, functions: Mapping[int, object] = MappingProxyType({})
+) -> Program:
+    """The graph of `fn`, less the parameters at the positions in `functions`, which are fixed to those.
+
+    With `lift`, global and captured data become leading parameters; without it, constants.
+    """
+    try:
+        return _read(fn, _Reader(lift), functions)
+    except RecursionError:
+        raise CompileError("the function is nested too deeply to compile") from None
+
+
+def _read(fn: object, reader: _Reader, functions: Mapping[int, object]) -> Program:
+    entry = Emitter(reader, new_graph(""), None)
+    function = entry.function(fn)
+    names = list(function.signature.parameters)
+    # Compiled functions never change their arguments, so the caller's own view of them does not count.
+    entry.graph = graph = new_graph(function.name, [n for i, n in enumerate(names) if i not in functions])
+    callee = function.make(graph, function.updates)
+    given = iter(graph.parameters)
+    arguments = [Static(functions[i], n) if i in functions else next(given) for i, n in enumerate(names)]
+    finish(graph, entry.emit(callee, *arguments))
+    while reader.waiting:
+        reader.waiting.popleft().translate()
+    if isinstance(callee, ir.ValueNode) and isinstance(callee.value, ir.FuncGraph) and not functions:
+        graph = callee.value
+    if lifted := list(reader.outside.parameters.values()):
+        parameters = [ir.Parameter(parameter.name) for parameter in graph.parameters]
+        entry.graph = ir.FuncGraph([*lifted, *parameters], name=function.name)
+        finish(entry.graph, entry.emit(ir.ValueNode(graph), *parameters))
+        graph = entry.graph
+    return Program(graph, reader.outside)

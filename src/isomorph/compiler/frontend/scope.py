@@ -1,0 +1,136 @@
+"""The variables of one function under translation, and the closures that capture them."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from inspect import Parameter, Signature
+from types import FunctionType
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from isomorph import ir
+from isomorph.compiler.frontend.emitter import NOTHING, Emitter, Library
+from isomorph.compiler.frontend.outside import MISSING, Read, is_data, name_reader
+from isomorph.compiler.frontend.syntax import Definition
+from isomorph.compiler.frontend.values import Closure, Function, Static, Value
+
+
+class Context(NamedTuple):
+    """Where the names that a definition does not assign come from."""
+
+    # The variables of enclosing functions that are translated too; None if unassigned.
+    enclosing: Mapping[str, Value | None]
+    # The outermost of those functions, for its cells and globals.
+    function: FunctionType
+
+
+class Translator(Library, Protocol):
+    def define(
+        self, name: str, definition: Definition, signature: Signature, context: Context
+    ) -> Function: ...
+
+
+def signature_of(
+    definition: Definition, defaults: Sequence[Value], keywords: Mapping[str, Value]
+) -> Signature:
+    arguments = definition.arguments
+    positional = [(a.arg, Parameter.POSITIONAL_ONLY) for a in arguments.posonlyargs] + [
+        (a.arg, Parameter.POSITIONAL_OR_KEYWORD) for a in arguments.args
+    ]
+    given = {name: value for (name, _), value in zip(positional[::-1], defaults[::-1], strict=False)}
+    return Signature(
+        [Parameter(name, kind, default=given.get(name, Parameter.empty)) for name, kind in positional]
+        + [
+            Parameter(a.arg, Parameter.KEYWORD_ONLY, default=keywords.get(a.arg, Parameter.empty))
+            for a in arguments.kwonlyargs
+        ]
+    )
+
+
+class Scope(Emitter):
+    def __init__(
+        self, library: Translator, graph: ir.FuncGraph, definition: Definition, context: Context
+    ) -> None:
+        super().__init__(library, graph, definition.location)
+        self.translator = library
+        self.definition = definition
+        self.context = context
+        # A variable that is unassigned on some path is left out.
+        self.variables: dict[str, Value] = dict(zip(definition.parameters, graph.parameters, strict=True))
+        # The variables that may be assigned from here on.
+        self.changing = NOTHING
+
+    @contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        before, self.location = self.location, self.definition.file.locate(node)
+        yield
+        self.location = before
+
+    def look_up(self, name: str) -> Value:
+        function = self.context.function
+        if name in self.definition.locals:
+            value = self.variables.get(name)
+        elif name in self.context.enclosing:
+            value = self.context.enclosing[name]
+        else:
+            if name.startswith("__") and not name.endswith("__") and "." in function.__code__.co_qualname:
+                raise self.error(f"the private name {name!r} is not supported here, as a class may rename it")
+            owner = function if name in function.__code__.co_freevars else function.__globals__
+            value = self.external((id(owner), "name", name), name, name_reader(function, name))
+            if value is None:
+                raise self.error(f"the name {name!r} is not defined")
+        if value is None:
+            raise self.error(f"the variable {name!r} may be unassigned here: give it a value on every path")
+        return value
+
+    def member(self, owner: object, name: str) -> Value:
+        """An attribute of a module or a class."""
+        read = partial(getattr, owner, name, MISSING)
+        value = self.external((id(owner), name), name, read, constant=owner is np or owner is math)
+        if value is None:
+            raise self.error(f"{getattr(owner, '__name__', owner)} has no attribute {name!r}")
+        return value
+
+    def external(self, key: object, name: str, read: Read, constant: bool = False) -> Value | None:
+        outside, value = self.library.outside, read()
+        if value is MISSING:
+            return None
+        if outside.lift and not constant and is_data(value):
+            return outside.lifted(key, name, read)
+        # Some attributes, such as class methods, are a new object each time. None of them compiles.
+        return Static(outside.fix(key, read), name)
+
+    def settle(self, value: Value, called: bool = False, transient: bool = False) -> Value:
+        """Translate a closure with the present values of what it captures.
+
+        That is only right if they cannot change while it can still run. It cannot outlive the statement if
+        it is `transient`, or if it is `called` on the spot and makes no function values itself.
+        """
+        if not isinstance(value, Closure):
+            return value
+        group = [value]
+        captured: dict[str, Value | None] = {}
+        for closure in group:
+            for name in sorted(closure.definition.free & self.definition.locals):
+                held = captured[name] = self.variables.get(name)
+                if isinstance(held, Closure) and held not in group:
+                    group.append(held)
+        functions = {name for name, held in captured.items() if isinstance(held, Closure)}
+        leaks = any(c.definition.nested or c.definition.passed_on & functions for c in group)
+        if not transient and (leaks or not called) and (late := self.changing.intersection(captured)):
+            raise self.error(
+                f"{min(late)!r} may be assigned after {value.name} has captured it, and Python would show the "
+                f"closure the new value: pass it as an argument, or give the new value another name"
+            )
+        # The version's context keeps these alive, so no id is used again.
+        key = tuple(map(id, captured.values()))
+        if key not in value.versions:
+            enclosing = dict(self.context.enclosing)
+            context = Context(enclosing, self.context.function)
+            made = {c: self.translator.define(c.name, c.definition, c.signature, context) for c in group}
+            enclosing.update({n: made[v] if isinstance(v, Closure) else v for n, v in captured.items()})
+            value.versions[key] = made[value]
+        return value.versions[key]

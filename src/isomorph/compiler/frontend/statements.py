@@ -1,0 +1,279 @@
+"""Translating statements, and with them control flow."""
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
+from typing import NamedTuple
+
+from isomorph import ir
+from isomorph.compiler.frontend.emitter import finish
+from isomorph.compiler.frontend.expressions import Expressions
+from isomorph.compiler.frontend.flow import Flow, jumps_out
+from isomorph.compiler.frontend.results import Results
+from isomorph.compiler.frontend.scope import Context, Translator
+from isomorph.compiler.frontend.sharing import Sharing
+from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, writes
+from isomorph.compiler.frontend.values import Static, Value
+
+
+class End(NamedTuple):
+    """A path that has reached the end of a statement. Its graph has no output yet."""
+
+    graph: ir.FuncGraph
+    variables: dict[str, Value]
+
+
+class Loop(NamedTuple):
+    again: Callable[[], None]
+    ends: list[End]
+
+
+class Items(NamedTuple):
+    length: Value
+    at: Callable[[Value, str], Value]  # From an index and a label.
+
+
+class Body(Expressions):
+    def __init__(
+        self,
+        library: Translator,
+        graph: ir.FuncGraph,
+        definition: Definition,
+        context: Context,
+        owned: frozenset[str],
+        results: Results,
+    ) -> None:
+        super().__init__(library, graph, definition, context)
+        self._owned = owned
+        self._results = results
+        self._flow = Flow(definition)
+        self._loops: list[Loop] = []
+
+    def translate(self) -> None:
+        if self._block(self.definition.body):
+            finish(self.graph, ir.ValueNode(None))
+
+    @cached_property
+    def _sharing(self) -> Sharing:
+        hidden, function = set(self.context.enclosing), self.context.function
+        return self._results.sharing(function, self.definition, self._flow, hidden, set(self._owned))
+
+    def is_visible(self, node: ast.AST) -> bool:
+        return node in self._sharing.visible
+
+    def _block(self, body: Sequence[ast.stmt]) -> bool:
+        """Whether control reaches the end, as for each of the methods below."""
+        for statement in body:
+            self.changing = self._flow.before[statement].assigned
+            with self.at(statement):
+                if not self._statement(statement):
+                    return False
+        return True
+
+    def _statement(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.Return():
+                finish(self.graph, self.operand(node.value) if node.value else ir.ValueNode(None))
+                return False
+            case ast.Break():
+                self._loops[-1].ends.append(End(self.graph, self.variables))
+                return False
+            case ast.Continue():
+                self._loops[-1].again()
+                return False
+            case ast.If():
+                return self._if(node)
+            case ast.While() | ast.For():
+                return self._loop(node)
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
+                self.variables[name] = self.closure(function, name)
+            case ast.Assign():
+                self._assign(node.targets, node.value)
+            case ast.AnnAssign(value=ast.expr() as value):
+                self._assign([node.target], value)
+            case ast.AugAssign(target=ast.Name(id=name)):
+                old: Value = self.operand(node.target)
+                if self.is_visible(node):
+                    old = self.emit("unshared", old)
+                new = self.emit(BINARY[type(node.op)], old, self.operand(node.value))
+                self.variables[name] = self.emit("augment", new, old, name=name)
+            case ast.FunctionDef():
+                defined: Value = self.closure(node, node.name)
+                for decorator in reversed(node.decorator_list):
+                    with self.at(decorator):
+                        defined = self.call(self.expression(decorator), [self.settle(defined)], {})
+                self.variables[node.name] = defined
+            case ast.Expr() if not isinstance(node.value, ast.Constant):
+                raise self.error("this value is not used, and compiled code has no side effects")
+        return True
+
+    def _assign(self, targets: Sequence[ast.expr], source: ast.expr) -> None:
+        for target, value in self._match(targets, source):
+            self._store(target, value)
+
+    def _match(self, targets: Sequence[ast.expr], source: ast.expr) -> list[tuple[ast.expr, Value]]:
+        match targets, source:
+            case [ast.Tuple(elts=names)], ast.Tuple(elts=parts) if len(names) == len(parts):
+                return [pair for n, part in zip(names, parts, strict=True) for pair in self._match([n], part)]
+        value = self.expression(source, getattr(targets[0], "id", ""))
+        return [(target, value) for target in targets]
+
+    def _store(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name):
+            self.variables[target.id] = value
+            return
+        assert isinstance(target, ast.Tuple | ast.List), "a Definition has no other targets"
+        with self.at(target):
+            items = self.emit("unpack", value, Static(len(target.elts)))
+            for index, part in enumerate(target.elts):
+                self._store(part, self.emit("getitem", items, Static(index), name=getattr(part, "id", "")))
+
+    def _if(self, node: ast.If) -> bool:
+        test = self.operand(node.test)
+        start = End(self.graph, self.variables)
+        branches = self.block_graph("then"), self.block_graph("else")
+        with self.at(node.test):
+            call = self.switch(test, *branches)
+        ends = []
+        for graph, body in zip(branches, (node.body, node.orelse), strict=True):
+            self.graph, self.variables = graph, dict(start.variables)
+            if self._block(body):
+                ends.append(End(self.graph, self.variables))
+        return self._join(node, start, call, ends)
+
+    def _loop(self, node: ast.While | ast.For) -> bool:
+        future = self._flow.before[node]
+        items = self._items(node.iter) if isinstance(node, ast.For) else None
+        assigned = writes(*node.body, *([node.target] if isinstance(node, ast.For) else []))
+        carried = [n for n in self.variables if n in assigned and self._flow.is_live(n, future)]
+        header = self.block_graph("for" if items else "while", [*(["index"] if items else []), *carried])
+
+        def enter(*counter: Value) -> ir.CNode:
+            self.changing = future.assigned
+            return self.emit(ir.ValueNode(header), *counter, *[self.settle(self.look_up(n)) for n in carried])
+
+        def again() -> None:
+            counter = [self.emit("add", header.parameters[0], Static(1))] if items else []
+            finish(self.graph, enter(*counter))
+
+        start = End(self.graph, self.variables)
+        call = enter(Static(0)) if items else enter()
+        variables = {name: value for name, value in self.variables.items() if name not in assigned}
+        variables.update(zip(carried, header.parameters[bool(items) :], strict=True))
+        self.graph, self.variables = header, dict(variables)
+        done = None
+        if not is_endless(node):
+            body, done = self.block_graph("body"), self.block_graph("done")
+            with self.at(node.iter if isinstance(node, ast.For) else node.test):
+                if isinstance(node, ast.While):
+                    test = self.operand(node.test)
+                else:
+                    assert items
+                    test = self.emit("lt", header.parameters[0], items.length)
+                finish(header, self.switch(test, body, done))
+                self.graph = body
+                if isinstance(node, ast.For) and items:
+                    self._store(node.target, items.at(header.parameters[0], getattr(node.target, "id", "")))
+        self._loops.append(Loop(again, []))
+        if self._block(node.body):
+            again()
+        ends = self._loops.pop().ends
+        if done is not None:
+            self.graph, self.variables = done, variables
+            if self._block(node.orelse):
+                ends.append(End(self.graph, self.variables))
+        return self._join(node, start, call, ends)
+
+    def _items(self, node: ast.expr) -> Items:
+        with self.at(node):
+            if isinstance(node, ast.Call) and (items := self._iterator(node)):
+                return items
+            sequence = self.emit("items_of", self.operand(node))
+            return Items(
+                self.emit("len", sequence), lambda i, name: self.emit("getitem", sequence, i, name=name)
+            )
+
+    def _iterator(self, node: ast.Call) -> Items | None:
+        callee = self.look_up(node.func.id) if isinstance(node.func, ast.Name) else None
+        known = callee.value if isinstance(callee, Static) else None
+        keywords = {keyword.arg: keyword.value for keyword in node.keywords}
+        if known is reversed and len(node.args) == 1 and not keywords:
+            sequence = self.emit("items_of", self.operand(node.args[0]))
+            length = self.emit("len", sequence)
+            last = self.emit("sub", length, Static(1))
+            return Items(
+                length, lambda i, n: self.emit("getitem", sequence, self.emit("sub", last, i), name=n)
+            )
+        if (
+            known is enumerate
+            and node.args
+            and len(node.args) + len(keywords) <= 2
+            and {*keywords} <= {"start"}
+        ):
+            inner = self._items(node.args[0])
+            offsets = [self.operand(offset) for offset in (*node.args[1:], *keywords.values())]
+
+            def numbered(index: Value, name: str) -> Value:
+                count = self.emit("add", index, *offsets) if offsets else index
+                return self.emit("make_tuple", count, inner.at(index, ""), name=name)
+
+            return Items(inner.length, numbered)
+        if known is zip and node.args and {*keywords} <= {"strict"}:
+            columns = [self._items(argument) for argument in node.args]
+            lengths = [column.length for column in columns]
+            shortest = reduce(partial(self.emit, "min2"), lengths)
+            match keywords.get("strict"):
+                case None | ast.Constant(value=False):
+                    pass
+                case ast.Constant(value=True):
+                    # Unpacking raises the ValueError, though before the first round and not after the last.
+                    longest = reduce(partial(self.emit, "max2"), lengths)
+                    indices = self.emit("range", Static(0), longest, Static(1))
+                    shortest = self.emit("len", self.emit("unpack", indices, shortest))
+                case _:
+                    raise self.error("zip() needs strict=True or strict=False written out in compiled code")
+            return Items(
+                shortest, lambda i, n: self.emit("make_tuple", *[c.at(i, "") for c in columns], name=n)
+            )
+        if known is reversed or known is enumerate or known is zip:
+            raise self.error(f"these arguments of {known.__name__}() are not supported")
+        return None
+
+    def _join(self, node: ast.stmt, start: End, call: ir.CNode, ends: Sequence[End]) -> bool:
+        """Carry on after `node`, which `call` runs from `start`.
+
+        If nothing jumps out of it, each end returns its variables and the starting graph goes on, so that
+        graphs nest no deeper than the source. Otherwise each end calls what follows.
+        """
+        returns = bool(ends) and not jumps_out(node)
+        if not returns:
+            finish(start.graph, call)
+            if len(ends) <= 1:
+                self.graph, self.variables = ends[0] if ends else start
+                return bool(ends)
+        future = self._flow.after[node]
+        self.changing = future.assigned
+        kept = {n: v for n, v in start.variables.items() if all(end.variables.get(n) is v for end in ends)}
+        names = [
+            name
+            for name in ends[0].variables
+            if name not in kept
+            and self._flow.is_live(name, future)
+            and all(name in e.variables for e in ends)
+        ]
+        after = self.block_graph("after", names)
+        for end in ends:
+            self.graph, self.variables = end
+            values = [self.node(self.settle(end.variables[name])) for name in names]
+            if not returns:
+                finish(end.graph, self.emit(ir.ValueNode(after), *values))
+            else:
+                finish(end.graph, values[0] if len(values) == 1 else self.emit("make_tuple", *values))
+        self.graph, self.variables = start.graph if returns else after, kept
+        if not returns:
+            kept.update(zip(names, after.parameters, strict=True))
+        elif len(names) == 1:
+            kept[names[0]] = self.emit(call.inputs[0], *call.inputs[1:], name=names[0])
+        else:
+            kept.update({n: self.emit("getitem", call, Static(i), name=n) for i, n in enumerate(names)})
+        return True

@@ -63,7 +63,7 @@ _LAZY = {
     **dict.fromkeys(("dumps", "load", "loads", "save"), ".structure.storage"),
     **dict.fromkeys(("free_vars", "refresh", "substitute"), ".structure.variables"),
 }
-_PACKAGES = ("ir", "onnx")
+_PACKAGES = ("compiler", "ir", "onnx")
 
 if TYPE_CHECKING:
     from .compare import Change, Diff, assert_structural_equal, diff

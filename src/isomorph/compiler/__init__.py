@@ -1,0 +1,24 @@
+"""Compiles Python functions to `isomorph.ir` graphs; infers, optimises, differentiates and runs them."""
+
+try:
+    import numpy as _numpy  # noqa: F401
+except ImportError as _error:
+    raise ImportError("the compiler needs NumPy: install the extra isomorph[compiler]") from _error
+
+from isomorph.compiler.compiled import Compiled, grad, jit, parse, value_and_grad
+from isomorph.compiler.custom import primitive
+from isomorph.compiler.errors import CompileError
+from isomorph.compiler.inference import infer
+from isomorph.compiler.optimizer import optimize
+
+__all__ = [
+    "CompileError",
+    "Compiled",
+    "grad",
+    "infer",
+    "jit",
+    "optimize",
+    "parse",
+    "primitive",
+    "value_and_grad",
+]

@@ -1,0 +1,137 @@
+"""`jit`, `grad` and `value_and_grad`: functions that compile on their first call."""
+
+import functools
+import inspect
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from isomorph import ir
+from isomorph.compiler import optimizer
+from isomorph.compiler.codegen import Code, generate
+from isomorph.compiler.expansion import expand_gradients
+from isomorph.compiler.frontend import Program, read_program
+from isomorph.compiler.runtime import drive, exported
+from isomorph.structure import StructuralKey
+
+_CACHED_PROGRAMS = 512
+_VERSIONS = 16  # Of one function, for the different functions that it is given as arguments.
+
+
+class _Build(NamedTuple):
+    code: Code
+    rules: list[Program]
+
+
+# By structure, so that functions that differ only in their names compile once.
+_builds: OrderedDict[tuple[StructuralKey, bool], _Build] = OrderedDict()
+_lock = threading.RLock()
+
+
+def _build(graph: ir.FuncGraph, optimize: bool) -> _Build:
+    key = StructuralKey(graph), optimize
+    with _lock:
+        build = _builds.pop(key, None)
+        if build is None or not all(rule.is_current() for rule in build.rules):
+            graph, rules = expand_gradients(graph, optimize)
+            build = _Build(generate(optimizer.optimize(graph) if optimize else graph), rules)
+        _builds[key] = build
+        if len(_builds) > _CACHED_PROGRAMS:
+            _builds.popitem(last=False)
+        return build
+
+
+class Compiled:
+    """A function that runs as generated Python code."""
+
+    def __init__(
+        self, fn: Callable[..., Any], mode: str, argnum: int | tuple[int, ...], optimize: bool
+    ) -> None:
+        if not callable(fn):
+            raise TypeError(f"{mode} takes a function, not {fn!r}")
+        functools.update_wrapper(self, fn, updated=())
+        self._compiled_from = fn, mode, argnum
+        self._optimize = optimize
+        self._versions: dict[tuple[Any, ...], tuple[Program, _Build]] = {}
+        self._arity = -1  # Of a call that needs no binding, once one has been seen.
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if keywords or len(arguments) != self._arity:
+            arguments = self._bind(arguments, keywords)
+        functions: tuple[tuple[int, Any], ...] = ()
+        if any(map(callable, arguments)):
+            functions = tuple((at, each) for at, each in enumerate(arguments) if _is_function(each))
+            arguments = tuple(each for each in arguments if not _is_function(each))
+        program, (code, _) = self._version(functions)
+        result = drive(code.entry(*program.inputs(), *arguments))
+        return exported(result) if code.makes_closures else result
+
+    @property
+    def source(self) -> str:
+        """The generated code."""
+        return self._version(())[1].code.source
+
+    def __repr__(self) -> str:
+        fn, mode, _ = self._compiled_from
+        return f"{mode}({getattr(fn, '__qualname__', fn)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (*self._compiled_from, self._optimize)
+
+    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        fn: Any = self
+        while isinstance(fn, Compiled):
+            fn = fn._compiled_from[0]
+        if not isinstance(fn, functools.partial) and not inspect.isfunction(fn) and not keywords:
+            return arguments  # Such as `np.sin`, whose signature has more than the compiler takes.
+        bound = inspect.signature(fn, follow_wrapped=False).bind(*arguments, **keywords)
+        if not keywords and len(bound.arguments) == len(bound.signature.parameters):
+            self._arity = len(arguments)
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def _version(self, functions: tuple[tuple[int, Any], ...]) -> tuple[Program, _Build]:
+        known = self._versions.get(functions)
+        if known is not None and known[0].is_current():
+            rules = known[1].rules
+            if not rules or all(rule.is_current() for rule in rules):
+                return known
+        program = read_program(self, lift=True, functions=dict(functions))
+        if len(self._versions) >= _VERSIONS:
+            self._versions.clear()
+        known = self._versions[functions] = program, _build(program.graph, self._optimize)
+        return known
+
+
+def _is_function(argument: object) -> bool:
+    return callable(argument) and not isinstance(argument, type)
+
+
+def jit(fn: Callable[..., Any], *, optimize: bool = True) -> Compiled:
+    """`fn`, compiled on its first call. It sees changes to the globals and captured values that it uses."""
+    return Compiled(fn, "jit", 0, optimize)
+
+
+def grad(fn: Callable[..., Any], argnum: int | tuple[int, ...] = 0, *, optimize: bool = True) -> Compiled:
+    """The gradient of a function that returns one number. It has the structure of argument `argnum`."""
+    return Compiled(fn, "grad", argnum, optimize)
+
+
+def value_and_grad(
+    fn: Callable[..., Any], argnum: int | tuple[int, ...] = 0, *, optimize: bool = True
+) -> Compiled:
+    """As `grad`, but the new function returns `(value, gradient)`."""
+    return Compiled(fn, "value_and_grad", argnum, optimize)
+
+
+for _function in (jit, grad, value_and_grad):
+    vars(_function)["_compiles"] = _function.__name__  # How the parser knows them in compiled code.
+
+
+def parse(fn: Callable[..., Any]) -> ir.FuncGraph:
+    """The graph of a function, from its source. Globals and captured values become constants.
+
+    Uses of `grad` are expanded, so `parse(grad(f))` is the graph of a gradient.
+    """
+    return expand_gradients(read_program(fn, lift=False).graph, simplify=False)[0]

@@ -1,0 +1,163 @@
+"""Replaces each use of `grad` in a program by the graphs that compute it, from the inside out."""
+
+from typing import Any
+
+import numpy as np
+
+from isomorph import ir
+from isomorph.compiler.errors import CompileError, Location, locations
+from isomorph.compiler.frontend import Program
+from isomorph.compiler.operations import Operation, define, primitive_name
+from isomorph.compiler.optimizer import optimize
+from isomorph.compiler.patterns import branches_of, emit, finish, graph_in
+from isomorph.compiler.reverse import Transform
+from isomorph.compiler.splicing import splice
+
+_MODES = ("grad", "value_and_grad")
+
+
+def _seed(result: Any) -> Any:
+    """The gradient of a result with respect to itself."""
+    if type(result) is float or type(result) is int or type(result) is bool:
+        return 1.0
+    if not isinstance(result, np.ndarray | np.generic) or result.size != 1 or result.dtype.kind not in "biuf":
+        what = (
+            f"an array of shape {result.shape} and dtype {result.dtype}" if hasattr(result, "dtype") else None
+        )
+        raise TypeError(
+            f"grad needs a function that returns one real number, not {what or type(result).__name__}"
+        )
+    return np.ones(result.shape, result.dtype if result.dtype.kind == "f" else float)[()]
+
+
+def _require_data(value: Any) -> Any:
+    pending = [value]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, tuple | list | dict):
+            pending += part.values() if isinstance(part, dict) else part
+        elif callable(part):
+            raise CompileError(
+                "a differentiated function uses a function that is only chosen as the program runs; "
+                "make that choice inside the differentiated function"
+            )
+    return value
+
+
+_ANYTHING = ir.AbstractScalar(ir.types.Anything())
+define(Operation("seed", _seed, infer=lambda _: _ANYTHING))
+define(Operation("require_data", _require_data, (lambda d, out, value: d,), infer=lambda value: value))
+
+
+def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph, list[Program]]:
+    """The graph without `grad`, and the users' gradient rules that were built into it."""
+    rules: list[Program] = []
+    exposed = False
+    while True:
+        analysis = ir.Analysis(graph)
+        sites = _gradient_calls(analysis)
+        if not sites:
+            return graph, rules
+        targets = {site: ir.Analysis(f) for site in sites if (f := graph_in(site.inputs[1])) is not None}
+        ready = {
+            site: inner
+            for site, inner in targets.items()
+            if isinstance(site.inputs[2], ir.ValueNode) and not _gradient_calls(inner)
+        }
+        # Inlining shows which functions `grad` is given, and which ones those call.
+        hidden = not ready or any(_calls_unknown(each) and _captured(each) for each in ready.values())
+        if not exposed and (simplify or hidden):
+            graph, exposed = optimize(graph), True
+            continue
+        if not ready:
+            site = next((site for site in sites if site not in targets), sites[0])
+            raise CompileError(
+                "grad needs a function and an argnum that are known before the program runs, "
+                "and cannot be used in a recursion that it differentiates",
+                locations.get(site),
+            )
+        replacements: dict[ir.CNode, ir.GraphNode] = {}
+        for site, inner in ready.items():
+            replacements |= _expand(site, inner, analysis, rules)
+        graph, exposed = splice(graph, replacements), False
+
+
+def _gradient_calls(analysis: ir.Analysis) -> list[ir.CNode]:
+    return [
+        call for graph in analysis.graphs for call in analysis.calls(graph) if primitive_name(call) in _MODES
+    ]
+
+
+def _calls_unknown(analysis: ir.Analysis) -> bool:
+    callees = (call.inputs[0] for graph in analysis.graphs for call in analysis.calls(graph))
+    return any(not isinstance(callee, ir.ValueNode) and not branches_of(callee) for callee in callees)
+
+
+def _captured(analysis: ir.Analysis) -> list[ir.Parameter | ir.CNode]:
+    return analysis.total_free_variables(analysis.root)
+
+
+def _expand(
+    site: ir.CNode, inner: ir.Analysis, program: ir.Analysis, rules: list[Program]
+) -> dict[ir.CNode, ir.GraphNode]:
+    at, target = locations.get(site), inner.root
+    argnum = site.inputs[2]
+    assert isinstance(argnum, ir.ValueNode)
+    positions = _positions(ir.get_value(argnum.value), target, at)
+    with_value = primitive_name(site) == "value_and_grad"
+    replacements: dict[ir.CNode, ir.GraphNode] = {}
+    users = program.users(site)
+    for user in users:
+        # A function among the arguments must be transformed too, so it is built into the target.
+        if not isinstance(user, ir.CNode) or user.inputs[0] is not site:
+            continue
+        arguments = user.inputs[1:]
+        if any(map(graph_in, arguments)) and len(arguments) == len(target.parameters):
+            bound = ir.FuncGraph([ir.Parameter(p.name) for p in target.parameters], name=target.name)
+            inputs = [a if graph_in(a) else p for a, p in zip(arguments, bound.parameters, strict=True)]
+            finish(bound, emit(bound, target, *inputs, at=at))
+            again = emit(user.graph, site.inputs[0], bound, argnum, at=at)
+            data = [None if graph_in(argument) else argument for argument in arguments]
+            replacements[user] = emit(user.graph, again, *data, name=user.name, at=locations.get(user))
+    if len(replacements) < len(users):
+        replacements[site] = ir.ValueNode(_gradient_graph(inner, positions, with_value, rules, at))
+    return replacements
+
+
+def _positions(argnum: object, target: ir.FuncGraph, at: Location | None) -> int | tuple[int, ...]:
+    count = len(target.parameters)
+
+    def checked(each: object) -> int:
+        if type(each) is not int or not -count <= each < count:
+            raise CompileError(f"argnum is {argnum!r}, but {target.name} has {count} parameters", at)
+        return each % count
+
+    return tuple(map(checked, argnum)) if isinstance(argnum, tuple) else checked(argnum)
+
+
+def _gradient_graph(
+    inner: ir.Analysis,
+    positions: int | tuple[int, ...],
+    with_value: bool,
+    rules: list[Program],
+    at: Location | None,
+) -> ir.FuncGraph:
+    target = inner.root
+    graph = ir.FuncGraph([ir.Parameter(p.name) for p in target.parameters], name=f"grad_{target.name}")
+    wanted = positions if isinstance(positions, tuple) else (positions,)
+    guarded: dict[ir.GraphNode, ir.GraphNode] = {}
+    if _calls_unknown(inner):  # A function from outside would be called without having been transformed.
+        guarded = {
+            node: emit(graph, "require_data", node, at=at) for node in (*_captured(inner), *graph.parameters)
+        }
+    transform = Transform(inner, [target.parameters[i] for i in wanted], guarded)
+    rules += transform.rules.values()
+    both = emit(graph, transform.forward[target], *[guarded.get(p, p) for p in graph.parameters])
+    value = emit(graph, "getitem", both, 0)
+    gradients = emit(graph, emit(graph, "getitem", both, 1), emit(graph, "seed", value, at=at))
+    parts = [
+        emit(graph, "materialize", emit(graph, "getitem", gradients, i + 1), graph.parameters[i])
+        for i in wanted
+    ]
+    result = emit(graph, "make_tuple", *parts) if isinstance(positions, tuple) else parts[0]
+    return finish(graph, emit(graph, "make_tuple", value, result) if with_value else result)

@@ -1,0 +1,199 @@
+"""The optimiser copies a program from its output back. As it goes it inlines calls, simplifies each new
+call, and reuses an equal one. What the copy never reaches is dead, and is left behind."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+
+from isomorph import ir
+from isomorph.compiler.errors import CompileError, Location, locations
+from isomorph.compiler.patterns import emit, finish, graph_in, mentioned
+from isomorph.compiler.simplifications import simplified
+from isomorph.ir._mentions import Mentions
+from isomorph.structure.collector import collector_paused
+
+_PASSES = 8
+_SMALL = 40  # Calls, with those of nested graphs. A larger graph is inlined only if it is used once.
+_DEEPEST = 40  # Inlined calls inside one another, in one pass.
+_GROWTH, _ALLOWANCE = 4, 5_000  # A pass stops inlining when it has made so many calls.
+
+
+@collector_paused()
+def optimize(graph: ir.FuncGraph) -> ir.FuncGraph:
+    """A graph that computes the same with inlining, constant folding, common subexpressions, and without
+    dead code and needless tuples and environments. Primitives are taken to have no side effects."""
+    ir.verify(graph)
+    for _ in range(_PASSES):
+        copier = _Copier(graph)
+        graph = copier.run()
+        if not copier.changed:
+            break
+    return graph
+
+
+@dataclass(eq=False)
+class _Target:
+    """A new graph, and the calls that it has so far, by their inputs."""
+
+    graph: ir.FuncGraph
+    outer: _Target | None
+    calls: dict[tuple[ir.GraphNode, ...], ir.GraphNode] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class _Frame:
+    """One copy of an old graph's body: into a graph of its own, or inlined into another."""
+
+    graph: ir.FuncGraph | None
+    outer: _Frame | None  # That of the enclosing graph.
+    target: _Target | None
+    inlining: tuple[ir.FuncGraph, ...] = ()
+    values: dict[ir.GraphNode, ir.GraphNode] = field(default_factory=dict)
+    closures: dict[ir.FuncGraph, ir.GraphNode] = field(default_factory=dict)
+
+    def of(self, graph: ir.FuncGraph | None) -> _Frame:
+        frame = self
+        while frame.graph is not graph and frame.outer is not None:
+            frame = frame.outer
+        return frame
+
+
+class _Copier:
+    def __init__(self, root: ir.FuncGraph) -> None:
+        self._analysis = analysis = ir.Analysis(root)
+        self._calls = {graph: analysis.calls(graph) for graph in analysis.graphs}
+        self._mentions = {graph: mentioned(analysis, graph) for graph in analysis.graphs}
+        self._uses = Counter(graph for each in self._mentions.values() for graph in each)
+        self._loop_heads = self._find_loop_heads()
+        self._sizes = self._find_sizes()
+        self._budget = _GROWTH * sum(map(len, self._calls.values())) + _ALLOWANCE
+        self._held = Mentions(passive=False)
+        self._constants: dict[ir.Value, ir.ValueNode] = {}
+        # For each new graph: the old one, and the frame that it captures from.
+        self._origins: dict[ir.FuncGraph, tuple[ir.FuncGraph, _Frame]] = {}
+        self.changed = False
+
+    def run(self) -> ir.FuncGraph:
+        """A body is copied only once the new program is seen to need it."""
+        root = self._closure(self._analysis.root, _Frame(None, None, None))
+        pending = [root]
+        seen = set(pending)
+        while pending:
+            node = pending.pop()
+            needed = node.inputs if isinstance(node, ir.CNode) else ()
+            if (graph := graph_in(node)) in self._origins and graph is not None:
+                old, outer = self._origins[graph]
+                frame = _Frame(old, outer, _Target(graph, outer.target), outer.inlining)
+                needed = (finish(graph, self._body(frame, graph.parameters)).output,)
+            fresh = [each for each in dict.fromkeys(needed) if each not in seen]
+            seen.update(fresh)
+            pending += fresh
+        result = graph_in(root)
+        assert result is not None
+        return result
+
+    def _find_loop_heads(self) -> set[ir.FuncGraph]:
+        """Every recursion passes through one of these, so inlining all other graphs comes to an end."""
+        root = self._analysis.root
+        heads, is_open = set(), {root: True}
+        stack = [(root, iter(self._mentions[root]))]
+        while stack:
+            for graph in stack[-1][1]:
+                if graph not in is_open:
+                    is_open[graph] = True
+                    stack.append((graph, iter(self._mentions[graph])))
+                    break
+                if is_open[graph]:
+                    heads.add(graph)
+            else:
+                is_open[stack.pop()[0]] = False
+        return heads
+
+    def _find_sizes(self) -> dict[ir.FuncGraph, int]:
+        analysis = self._analysis
+        order = [graph for graph in analysis.graphs if analysis.parent(graph) is None]
+        for graph in order:
+            order += analysis.children(graph)
+        sizes: dict[ir.FuncGraph, int] = {}
+        for graph in reversed(order):
+            sizes[graph] = len(self._calls[graph]) + sum(sizes[child] for child in analysis.children(graph))
+        return sizes
+
+    def _body(self, frame: _Frame, arguments: tuple[ir.GraphNode, ...]) -> ir.GraphNode:
+        assert frame.graph is not None
+        frame.values.update(zip(frame.graph.parameters, arguments, strict=True))
+        for call in self._calls[frame.graph]:
+            inputs = tuple(self._value(node, frame) for node in call.inputs)
+            frame.values[call] = self._call(frame, inputs, call.name, locations.get(call))
+        return self._value(frame.graph.output, frame)
+
+    def _value(self, node: ir.GraphNode, frame: _Frame) -> ir.GraphNode:
+        if not isinstance(node, ir.ValueNode):
+            return frame.of(self._analysis.owner(node)).values[node]
+        value = node.value
+        if isinstance(value, ir.FuncGraph):
+            return self._closure(value, frame.of(self._analysis.parent(value)))
+        if not self._held.inside(value):
+            return self._constant(value)
+        if not isinstance(value, ir.ValueSequence):
+            raise CompileError(f"cannot optimise a graph that stands inside a {type(value).__name__}")
+        maker = "make_tuple" if isinstance(value, ir.ValueTuple) else "make_list"
+        return self._make(frame, None, maker, *[self._value(ir.ValueNode(item), frame) for item in value])
+
+    def _constant(self, value: ir.Value) -> ir.ValueNode:
+        if value not in self._constants:
+            self._constants[value] = ir.ValueNode(value)
+        return self._constants[value]
+
+    def _closure(self, old: ir.FuncGraph, outer: _Frame) -> ir.GraphNode:
+        if old not in outer.closures:
+            new = ir.FuncGraph([ir.Parameter(p.name, p.abstract) for p in old.parameters], name=old.name)
+            self._origins[new] = old, outer
+            outer.closures[old] = self._constant(new)
+        return outer.closures[old]
+
+    def _call(
+        self, frame: _Frame, inputs: tuple[ir.GraphNode, ...], name: str, at: Location | None
+    ) -> ir.GraphNode:
+        callee, arguments = inputs[0], inputs[1:]
+        assert frame.target is not None
+        if (known := frame.target.calls.get(inputs)) is not None:
+            self.changed = True
+            return known
+        result: ir.GraphNode | ir.Value | None = None
+        if (graph := graph_in(callee)) is not None:
+            result = self._inlined(graph, arguments, frame)
+        elif isinstance(callee, ir.ValueNode) and isinstance(callee.value, ir.Primitive):
+            if not callee.value.attributes:
+                result = simplified(callee.value.name, arguments, partial(self._make, frame, at))
+            # A node of an enclosing graph has been computed by now. Calls of graphs may yet be running.
+            outer = frame.target.outer
+            while result is None and outer is not None and arguments:
+                result, outer = outer.calls.get(inputs), outer.outer
+        if result is None:
+            self._budget -= 1
+            result = emit(frame.target.graph, *inputs, name=name, at=at)
+        else:
+            self.changed = True
+        result = frame.target.calls[inputs] = (
+            self._constant(result) if isinstance(result, ir.Value) else result
+        )
+        return result
+
+    def _make(self, frame: _Frame, at: Location | None, name: str, *arguments: ir.GraphNode) -> ir.GraphNode:
+        return self._call(frame, (self._constant(ir.Primitive(name)), *arguments), "", at)
+
+    def _inlined(
+        self, graph: ir.FuncGraph, arguments: tuple[ir.GraphNode, ...], caller: _Frame
+    ) -> ir.GraphNode | None:
+        old, outer = self._origins[graph]
+        if old in self._loop_heads or old in caller.inlining or len(old.parameters) != len(arguments):
+            return None
+        if self._budget <= 0 or len(caller.inlining) >= _DEEPEST:
+            return None
+        # A function among the arguments becomes known, which `grad` may be waiting for.
+        if self._sizes[old] > _SMALL and self._uses[old] > 1 and not any(map(graph_in, arguments)):
+            return None
+        return self._body(_Frame(old, outer, caller.target, (*caller.inlining, old)), arguments)

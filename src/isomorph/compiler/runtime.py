@@ -1,0 +1,61 @@
+"""What generated code needs as it runs.
+
+A function that may recurse is a generator. It yields each call that it waits for and returns a call in
+tail position, so the depth of calls takes room in a list here, and none on Python's stack.
+"""
+
+from functools import partial
+from types import FunctionType, GeneratorType
+from typing import Any
+
+from isomorph.structure.collector import collector_paused
+
+MAX_CALL_DEPTH = 5_000_000
+_SHALLOW = 2_000
+
+
+def drive(running: Any) -> Any:
+    """Finish a call: `running` is a generator, or already the result."""
+    if type(running) is not GeneratorType:
+        return running
+    waiting: list[Any] = []
+    result = _run(running, waiting, _SHALLOW)
+    if waiting:
+        with collector_paused():  # Generated code makes no cycles, only many frames to scan.
+            result = _run(result, waiting, MAX_CALL_DEPTH)
+    if waiting:
+        raise RecursionError(f"compiled calls are nested more than {MAX_CALL_DEPTH:,} deep")
+    return result
+
+
+def _run(running: Any, waiting: list[Any], limit: int) -> Any:
+    """The result; or, once more than `limit` calls are waiting, the call that is to start next."""
+    value = None
+    while True:
+        try:
+            inner = running.send(value)
+        except StopIteration as stop:
+            value = stop.value
+            if type(value) is GeneratorType:
+                running, value = value, None
+            elif waiting:
+                running = waiting.pop()
+            else:
+                return value
+        else:
+            waiting.append(running)
+            running, value = inner, None
+            if len(waiting) > limit:
+                return running
+
+
+def exported(value: Any, depth: int = 0) -> Any:
+    """A result in which closures can be called from Python."""
+    cls = type(value)
+    if cls is partial or cls is FunctionType:
+        return lambda *arguments: exported(drive(value(*arguments)))
+    if depth < 16 and (cls is tuple or cls is list):
+        return cls([exported(item, depth + 1) for item in value])
+    if depth < 16 and cls is dict:
+        return {key: exported(item, depth + 1) for key, item in value.items()}
+    return value

@@ -1,0 +1,155 @@
+"""Local rules, each of which looks at one call of a primitive whose operands are simplified already."""
+
+from collections.abc import Callable
+from typing import Any
+
+from isomorph import ir
+from isomorph.compiler.operations import OPERATIONS
+from isomorph.compiler.patterns import arguments_of, graph_in
+
+Node = ir.GraphNode
+# Makes a call of a primitive, to which the rules apply in turn.
+Make = Callable[..., Node]
+
+_SCALARS = (ir.BoolImm, ir.IntImm, ir.FloatImm, ir.StringImm, ir.NoneValue)
+_LARGEST_EXPONENT = 64
+_LONGEST_SUM = 16  # Of environments, for a look-up to be taken into its terms.
+
+
+def simplified(name: str, operands: tuple[Node, ...], make: Make) -> Node | ir.Value | None:
+    """What to use in place of the call, if anything."""
+    rule = _RULES.get(name)
+    found = None if rule is None else rule(make, *operands)
+    return _folded(name, operands) if found is None else found
+
+
+def _scalar(node: Node) -> tuple[Any] | None:
+    """The Python value of a constant, in a tuple, since it may be None."""
+    if (
+        type(node) is ir.ValueNode
+        and isinstance(node.value, _SCALARS)
+        and getattr(node.value, "bits", 64) == 64
+    ):
+        return (ir.get_value(node.value),)
+    return None
+
+
+def _folded(name: str, operands: tuple[Node, ...]) -> ir.Value | None:
+    operation = OPERATIONS.get(name)
+    values = [scalar[0] for scalar in map(_scalar, operands) if scalar is not None]
+    # NumPy's results are not Python's numbers, and a user's primitive may be slow.
+    if operation is None or name.startswith("np.") or not operation.takes_zero or len(values) < len(operands):
+        return None
+    if name == "mul" and str in map(type, values):
+        return None
+    if name == "pow" and type(values[1]) is int and abs(values[1]) > _LARGEST_EXPONENT:
+        return None
+    try:
+        result = operation.run(*values)
+        return ir.make_value(result) if type(result) in (bool, int, float) else None
+    except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
+        return None  # It is left to fail if it ever runs.
+
+
+def _is_zero(node: Node) -> bool:
+    return arguments_of(node, "zero") is not None or (type(node) is ir.ValueNode and node.value == ir.newenv)
+
+
+def _items(node: Node) -> tuple[Node | ir.Value, ...] | None:
+    if type(node) is ir.ValueNode:
+        return node.value.value if isinstance(node.value, ir.ValueTuple) else None
+    found = arguments_of(node, "make_tuple")
+    return arguments_of(node, "make_list") if found is None else found
+
+
+def _getitem(make: Make, container: Node, index: Node) -> Node | ir.Value | None:
+    if _is_zero(container):
+        return make("zero")
+    items, key = _items(container), _scalar(index)
+    if key is None:
+        return None
+    if items is not None and type(key[0]) is int and -len(items) <= key[0] < len(items):
+        return items[key[0]]
+    entries = arguments_of(container, "make_dict")
+    if entries is not None and all(map(_scalar, entries[::2])):
+        return dict(zip(map(_scalar, entries[::2]), entries[1::2], strict=True)).get(key)
+    return None
+
+
+def _unpack(_: Make, container: Node, count: Node) -> Node | None:
+    items = _items(container)
+    is_tuple = items is not None and arguments_of(container, "make_list") is None
+    return container if is_tuple and _scalar(count) == (len(items or ()),) else None
+
+
+def _len(_: Make, container: Node) -> ir.Value | None:
+    items = _items(container)
+    return None if items is None else ir.IntImm(len(items))
+
+
+def _switch(_: Make, condition: Node, then: Node, otherwise: Node) -> Node | None:
+    known = _scalar(condition)
+    return None if known is None else then if known[0] else otherwise
+
+
+def _sum(_: Make, a: Node, b: Node) -> Node | None:
+    return b if _is_zero(a) else a if _is_zero(b) else None
+
+
+def _absorbing(*positions: int) -> Callable[..., Node | None]:
+    return lambda make, *operands: make("zero") if any(_is_zero(operands[i]) for i in positions) else None
+
+
+def _env_getitem(make: Make, env: Node, key: Node, default: Node) -> Node | None:
+    """Equal constants are one node here, so two keys are equal only if they are the same."""
+    found: list[Node] = []
+    terms = [env]
+    for term in terms:
+        while (entry := arguments_of(term, "env_setitem")) and type(entry[1]) is type(key) is ir.ValueNode:
+            if entry[1] is key:
+                found.append(entry[2])
+                break
+            term = entry[0]
+        else:
+            parts = arguments_of(term, "env_add") or arguments_of(term, "grad_add")
+            if parts and _is_zero(default) and len(terms) < _LONGEST_SUM:
+                terms += parts
+            elif not _is_zero(term):
+                if term is env:
+                    return None
+                found.append(make("env_getitem", term, key, default))
+    total = found[0] if found else default
+    for term in found[1:]:
+        total = make("grad_add", total, term)
+    return total
+
+
+def _env_setitem(_: Make, env: Node, key: Node, value: Node) -> Node | None:
+    return env if _is_zero(env) and _is_zero(value) else None
+
+
+def _is_none(expected: bool) -> Callable[..., ir.Value | None]:
+    def rule(_: Make, a: Node, b: Node) -> ir.Value | None:
+        known = _scalar(b) == (None,) and (graph_in(a) is not None or _items(a) is not None)
+        return ir.BoolImm(not expected) if known else None
+
+    return rule
+
+
+_RULES: dict[str, Callable[..., Node | ir.Value | None]] = {
+    "getitem": _getitem,
+    "unpack": _unpack,
+    "len": _len,
+    "items_of": lambda _, container: None if _items(container) is None else container,
+    "switch": _switch,
+    "is_": _is_none(True),
+    "is_not": _is_none(False),
+    "grad_add": _sum,
+    "env_add": _sum,
+    "env_getitem": _env_getitem,
+    "env_setitem": _env_setitem,
+    "mul": _absorbing(0, 1),
+    "div": _absorbing(0),
+    "neg": _absorbing(0),
+    "unbroadcast": _absorbing(0),
+}

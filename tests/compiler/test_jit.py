@@ -1,0 +1,117 @@
+"""Optimising, generating code, and caching it."""
+
+import numpy as np
+import pytest
+
+import isomorph as iso
+from isomorph import compiler, ir
+from isomorph.compiler import compiled
+from isomorph.compiler.runtime import drive
+from tests.ir.evaluator import run
+from tests.ir.random_graphs import random_graph
+
+SCALE = 2.0
+TABLE = np.arange(3.0)
+
+
+def helper(x):
+    return x + 1
+
+
+def uses_globals(x):
+    return helper(x) * SCALE + TABLE[1]
+
+
+def test_functions_that_differ_only_in_names_compile_once(monkeypatch):
+    generated = []
+    generate = compiled.generate
+    monkeypatch.setattr(compiled, "generate", lambda graph: generated.append(graph) or generate(graph))
+
+    def f(a, b):
+        t = a * 7919
+        return t - b
+
+    def g(x, y):
+        return x * 7919 - y
+
+    def h(x, y):
+        return y * 7919 - x
+
+    assert [compiler.jit(each)(2, 1) for each in (f, g, h)] == [15837, 15837, 7917]
+    assert len(generated) == 2
+
+
+def test_a_changed_global_or_captured_value_is_seen(monkeypatch):
+    fast = compiler.jit(uses_globals)
+    assert fast(1.0) == 5.0
+    monkeypatch.setitem(globals(), "SCALE", 3)
+    monkeypatch.setitem(globals(), "TABLE", TABLE.copy())
+    assert fast(1.0) == 7.0
+    TABLE[1] = 10
+    assert fast(1.0) == 16.0
+    monkeypatch.setitem(globals(), "helper", lambda x: -x)
+    assert fast(1.0) == 7.0
+
+    rate = 1.0
+    slope = compiler.grad(lambda x: rate * x)
+    assert slope(1.0) == 1.0
+    rate = 4.0
+    assert slope(1.0) == 4.0
+
+
+def test_keywords_defaults_and_returned_closures():
+    def make(a, b=2, *, c=3):
+        return (lambda x: x * a + b + c), a
+
+    closure, a = compiler.jit(make)(10, c=5)
+    assert (closure(2), a) == (27, 10)
+    with pytest.raises(TypeError, match="'a'"):
+        compiler.jit(make)()
+
+
+def test_a_loop_is_a_loop():
+    def count(n):
+        total = 0
+        while n > 0:
+            total, n = total + n, n - 1
+        return total
+
+    fast = compiler.jit(count)
+    assert fast(300_000) == 300_000 * 300_001 // 2
+    assert "while True" in fast.source
+    assert "yield" not in fast.source
+
+
+def test_the_optimiser():
+    def f(x):
+        unused = x / 0  # noqa: F841
+        pair = (helper(x), 2 * 3)
+        return pair[0] * (x + 1) + pair[1] if pair[1] > 5 else x
+
+    expected = ir.from_text("graph @f(%x) { %a = add(%x, 1)  %b = mul(%a, %a)  %c = add(%b, 6)  return %c }")
+    iso.assert_structural_equal(compiler.optimize(compiler.parse(f)), expected)
+
+
+def test_the_optimiser_keeps_guards_and_the_types_of_constants():
+    def f(x):
+        return (1 / x if x else 0, x * 1, x * 1.0, x * True, x + 0.0, x + -0.0, 2**70)
+
+    for x in (0, -0.0, 4):
+        iso.assert_structural_equal(compiler.jit(f)(x), f(x))
+
+
+def test_self_application_ends():
+    def factorial(n):
+        return (lambda f: f(f, n))(lambda f, k: 1 if k == 0 else k * f(f, k - 1))
+
+    assert compiler.jit(factorial)(10) == 3628800
+
+
+def test_the_optimiser_keeps_the_meaning_of_hand_made_graphs():
+    for seed in range(60):
+        graph = random_graph(seed)
+        optimised = compiler.optimize(graph)
+        ir.verify(optimised)
+        entry = compiled.generate(optimised).entry
+        for fuel in range(3):
+            assert drive(entry(fuel, 5)) == run(graph, fuel, 5), seed

@@ -29,4 +29,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     for block in BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))  # So that a traceback shows the page's line.
-        exec(compile(padding + block[1], str(page), "exec"), vars(module))
+        source = tmp_path / f"{page.stem}_{len(padding)}.py"  # The compiler reads a function's file.
+        source.write_text(padding + block[1], encoding="utf-8")
+        exec(compile(padding + block[1], str(source), "exec"), vars(module))

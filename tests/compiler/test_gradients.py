@@ -114,6 +114,7 @@ def test_bad_requests():
 def test_the_transform_uses_keys_and_environments_and_the_optimiser_removes_them():
     graph = compiler.parse(grad(grad_cases.c02_called_twice))
     ir.verify(graph)
+    assert iso.fingerprint(graph) == iso.fingerprint(compiler.parse(grad(grad_cases.c02_called_twice)))
     assert any(iso.walk(graph, of=ir.SymbolicKeyInstance))
     assert list(iso.walk(graph, of=ir.EnvInstance))
     optimised = compiler.optimize(graph)

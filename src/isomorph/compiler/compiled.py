@@ -64,7 +64,10 @@ class Compiled:
             functions = tuple((at, each) for at, each in enumerate(arguments) if _is_function(each))
             arguments = tuple(each for each in arguments if not _is_function(each))
         program, (code, _) = self._version(functions)
-        result = drive(code.entry(*program.inputs(), *arguments))
+        arguments = (*program.inputs(), *arguments)
+        if program.check_arguments is not None:
+            program.check_arguments(*arguments)
+        result = drive(code.entry(*arguments))
         return exported(result) if code.makes_closures else result
 
     @property

@@ -57,9 +57,9 @@ class Transform:
         return self.values.get(node, node)
 
     def key(self, node: ir.GraphNode) -> ir.ValueNode:
-        """Made once, for writer and reader alike. It holds the primal node, which no later pass touches."""
+        """Made once, for writer and reader alike."""
         if node not in self._keys:
-            self._keys[node] = ir.ValueNode(ir.SymbolicKeyInstance(node, _ANYTHING))
+            self._keys[node] = ir.ValueNode(ir.SymbolicKeyInstance(self.value(node), _ANYTHING))
         return self._keys[node]
 
     def rule_graph(self, rule: Rule, is_ours: bool) -> ir.FuncGraph:

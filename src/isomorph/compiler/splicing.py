@@ -1,16 +1,16 @@
 """Puts new nodes in the place of some calls of a program."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from isomorph import ir
 from isomorph.compiler.errors import locations
-from isomorph.compiler.patterns import emit, finish, graph_in
+from isomorph.compiler.patterns import emit, finish
 
 
 def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) -> ir.FuncGraph:
     """A copy of the program. The replacements are written in terms of the original's nodes.
 
-    Unlike `isomorph.rewrite`, it keeps source locations, and leaves keys alone: they are only tokens.
+    Unlike `isomorph.rewrite`, it keeps source locations, and goes into the replacements.
     """
     graphs: dict[ir.FuncGraph, ir.FuncGraph] = {}
     unfinished: list[ir.FuncGraph] = []
@@ -22,6 +22,24 @@ def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) ->
             unfinished.append(graph)
         return graphs[graph]
 
+    def needs(node: ir.GraphNode) -> Sequence[ir.GraphNode]:
+        if isinstance(node, ir.CNode):
+            return (replacements[node],) if node in replacements else node.inputs
+        is_key = isinstance(node, ir.ValueNode) and isinstance(node.value, ir.SymbolicKeyInstance)
+        return (node.value.node,) if is_key else ()  # type: ignore[attr-defined]
+
+    def copied(node: ir.GraphNode, parts: list[ir.GraphNode]) -> ir.GraphNode:
+        match node:
+            case ir.CNode() if node in replacements:
+                return parts[0]
+            case ir.CNode():
+                return emit(copy_of(node.graph), *parts, name=node.name, at=locations.get(node))
+            case ir.ValueNode(ir.FuncGraph() as graph):
+                return ir.ValueNode(copy_of(graph))
+            case ir.ValueNode(ir.SymbolicKeyInstance() as key):
+                return ir.ValueNode(ir.SymbolicKeyInstance(parts[0], key.abstract))
+        return node
+
     copy_of(root)
     for graph in unfinished:
         pending = [graph.output]
@@ -29,16 +47,9 @@ def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) ->
             node = pending[-1]
             if node in copies:
                 pending.pop()
-            elif not isinstance(node, ir.CNode):
-                copies[node] = node if (held := graph_in(node)) is None else ir.ValueNode(copy_of(held))
-            elif missing := [
-                n for n in ((replacements[node],) if node in replacements else node.inputs) if n not in copies
-            ]:
+            elif missing := [each for each in needs(node) if each not in copies]:
                 pending += missing
-            elif node in replacements:
-                copies[node] = copies[replacements[node]]
             else:
-                inputs = [copies[each] for each in node.inputs]
-                copies[node] = emit(copy_of(node.graph), *inputs, name=node.name, at=locations.get(node))
+                copies[node] = copied(node, [copies[each] for each in needs(node)])
         finish(graphs[graph], copies[graph.output])
     return graphs[root]

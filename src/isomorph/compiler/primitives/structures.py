@@ -77,6 +77,8 @@ def items_of(x: Any) -> Any:
 @operation(lambda d, out, new, old: d, template="{0} if type({1}) is float else {f}({0}, {1})")
 def augment(new: Any, old: Any) -> Any:
     """The value of `old op= ...`, given `new = old op ...`: an array keeps its shape and dtype."""
+    if isinstance(old, list) and not isinstance(new, list):
+        raise TypeError("an augmented assignment to a list must give a list: write `x = x + y` for an array")
     if not isinstance(old, np.ndarray):
         return new
     new = np.asarray(new)
@@ -88,9 +90,9 @@ def augment(new: Any, old: Any) -> Any:
 @operation(lambda d, out, x: d, template="{0} if type({0}) is float else {f}({0})")
 def unshared(x: Any) -> Any:
     """`x`, unless an augmented assignment would change it in place."""
-    if isinstance(x, (np.ndarray, list)):
+    if isinstance(x, (np.ndarray, list, dict)):
         raise TypeError(
-            "this augmented assignment would change an array or list that something else may refer to, "
+            "this augmented assignment would change an array, list or dict that something else may refer to, "
             "and compiled values are immutable: write `x = x + y` in place of `x += y`"
         )
     return x

@@ -170,8 +170,6 @@ def test_augment_keeps_the_shape_and_dtype_of_an_array():
         augment(np.ones(2), np.ones(2, int))
     with pytest.raises(ValueError, match="in place"):
         augment(np.ones((2, 2)), np.ones(2))
-    with pytest.raises(TypeError, match="must give a list"):
-        augment(np.ones(2), [1.0, 2.0])
 
 
 @pytest.mark.parametrize("value", [np.ones(2), [1.0], {"a": 1.0}])

@@ -77,8 +77,6 @@ def items_of(x: Any) -> Any:
 @operation(lambda d, out, new, old: d, template="{0} if type({1}) is float else {f}({0}, {1})")
 def augment(new: Any, old: Any) -> Any:
     """The value of `old op= ...`, given `new = old op ...`: an array keeps its shape and dtype."""
-    if isinstance(old, list) and not isinstance(new, list):
-        raise TypeError("an augmented assignment to a list must give a list: write `x = x + y` for an array")
     if not isinstance(old, np.ndarray):
         return new
     new = np.asarray(new)

@@ -1,0 +1,29 @@
+"""Abstract interpretation: the types, shapes and values of a program's nodes, before it runs."""
+
+from collections.abc import Mapping
+
+from isomorph import ir
+from isomorph.compiler.errors import CompileError
+from isomorph.compiler.inference.engine import Engine, arity_message
+from isomorph.compiler.inference.translation import fact_of
+
+__all__ = ["infer"]
+
+
+def infer(graph: ir.FuncGraph, *abstracts: object) -> Mapping[ir.GraphNode, ir.Abstract]:
+    """What holds of each node on every run of `graph` with such arguments.
+
+    An argument is an abstract value, an ir value or a plain one. An abstract `Bool`, `Int64` or `Float64`
+    scalar is a Python number, and one of another width is NumPy's. `infer(g, ...)[g.output]` is the result.
+    The nodes of a branch that is never taken are left out.
+
+    A call that cannot suit its arguments is a `CompileError`, as is a branch or a loop variable that is
+    of two kinds, such as a tuple and a number.
+    """
+    if not isinstance(graph, ir.FuncGraph):
+        raise TypeError(f"infer takes a FuncGraph, as parse gives, not a {type(graph).__name__}")
+    if len(abstracts) != len(graph.parameters):
+        raise CompileError(arity_message(graph, len(abstracts)))
+    engine = Engine(graph, [fact_of(argument) for argument in abstracts])
+    engine.check()
+    return engine.abstracts()

@@ -90,11 +90,11 @@ class Engine:
         caller: Frame | None,
         callee: Closure,
         arguments: Sequence[Fact],
+        call: ir.CNode | None = None,
         *,
         guess: bool = False,
-        tail: bool = False,
     ) -> Frame:
-        frame = self._frames.enter(caller, callee, arguments, guess=guess, tail=tail)
+        frame = self._frames.enter(caller, callee, arguments, call, guess)
         graph = frame.graph
         if not frame.is_started:
             frame.is_started = True
@@ -222,7 +222,7 @@ class Engine:
         if len(arguments) != len(graph.parameters):
             raise Mismatch(arity_message(graph, len(arguments)))
         tail = call is frame.graph.output
-        target = self._enter(frame, callee, arguments, guess=guess, tail=tail)
+        target = self._enter(frame, callee, arguments, call, guess=guess)
         frame.callees[call].append(target)
         last = self._frames.previous_round(frame, graph)
         is_loop = (

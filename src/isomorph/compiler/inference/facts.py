@@ -192,7 +192,7 @@ def prune(fact: Fact, depth: int) -> Fact:
         return fact
     if depth == 0:
         return opaque([fact])
-    return Fact(*(_rebuilt(case, [prune(part, depth - 1) for part in parts_of(case)]) for case in fact))
+    return Fact(*(rebuilt(case, [prune(part, depth - 1) for part in parts_of(case)]) for case in fact))
 
 
 def bounded(fact: Fact) -> Fact:
@@ -201,7 +201,7 @@ def bounded(fact: Fact) -> Fact:
     return fact
 
 
-def _rebuilt(case: Case, parts: list[Fact]) -> Case:
+def rebuilt(case: Case, parts: list[Fact]) -> Case:
     if isinstance(case, Items):
         return replace(case, parts=tuple(parts))
     return Many(case.cls, parts[0]) if isinstance(case, Many) else case
@@ -216,7 +216,7 @@ def broaden(fact: Fact) -> Fact:
         elif isinstance(case, Scalar) and case.cls in NUMBERS:
             cases.append(Scalar(case.cls))
         else:
-            cases.append(_rebuilt(case, list(map(broaden, parts_of(case)))))
+            cases.append(rebuilt(case, list(map(broaden, parts_of(case)))))
     return Fact(*cases)
 
 

@@ -18,6 +18,8 @@ LIMITS = (100, 200)
 # Once the program as a whole has `CROWD` frames, the tighter limits hold.
 CROWD = 4000
 CROWDED_LIMITS = (2, 12)
+# Frames made for one call of one frame, as its arguments grow. A chain of closures would grow for ever.
+PER_CALL = 4
 # How often a value may get deeper before its depth is fixed.
 DEEPENINGS = 4
 
@@ -79,6 +81,7 @@ class Frames:
         self._by_context: dict[tuple[Closure, tuple[Fact, ...]], Frame] = {}
         self._shared: dict[ir.FuncGraph, Frame] = {}
         self._counts: Counter[ir.FuncGraph] = Counter()
+        self._made_for: Counter[tuple[Frame | None, ir.CNode | None, ir.FuncGraph]] = Counter()
         self._bits: dict[ir.FuncGraph, int] = {}
 
     def previous_round(self, caller: Frame | None, graph: ir.FuncGraph) -> Frame | None:
@@ -90,7 +93,7 @@ class Frames:
         return caller
 
     def enter(
-        self, caller: Frame | None, callee: Closure, given: Sequence[Fact], *, guess: bool, tail: bool
+        self, caller: Frame | None, callee: Closure, given: Sequence[Fact], call: ir.CNode | None, guess: bool
     ) -> Frame:
         """The frame that stands for this call: one whose arguments include those given."""
         graph, arguments = callee.code, tuple(given)
@@ -101,7 +104,7 @@ class Frames:
         exact, distinct = LIMITS if len(self.all) < CROWD else CROWDED_LIMITS
         if self._counts[graph] >= exact:
             arguments = tuple(map(facts.broaden, arguments))
-        share = self._counts[graph] >= distinct
+        share = self._counts[graph] >= distinct or self._made_for[caller, call, graph] >= PER_CALL
         rounds = widenings = 0
         if previous := self.previous_round(caller, graph):
             rounds, widenings = previous.rounds + 1, previous.widenings
@@ -119,6 +122,7 @@ class Frames:
         frame = Frame(len(self.all), graph, None if share else arguments)
         self.all.append(frame)
         self._counts[graph] += 1
+        self._made_for[caller, call, graph] += 1
         if share:
             self._shared[graph] = frame
         else:
@@ -126,6 +130,6 @@ class Frames:
             frame.scopes = [callee.scope] if callee.scope else []
         frame.caller, frame.guesses, frame.rounds, frame.widenings = caller, guesses, rounds, widenings
         frame.active = self._bits.setdefault(graph, 1 << len(self._bits)) | (caller.active if caller else 0)
-        if caller and tail:
+        if caller and call is caller.graph.output:
             frame.function = caller.function
         return frame

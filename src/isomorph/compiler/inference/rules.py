@@ -240,10 +240,11 @@ RULES: dict[str, Rule] = {
     "np.concatenate": _by_case(numbers.concatenate, 2),
     # Any part of a gradient may be the symbolic zero, which has no type, until `materialize` gives it one.
     "materialize": _materialize,
+    "require_data": lambda operation, arguments: facts.join(arguments),
     **_each("env_setitem env_add", _environment),
     **_each("env_getitem grad_add keep_if gather", lambda operation, arguments: facts.opaque(arguments)),
     **_each(
-        """zero spread collapse winners inverse_axes split join share addend pad_addend scale ratio power
+        """zero seed spread collapse winners inverse_axes split join share addend pad_addend scale ratio power
         lowered log_base sign quotient matmul_left matmul_right dot_left dot_right unbroadcast broadcast_like
         as_real reshape_like mask scatter""",
         lambda operation, arguments: facts.ANY,
@@ -265,7 +266,17 @@ def _custom(operation: Operation, arguments: Sequence[Fact]) -> Fact:
         raise Mismatch(str(error)) from None
     if not isinstance(result, ir.Abstract):
         raise Mismatch(f"its inference rule must give an ir.Abstract, not a {type(result).__name__}")
-    return fact_of(result)
+    return _or_numpy(fact_of(result))
+
+
+def _or_numpy(fact: Fact) -> Fact:
+    """A rule's `Float64` does not say whether it is Python's or NumPy's, which promote differently."""
+    results = []
+    for case in fact:
+        results.append(Fact(facts.rebuilt(case, list(map(_or_numpy, facts.parts_of(case))))))
+        if isinstance(case, Scalar) and case.cls in facts.NUMBERS:
+            results.append(plain_fact(np.array(case.value)[()]) if case.token else facts.array(case.cls, ()))
+    return facts.join(results)
 
 
 def apply(name: str, arguments: Sequence[Fact]) -> Fact:

@@ -196,7 +196,9 @@ def _numeric(cases: list[Case]) -> ir.Abstract:
     assert isinstance(first, Scalar | Array)
     tensors = [case for case in arrays if not case.is_scalar]
     if not tensors:
-        return _scalar(element, first) if len(cases) == 1 else ir.AbstractScalar(element)
+        values = {str(facts.value_of(case)) if facts.is_known(case) else None for case in cases}
+        is_one = len(values) == 1 and element != types.Number()
+        return _scalar(element, first) if is_one else ir.AbstractScalar(element)
     if len(tensors) < len(cases):
         return _ANY
     if len(cases) == 1 and first.token is not None:

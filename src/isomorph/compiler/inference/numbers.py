@@ -174,6 +174,8 @@ def matmul(run: Run, a: Case, b: Case) -> Fact:
 
 
 def dot(run: Run, a: Case, b: Case) -> Fact:
+    if any(isinstance(case, Items) and 0 in ranked(case) for case in (a, b)):
+        raise Undecided  # Here an empty list takes the type of the other operand.
     return sampled(run, [as_numeric(a), as_numeric(b)], shapes.dot(ranked(a), ranked(b)))
 
 

@@ -42,7 +42,7 @@ class Expressions(Scope):
         raise NotImplementedError
 
     def block_graph(self, role: str, parameters: Sequence[str] = ()) -> ir.FuncGraph:
-        return new_graph(f"{self.definition.name}__{role}", parameters)
+        return new_graph(f"{self.definition.name}__{role}", [name.strip("<>") for name in parameters])
 
     def switch(self, test: Value, then: ir.FuncGraph, otherwise: ir.FuncGraph, name: str = "") -> ir.CNode:
         return self.emit(self.emit("switch", test, ir.ValueNode(then), ir.ValueNode(otherwise)), name=name)

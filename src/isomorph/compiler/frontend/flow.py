@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 from isomorph.compiler.frontend.syntax import Definition, is_endless, reads, writes
 
+# A hidden variable, always None, that ties the checks of updates in place to the result. Without it
+# the check of an update that is only there for its side effect would be dead code.
+CHECKED = "<checked>"
+
 
 class Future(NamedTuple):
     live: frozenset[str] = frozenset()  # May be read before they are assigned.
@@ -24,7 +28,7 @@ class Flow:
     def __init__(self, definition: Definition) -> None:
         self.before: dict[ast.stmt, Future] = {}
         self.after: dict[ast.stmt, Future] = {}
-        self._captured = definition.captured
+        self._captured = definition.captured | {CHECKED}
         self._block(definition.body, Future(), Future(), Future())
 
     def is_live(self, name: str, future: Future) -> bool:

@@ -1,6 +1,6 @@
 """What a program takes from outside its source, and how to tell later that it has changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import CellType, FunctionType
 from typing import Any
@@ -47,7 +47,7 @@ def name_reader(function: FunctionType, name: str) -> Read:
     if name in free and function.__closure__:
         return partial(_cell_contents, function.__closure__[free.index(name)])
     space: dict[str, Any] = function.__globals__
-    built_in: dict[str, Any] = function.__builtins__
+    built_in: dict[str, Any] = function.__builtins__  # type: ignore[attr-defined]
     if name in space:
         return partial(space.get, name, MISSING)
     return lambda: space.get(name, built_in.get(name, MISSING))
@@ -55,6 +55,29 @@ def name_reader(function: FunctionType, name: str) -> Read:
 
 def _contents(container: Any) -> tuple[object, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
+
+
+def _mutables(value: Any) -> Iterator[Any]:
+    if isinstance(value, np.ndarray | list | dict):
+        yield value
+    if isinstance(value, tuple | list | dict):
+        for item in _contents(value):
+            yield from _mutables(item)
+
+
+def check_apart(updated: Mapping[int, str], *arguments: Any) -> None:
+    """Raise if an argument that is updated in place overlaps another, where Python would show the change."""
+    for position, name in updated.items():
+        target = arguments[position]
+        if not isinstance(target, np.ndarray | list | dict):
+            continue
+        for other in _mutables(arguments[:position] + arguments[position + 1 :]):
+            arrays = isinstance(target, np.ndarray) and isinstance(other, np.ndarray)
+            if other is target or (arrays and np.shares_memory(target, other)):
+                raise TypeError(
+                    f"{name} is updated in place and shares memory with another argument or a global, "
+                    "and compiled values are immutable: pass a copy"
+                )
 
 
 class Outside:

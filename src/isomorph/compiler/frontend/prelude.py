@@ -10,14 +10,14 @@ def sum_(items: Any, /, start: Any = 0) -> Any:
 
 
 def min_(items: Any, /) -> Any:
-    least = tuple(items)[0]
+    least = tuple(items)[0]  # noqa: RUF015
     for item in items:
         least = min(least, item)
     return least
 
 
 def max_(items: Any, /) -> Any:
-    most = tuple(items)[0]
+    most = tuple(items)[0]  # noqa: RUF015
     for item in items:
         most = max(most, item)
     return most

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
 from inspect import Signature
 from types import FunctionType, MappingProxyType
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from isomorph import ir
 from isomorph.compiler.errors import CompileError
 from isomorph.compiler.frontend.emitter import Emitter, finish, new_graph
-from isomorph.compiler.frontend.outside import Outside
+from isomorph.compiler.frontend.outside import Outside, check_apart
 from isomorph.compiler.frontend.results import Results
 from isomorph.compiler.frontend.scope import Context, signature_of
 from isomorph.compiler.frontend.statements import Body
@@ -20,10 +21,12 @@ from isomorph.compiler.frontend.values import Function, Static
 class Program:
     """A closed graph. Its leading parameters take `inputs()`, and it holds while `is_current()`."""
 
-    def __init__(self, graph: ir.FuncGraph, outside: Outside) -> None:
+    def __init__(self, graph: ir.FuncGraph, outside: Outside, updated: Mapping[int, str]) -> None:
         self.graph = graph
         self.is_current: Callable[[], bool] = outside.is_current
         self.inputs: Callable[[], tuple[Any, ...]] = outside.inputs
+        # If there is one, it must see the graph's arguments before each run.
+        self.check_arguments = partial(check_apart, updated) if updated else None
 
 
 class _Reader:
@@ -65,8 +68,7 @@ class _Reader:
                 self.waiting.append(Body(self, graph, definition, context, owned, self._results))
             return versions[owned]
 
-        updates = frozenset(definition.updated.intersection(definition.parameters))
-        return Function(name, signature, make, updates)
+        return Function(name, signature, make, definition.updated)
 
 
 def read_program(
@@ -101,4 +103,5 @@ def _read(fn: object, reader: _Reader, functions: Mapping[int, object]) -> Progr
         entry.graph = ir.FuncGraph([*lifted, *parameters], name=function.name)
         finish(entry.graph, entry.emit(ir.ValueNode(graph), *parameters))
         graph = entry.graph
-    return Program(graph, reader.outside)
+    own = enumerate(graph.parameters[len(lifted) :], len(lifted))
+    return Program(graph, reader.outside, {i: p.name for i, p in own if p.name in function.updates})

@@ -4,10 +4,10 @@ import ast
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter, Signature
-from types import FunctionType
-from typing import NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,13 +18,14 @@ from isomorph.compiler.frontend.syntax import Definition
 from isomorph.compiler.frontend.values import Closure, Function, Static, Value
 
 
-class Context(NamedTuple):
+@dataclass(frozen=True)
+class Context:
     """Where the names that a definition does not assign come from."""
 
     # The variables of enclosing functions that are translated too; None if unassigned.
     enclosing: Mapping[str, Value | None]
-    # The outermost of those functions, for its cells and globals.
-    function: FunctionType
+    # The outermost of those functions, as a Python object, for its cells and globals.
+    function: Any
 
 
 class Translator(Library, Protocol):
@@ -122,15 +123,15 @@ class Scope(Emitter):
         leaks = any(c.definition.nested or c.definition.passed_on & functions for c in group)
         if not transient and (leaks or not called) and (late := self.changing.intersection(captured)):
             raise self.error(
-                f"{min(late)!r} may be assigned after {value.name} has captured it, and Python would show the "
-                f"closure the new value: pass it as an argument, or give the new value another name"
+                f"{min(late)!r} may be assigned after {value.name} has captured it, and Python would "
+                "show the closure the new value: pass it as an argument, or give the new value another name"
             )
-        # The version's context keeps these alive, so no id is used again.
+        # A version keeps these alive, so no id is used again.
         key = tuple(map(id, captured.values()))
         if key not in value.versions:
             enclosing = dict(self.context.enclosing)
             context = Context(enclosing, self.context.function)
             made = {c: self.translator.define(c.name, c.definition, c.signature, context) for c in group}
             enclosing.update({n: made[v] if isinstance(v, Closure) else v for n, v in captured.items()})
-            value.versions[key] = made[value]
-        return value.versions[key]
+            value.versions[key] = made[value], captured
+        return value.versions[key][0]

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from isomorph import ir
 from isomorph.compiler.frontend.emitter import finish
 from isomorph.compiler.frontend.expressions import Expressions
-from isomorph.compiler.frontend.flow import Flow, jumps_out
+from isomorph.compiler.frontend.flow import CHECKED, Flow, jumps_out
 from isomorph.compiler.frontend.results import Results
 from isomorph.compiler.frontend.scope import Context, Translator
 from isomorph.compiler.frontend.sharing import Sharing
-from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, writes
-from isomorph.compiler.frontend.values import Static, Value
+from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, walk, writes
+from isomorph.compiler.frontend.values import Closure, Static, Value
 
 
 class End(NamedTuple):
@@ -48,10 +48,28 @@ class Body(Expressions):
         self._results = results
         self._flow = Flow(definition)
         self._loops: list[Loop] = []
+        self.variables[CHECKED] = Static(None)
 
     def translate(self) -> None:
         if self._block(self.definition.body):
-            finish(self.graph, ir.ValueNode(None))
+            self._return(Static(None))
+
+    def _return(self, value: Value) -> None:
+        if not isinstance(self.variables[CHECKED], Static):
+            value = self.emit("augment", value, self.variables[CHECKED])
+        finish(self.graph, self.node(value))
+
+    def _require(self, check: ir.CNode) -> None:
+        """Make the result depend on `check`, which is no array, so that `augment` gives its first operand."""
+        self.variables[CHECKED] = self.emit("augment", self.variables[CHECKED], check, name="checked")
+
+    def _may_check(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return isinstance(node, ast.AugAssign) and self.is_visible(node)
+        if isinstance(local := self.variables.get(getattr(node.func, "id", "")), Closure):
+            return bool(local.definition.updated)
+        variables = {*self.context.enclosing, *self.definition.locals}
+        return self._results.updates(self.context.function, variables, node.func)
 
     @cached_property
     def _sharing(self) -> Sharing:
@@ -68,12 +86,15 @@ class Body(Expressions):
             with self.at(statement):
                 if not self._statement(statement):
                     return False
+                while self.updating:
+                    if (call := self.updating.pop()).graph is self.graph:
+                        self._require(self.emit("is_", call, Static(None)))
         return True
 
     def _statement(self, node: ast.stmt) -> bool:
         match node:
             case ast.Return():
-                finish(self.graph, self.operand(node.value) if node.value else ir.ValueNode(None))
+                self._return(self.operand(node.value) if node.value else Static(None))
                 return False
             case ast.Break():
                 self._loops[-1].ends.append(End(self.graph, self.variables))
@@ -95,6 +116,7 @@ class Body(Expressions):
                 old: Value = self.operand(node.target)
                 if self.is_visible(node):
                     old = self.emit("unshared", old)
+                    self._require(old)
                 new = self.emit(BINARY[type(node.op)], old, self.operand(node.value))
                 self.variables[name] = self.emit("augment", new, old, name=name)
             case ast.FunctionDef():
@@ -145,12 +167,16 @@ class Body(Expressions):
         future = self._flow.before[node]
         items = self._items(node.iter) if isinstance(node, ast.For) else None
         assigned = writes(*node.body, *([node.target] if isinstance(node, ast.For) else []))
+        if any(map(self._may_check, walk(node.body))):
+            assigned.add(CHECKED)
         carried = [n for n in self.variables if n in assigned and self._flow.is_live(n, future)]
         header = self.block_graph("for" if items else "while", [*(["index"] if items else []), *carried])
 
         def enter(*counter: Value) -> ir.CNode:
             self.changing = future.assigned
-            return self.emit(ir.ValueNode(header), *counter, *[self.settle(self.look_up(n)) for n in carried])
+            return self.emit(
+                ir.ValueNode(header), *counter, *[self.settle(self.variables[n]) for n in carried]
+            )
 
         def again() -> None:
             counter = [self.emit("add", header.parameters[0], Static(1))] if items else []
@@ -273,7 +299,9 @@ class Body(Expressions):
         if not returns:
             kept.update(zip(names, after.parameters, strict=True))
         elif len(names) == 1:
-            kept[names[0]] = self.emit(call.inputs[0], *call.inputs[1:], name=names[0])
+            kept[names[0]] = self.emit(call.inputs[0], *call.inputs[1:], name=names[0].strip("<>"))
         else:
-            kept.update({n: self.emit("getitem", call, Static(i), name=n) for i, n in enumerate(names)})
+            kept.update(
+                {n: self.emit("getitem", call, Static(i), name=n.strip("<>")) for i, n in enumerate(names)}
+            )
         return True

@@ -137,9 +137,10 @@ class Definition:
         self.free: set[str] = (reads(*self.body) | inner) - self.locals
 
     @cached_property
-    def updated(self) -> set[str]:
-        """The targets of augmented assignments."""
-        return writes(*[node.target for node in self.nodes if isinstance(node, ast.AugAssign)])
+    def updated(self) -> frozenset[str]:
+        """The parameters that are targets of augmented assignments."""
+        targets = [node.target for node in self.nodes if isinstance(node, ast.AugAssign)]
+        return frozenset(writes(*targets).intersection(self.parameters))
 
     @cached_property
     def passed_on(self) -> set[str]:

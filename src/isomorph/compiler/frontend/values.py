@@ -40,7 +40,7 @@ class Closure:
     definition: Definition
     signature: Signature
     # By the values that it captured.
-    versions: dict[tuple[int, ...], Function] = field(default_factory=dict)
+    versions: dict[tuple[int, ...], tuple[Function, object]] = field(default_factory=dict)
 
 
 Value = ir.GraphNode | Static | Function | Closure

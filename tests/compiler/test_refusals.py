@@ -1,0 +1,147 @@
+"""What cannot be computed as Python would is refused, at its place in the source."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+from isomorph import compiler
+
+HEAD = """\
+import numpy as np
+SHARED = np.ones(2)
+THING = object()
+def bump(a):
+    a += 1
+    return a
+def same(a):
+    return a
+def shared():
+    return SHARED
+def f(x):
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def define(body):
+        path = tmp_path / "program.py"
+        path.write_text(HEAD + textwrap.indent(body, "    ") + "\n", encoding="utf-8")
+        space = {}
+        exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), space)
+        return space["f"]
+
+    return define
+
+
+@pytest.mark.parametrize(
+    ("body", "message", "marked"),
+    [
+        ("return [i for i in x]", "comprehension", "[i for i in x]"),
+        ("return 'é', {x}", "a set", "{x}"),
+        ("return x\nyield 1", "'yield'", "yield 1"),
+        ("import math", "'import'", "import math"),
+        ("assert x", "'assert'", "assert x"),
+        ("global y", "'global'", "global y"),
+        ("def g():\n    nonlocal x\nreturn x", "'nonlocal'", "nonlocal x"),
+        ("try:\n    pass\nfinally:\n    pass", "'try'", "try:"),
+        ("x[0] = 1", "immutable", "x[0]"),
+        ("x[0] += 1", "immutable", "x[0]"),
+        ("x.append(1)", "no side effects", "x.append(1)"),
+        ("a, *b = x", "unpacking", "*b"),
+        ("return same(**x)", "unpacking", "**x"),
+        ("return lambda *a: a", "args", "a"),
+        ("return x << 1", "shift", "x << 1"),
+        ("return 2j", "constant", "2j"),
+        ("return x is x", "identity", "x is x"),
+        ("return x.real", "attribute 'real'", "x.real"),
+        ("return x.tolist()", "method 'tolist'", "x.tolist"),
+        ("return missing", "not defined", "missing"),
+        ("return np.missing", "no attribute", "np.missing"),
+        ("return 1 + THING", "type object", "THING"),
+        ("return np", "module numpy", "np"),
+        ("return print(x)", "print", "print(x)"),
+        ("return np.linalg.svd(x)", "svd", "np.linalg.svd(x)"),
+        ("return np.sin(x, out=x)", "out", "np.sin(x, out=x)"),
+        ("return zip(x, x)", "'for'", "zip(x, x)"),
+        ("return same(x, 1)", "too many", "same(x, 1)"),
+        ("return x(a=1)", "keyword", "x(a=1)"),
+        ("if x:\n    y = 1\nreturn y", "unassigned", "y"),
+        ("for i in x:\n    pass\nreturn i", "unassigned", "i"),
+        ("SHARED = SHARED + 1\nreturn x", "unassigned", "SHARED"),
+        ("g = same(lambda: x)\nx = 2\nreturn g()", "captured", "lambda: x"),
+        ("fs = ()\nfor i in x:\n    fs += (lambda: i,)\nreturn fs[0]()", "captured", "lambda: i"),
+        ("def g():\n    return lambda: x\nh = g()\nx = 2\nreturn h()", "captured", "g"),
+        ("g = lambda: x\nk = lambda: g\nh = k()\nx = 2\nreturn h()", "captured", "k"),
+    ],
+)
+def test_refused_with_a_caret(load, body, message, marked):
+    with pytest.raises(compiler.CompileError, match=message) as caught:
+        compiler.parse(load(body))
+    error = caught.value
+    assert message in error.message
+    *_, text, carets = str(error).splitlines()
+    assert error.file.endswith("program.py")
+    assert (HEAD + body).splitlines()[error.line - 1].strip() == text.strip()
+    assert text[carets.index("^") : len(carets)] == marked
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = x\nx += 1\nreturn x + y",
+        "y = x\nx += 1\nreturn y",
+        "y = x[:1]\nx += 1\nreturn x + y",
+        "y = x.T\ny += 1\nreturn x",
+        "y = x.reshape(2, 1)\ny += 1\nreturn x + y",
+        "t = (x,) + (1,)\nx += 1\nreturn x, t",
+        "a = b = np.zeros(2)\na += x\nreturn a, b",
+        "a, b = [np.zeros(2)] * 2\na += x\nreturn a, b",
+        "a = [1]\nb = a\na += [2]\nreturn a, b",
+        "y = SHARED\ny += x\nreturn y",
+        "y = shared()\ny += x\nreturn y",
+        "y = same(x)\ny += 1\nreturn x + y",
+        "return bump(x) + x",
+        "for i in range(2):\n    y = bump(x)\nreturn x",
+        "y = x\nif x[0]:\n    y += 1\nreturn x",
+        "y = bump(x)\nreturn x",
+        "g = lambda a=x: a\nx += 1\nreturn x + g()",
+        "m = np.ones((2, 2))\nfor row in m:\n    row += 1\nreturn m",
+        "out = ()\nfor i in range(2):\n    x += 1\n    out += (x,)\nreturn out",
+    ],
+)
+def test_an_update_that_another_name_sees_is_refused(load, body, optimize):
+    with pytest.raises((TypeError, compiler.CompileError), match="augmented assignment"):
+        compiler.jit(load(body), optimize=optimize)(np.ones(2))
+
+
+def test_an_updated_argument_must_not_be_another_too():
+    def f(x, y):
+        x += 1
+        return x + y
+
+    a = np.zeros(2)
+    assert compiler.jit(f)(a, a.copy()).tolist() == [1, 1]
+    with pytest.raises(TypeError, match="shares memory"):
+        compiler.jit(f)(a, a[::-1])
+
+
+def test_a_default_is_not_guessed_for_an_unknown_callee(load):
+    f = load("return same(lambda a, b=2: a * b)(x)")
+    with pytest.raises((TypeError, compiler.CompileError), match="argument"):
+        compiler.jit(f)(1.0)
+
+
+def test_a_function_without_source():
+    with pytest.raises(compiler.CompileError, match="not available"):
+        compiler.parse(eval("lambda x: x"))
+
+
+def test_a_function_whose_file_was_edited(load):
+    old = load("return x + 1")
+    new = load("return x + 20")
+    with pytest.raises(compiler.CompileError, match="no longer matches"):
+        compiler.parse(old)
+    assert compiler.jit(new)(1) == 21
+    assert compiler.jit(load("return x + 300"))(1) == 301

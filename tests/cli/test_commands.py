@@ -63,7 +63,7 @@ def test_without_onnx_it_says_what_to_install(run, monkeypatch):
     status, _, err = run("hash", proto)
     assert (status, err) == (
         2,
-        "isomorph: reading ONNX models needs the onnx package: pip install 'isomorph[onnx]'\n",
+        "isomorph: reading ONNX models needs the onnx package: pip install onnx\n",
     )
 
 

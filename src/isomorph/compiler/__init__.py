@@ -3,7 +3,7 @@
 try:
     import numpy as _numpy  # noqa: F401
 except ImportError as _error:
-    raise ImportError("the compiler needs NumPy: install the extra isomorph[compiler]") from _error
+    raise ImportError("the compiler needs NumPy: pip install numpy") from _error
 
 from isomorph.compiler.compiled import Compiled, grad, jit, parse, value_and_grad
 from isomorph.compiler.custom import primitive

@@ -29,7 +29,7 @@ def load(
         import onnx  # noqa: F401
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"reading ONNX models needs the {error.name} package: pip install 'isomorph[onnx]'",
+            f"reading ONNX models needs the {error.name} package: pip install onnx",
             name=error.name,
         ) from error
     from isomorph.onnx._load import load_model

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import AttributeProto, helper
 
@@ -50,6 +49,7 @@ def test_defaults_given_in_prose(op):
     "call", ["Conv<{}>(x, w)", "ConvTranspose<{}>(x, w)", "MaxPool<{}>(x)", "LpPool<{}>(x)"]
 )
 def test_a_runtime_agrees_with_the_prose_defaults(call):
+    onnxruntime = pytest.importorskip("onnxruntime")
     io, x = "(float[1,1,4,4] x) => (float[1,1,H,W] y)", np.arange(16, dtype="f").reshape(1, 1, 4, 4)
     protos = [
         model("y = " + call.format("kernel_shape=[2,2]" + given), io, opset='"" : 18', w=x[..., :2, :2])

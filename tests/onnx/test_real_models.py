@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
 from onnx.backend.test.case.node import collect_testcases
@@ -26,6 +25,7 @@ def test_the_light_models():
 
 
 def test_a_disguise_changes_the_names_but_not_the_result():
+    onnxruntime = pytest.importorskip("onnxruntime")
     original = onnx.load(next(path for path in LIGHT if "squeezenet" in path.name))
     copy = disguise(original)
     before, after = ([node.output[0] for node in proto.graph.node] for proto in (original, copy))

@@ -3,15 +3,15 @@
 import logging
 from collections import Counter
 
-import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
-from onnxruntime.quantization import quantize_dynamic
 
 import isomorph as iso
 from isomorph.onnx import load
 from tests.onnx.models import LIGHT
 
+onnxruntime = pytest.importorskip("onnxruntime")
+quantize_dynamic = pytest.importorskip("onnxruntime.quantization").quantize_dynamic
 LEVELS = onnxruntime.GraphOptimizationLevel
 
 

@@ -18,7 +18,7 @@ lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.test $(VENV)/.engine
+bench: $(VENV)/.bench $(VENV)/.engine
 	$(BIN)/python -m benchmarks $(SUITES)
 
 # Large, so their tests are skipped until this has run.
@@ -29,7 +29,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # Each stamp stands for the extra of that name. Installing one also compiles the engine.
-$(VENV)/.onnx $(VENV)/.test $(VENV)/.lint: pyproject.toml | $(BIN)/python
+$(VENV)/.onnx $(VENV)/.test $(VENV)/.bench $(VENV)/.lint: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$(subst .,,$(@F))]"
 	touch $@ $(VENV)/.engine
 

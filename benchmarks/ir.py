@@ -59,5 +59,5 @@ def main() -> None:
     for shape, build in SHAPES.items():
         small, large = _jobs(build(10_000)), _jobs(build(100_000))
         for job in small:
-            few, many = best_times(partial(small.get, job), partial(large.get, job), rounds=2)
+            few, many = best_times(partial(small.get, job), partial(large.get, job), rounds=1)
             row(shape, job, duration(few), duration(many), f"{many / few:.1f}")

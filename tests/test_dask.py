@@ -2,6 +2,7 @@
 
 import os
 
+import cloudpickle
 import pytest
 from dask.tokenize import tokenize
 from distributed import Client, LocalCluster
@@ -81,3 +82,11 @@ def test_a_deep_graph_travels_there_and_back(client):
         body = Call(Op("add"), (body, x))
     graph = Fn((x,), body)
     assert iso.structural_equal(client.submit(wrap, graph).result(), wrap(graph))
+
+
+def test_a_class_that_no_worker_could_import_is_refused_with_the_remedy():
+    class Local(iso.Node):
+        value: int
+
+    with pytest.raises(TypeError, match=r"Local cannot be pickled by value: define it at the top level"):
+        cloudpickle.dumps(Local(1))

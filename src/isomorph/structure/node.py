@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copyreg
 from collections.abc import Callable
 from functools import cache
 from threading import RLock
 from types import MemberDescriptorType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
 from weakref import WeakValueDictionary
 
 from . import _engine
@@ -103,7 +104,16 @@ class NodeMeta(type):
         return cls
 
 
+def _refuse_class_by_value(layout: NodeLayout) -> NoReturn:
+    """cloudpickle makes an empty class and sets its attributes later, which is too late for slots."""
+    raise TypeError(
+        f"the node class {layout.name} cannot be pickled by value: "
+        "define it at the top level of a module that the other process can import, not in __main__"
+    )
+
+
 _engine.enable_direct_calls(NodeMeta)
+copyreg.pickle(NodeLayout, _refuse_class_by_value)
 
 
 def _choose_equality(namespace: dict[str, Any], bases: tuple[type, ...], eq: bool | None) -> None:

@@ -47,6 +47,25 @@ def test_deep_recursion_and_long_chains_of_closures(optimize):
     assert compiler.value_and_grad(chain, optimize=optimize)(2.0, 20_000) == (40_000, 20_000)
 
 
+@both
+@pytest.mark.parametrize("container", [np.array, tuple, list])
+def test_a_loop_over_the_items_of_a_large_argument(container, optimize):
+    def energy(xs):
+        total = np.sum(xs) + xs[-1]
+        for x in xs:
+            total = total + x * x * x
+        return total
+
+    def curvature(xs):
+        return grad(energy)(xs)[3]
+
+    values = [float(i) for i in range(30_000)]
+    expected = [3 * x * x + 1 for x in values]
+    expected[-1] += 1
+    iso.assert_structural_equal(grad(energy, optimize=optimize)(container(values)), container(expected))
+    assert list(grad(curvature, optimize=optimize)(container(values[:100]))) == [0, 0, 0, 18, *[0] * 96]
+
+
 def test_any_order():
     derivative = power
     for expected in (5 * 2**4, 20 * 2**3, 60 * 2**2, 120 * 2):

@@ -53,7 +53,8 @@ def moved(point, direction, step):
 
 
 def test_no_rule_is_left_unchecked():
-    assert {name for name, op in OPERATIONS.items() if any(op.gradients or ())} <= set(CASES)
+    ours = {name: op for name, op in OPERATIONS.items() if op.takes_zero}  # Not those that tests define.
+    assert {name for name, op in ours.items() if any(op.gradients or ())} <= set(CASES)
 
 
 @pytest.mark.parametrize("name", CASES)

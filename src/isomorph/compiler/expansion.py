@@ -156,7 +156,12 @@ def _gradient_graph(
     value = emit(graph, "getitem", both, 0)
     gradients = emit(graph, emit(graph, "getitem", both, 1), emit(graph, "seed", value, at=at))
     parts = [
-        emit(graph, "materialize", emit(graph, "getitem", gradients, i + 1), graph.parameters[i])
+        emit(
+            graph,
+            "materialize",
+            emit(graph, "settle", emit(graph, "getitem", gradients, i + 1)),
+            graph.parameters[i],
+        )
         for i in wanted
     ]
     result = emit(graph, "make_tuple", *parts) if isinstance(positions, tuple) else parts[0]

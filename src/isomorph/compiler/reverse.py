@@ -148,6 +148,8 @@ class _Backward:
     def _propagate(self, call: ir.CNode, d: ir.GraphNode) -> None:
         graph, transform, name = self._graph, self._transform, primitive_name(call)
         inputs = list(call.inputs)
+        if name not in (None, "switch"):
+            d = emit(graph, "settle", d)
         if name is None:
             if self._branch is not None and call is self._primal.output:
                 inputs = [ir.ValueNode(self._branch)]

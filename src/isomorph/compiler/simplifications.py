@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from isomorph import ir
-from isomorph.compiler.operations import OPERATIONS
+from isomorph.compiler.operations import OPERATIONS, primitive_name
 from isomorph.compiler.patterns import arguments_of, graph_in
 
 Node = ir.GraphNode
@@ -128,6 +128,18 @@ def _env_setitem(_: Make, env: Node, key: Node, value: Node) -> Node | None:
     return env if _is_zero(env) and _is_zero(value) else None
 
 
+def _settle(_: Make, d: Node) -> Node | None:
+    """Only what indexing gives, and what may pass that on, can be deferred."""
+    terms = [d]
+    for term in terms:
+        name = primitive_name(term) if type(term) is ir.CNode else None
+        if name == "grad_add" and len(terms) < _LONGEST_SUM:
+            terms += arguments_of(term, name) or ()
+        elif name in (None, "grad_add", "scatter_later", "getitem", "env_getitem", "switch"):
+            return None
+    return d
+
+
 def _is_none(expected: bool) -> Callable[..., ir.Value | None]:
     def rule(_: Make, a: Node, b: Node) -> ir.Value | None:
         known = _scalar(b) == (None,) and (graph_in(a) is not None or _items(a) is not None)
@@ -142,6 +154,7 @@ _RULES: dict[str, Callable[..., Node | ir.Value | None]] = {
     "len": _len,
     "items_of": lambda _, container: None if _items(container) is None else container,
     "switch": _switch,
+    "settle": _settle,
     "is_": _is_none(True),
     "is_not": _is_none(False),
     "grad_add": _sum,

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from isomorph.compiler.primitives.structures import as_summed
+
 
 def sum_(items: Any, /, start: Any = 0) -> Any:
+    total = start
     for item in items:
-        start = start + item
-    return start
+        total = total + item
+    return as_summed(total, items, start)
 
 
 def min_(items: Any, /) -> Any:

@@ -240,13 +240,16 @@ RULES: dict[str, Rule] = {
     "np.concatenate": _by_case(numbers.concatenate, 2),
     # Any part of a gradient may be the symbolic zero, which has no type, until `materialize` gives it one.
     "materialize": _materialize,
+    "as_summed": lambda operation, arguments: facts.broaden(arguments[0]),
     "require_data": lambda operation, arguments: facts.join(arguments),
     **_each("env_setitem env_add", _environment),
-    **_each("env_getitem grad_add keep_if gather", lambda operation, arguments: facts.opaque(arguments)),
+    **_each(
+        "env_getitem grad_add keep_if gather settle", lambda operation, arguments: facts.opaque(arguments)
+    ),
     **_each(
         """zero seed spread collapse winners inverse_axes split join share addend pad_addend scale ratio power
         lowered log_base sign quotient matmul_left matmul_right dot_left dot_right unbroadcast broadcast_like
-        as_real reshape_like mask scatter""",
+        as_real reshape_like mask scatter scatter_later""",
         lambda operation, arguments: facts.ANY,
     ),
     "reduced_count": lambda operation, arguments: facts.INT,

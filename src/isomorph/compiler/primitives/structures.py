@@ -11,8 +11,12 @@ import numpy as np
 
 from isomorph.compiler.operations import Operation, define
 from isomorph.compiler.primitives.bindings import expose, native, operation
+from isomorph.compiler.primitives.deferred import Deferred, Item
 from isomorph.compiler.primitives.shapes import SEQUENCES, broadcast_like, floating, keep_if, unbroadcast
+from isomorph.compiler.primitives.sums import add_gradients
 from isomorph.compiler.primitives.symbolic import ZERO
+
+_LARGE = 64  # A container with more items is worth a Deferred gradient.
 
 # The reverse-mode transform differentiates these four itself.
 define(Operation("switch", lambda c, a, b: a if c else b, None, "{1} if {0} else {2}"))
@@ -21,7 +25,13 @@ define(Operation("make_list", lambda *items: list(items), None))
 define(Operation("make_dict", lambda *items: dict(zip(items[::2], items[1::2], strict=True)), None))
 
 define(Operation("make_slice", slice))
-native("getitem", operator.getitem, lambda d, out, x, index: scatter(d, x, index), None, template="{0}[{1}]")
+native(
+    "getitem",
+    operator.getitem,
+    lambda d, out, x, index: scatter_later(d, x, index),
+    None,
+    template="{0}[{1}]",
+)
 
 
 def _is_basic(index: Any) -> bool:
@@ -49,6 +59,55 @@ def scatter(d: Any, x: Any, index: Any) -> Any:
     else:
         np.add.at(result, index, d)
     return result
+
+
+@operation(lambda g, out, d, x, index: gather(g, index))
+def scatter_later(d: Any, x: Any, index: Any) -> Any:
+    """As `scatter`, but the result may have to go through `settle` before anything but a sum uses it."""
+    if d is ZERO:
+        return ZERO
+    if isinstance(x, np.ndarray):
+        worth_it = x.size > _LARGE and 8 * np.size(d) < x.size and _is_basic(index)
+    else:
+        worth_it = isinstance(x, SEQUENCES) and len(x) > _LARGE and not isinstance(index, slice)
+    return Deferred(Item(d, x, index)) if worth_it else scatter.run(d, x, index)
+
+
+@operation(lambda g, out, d: g, template="{0} if type({0}) is float else {f}({0})")
+def settle(d: Any) -> Any:
+    """A gradient as a whole, with whatever was deferred summed into it."""
+    if type(d) is not Deferred:
+        return d
+    whole = ZERO
+    items: list[Item] = []
+    pending: list[Any] = [d]
+    while pending:
+        term = pending.pop()
+        if type(term) is Deferred:
+            pending += term.terms
+        elif type(term) is Item:
+            items.append(term)
+        else:
+            whole = add_gradients(whole, term)
+    x = items[0].container if items else None
+    if isinstance(x, np.ndarray):
+        dense: Any = np.zeros(x.shape, np.result_type(items[0].d, floating(x)))
+        for item in items:
+            dense[item.key] += item.d
+        whole = add_gradients(whole, dense)
+    elif items:
+        dense = [ZERO] * len(x or ())
+        for item in items:
+            dense[item.key] = add_gradients(dense[item.key], item.d)
+        whole = add_gradients(whole, dense if isinstance(x, list) else tuple(dense))
+    d.terms = (whole,)  # Other sums may hold it too.
+    return whole
+
+
+@operation(lambda d, out, total, items, start: d)
+def as_summed(total: Any, items: Any, start: Any) -> Any:
+    """`sum(items, start)`, given the plain `total`: from Python 3.12 on, floats are summed more exactly."""
+    return sum(items, start) if type(total) is float else total
 
 
 @operation(lambda g, out, d, index: scatter(g, d, index))

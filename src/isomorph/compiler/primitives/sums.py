@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.primitives.bindings import operation
+from isomorph.compiler.primitives.deferred import Deferred
 from isomorph.compiler.primitives.shapes import SCALARS, SEQUENCES, floating
 from isomorph.compiler.primitives.symbolic import ZERO
 
@@ -33,7 +34,7 @@ def _add_parts(a: Any, b: Any) -> Any:
         for index, part in parts:
             if part is ZERO:
                 continue
-            if isinstance(total[index], _CONTAINERS):
+            if isinstance(total[index], _CONTAINERS) and type(part) is not Deferred:
                 pending.append((total, index, part))
             else:
                 total[index] = total[index] + part
@@ -48,7 +49,7 @@ def add_gradients(a: Any, b: Any) -> Any:
         return b
     if b is ZERO:
         return a
-    return _add_parts(a, b) if isinstance(a, _CONTAINERS) else a + b
+    return _add_parts(a, b) if isinstance(a, _CONTAINERS) and type(b) is not Deferred else a + b
 
 
 def _same(g: Any, out: Any, a: Any, b: Any) -> Any:

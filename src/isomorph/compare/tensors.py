@@ -4,9 +4,10 @@ import re
 from math import prod
 from typing import Any
 
-from isomorph.structure._engine import layout_of
+from isomorph.structure._engine import layout_of, same_bytes
 from isomorph.structure.printing import brief
 from isomorph.structure.tensors.content import block_indices
+from isomorph.structure.tensors.mapped import release
 
 _SHORT_NAMES = (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c"))
 
@@ -86,13 +87,17 @@ def _elements_message(a: Any, b: Any) -> str:
         count += len(where)
         offset += len(ours)
         if len(where) and ours.dtype.kind != "b" and np.can_cast(ours.dtype, np.clongdouble):
-            wide = np.clongdouble if "complex" in ours.dtype.name else np.longdouble
+            wide: Any = np.float64 if ours.itemsize <= 4 else np.longdouble  # The latter is slow.
+            if "complex" in ours.dtype.name:
+                wide = np.clongdouble
             with np.errstate(all="ignore"):
                 new = theirs[where].astype(wide)  # Relative to the right side, as tolerances are.
                 errors = np.abs(new - ours[where].astype(wide))
                 absolute = np.maximum(absolute, errors.max())
                 relative = np.maximum(relative, np.where(errors == 0, 0, errors / np.abs(new)).max())
             measured = True
+        release(ours)
+        release(theirs)
     if not count:
         return ""
     total = prod(shape)
@@ -124,8 +129,13 @@ def _differing(ours: Any, theirs: Any) -> Any:
 
     if ours.dtype.names is not None or ours.dtype.kind in "OT":
         return np.array([not structural_equal(x, y) for x, y in zip(ours, theirs, strict=True)], bool)
-    raw = element_bytes(ours) != element_bytes(theirs)
-    return raw.reshape(len(ours), -1).any(axis=1) if raw.any() else np.zeros(0, bool)
+    left, right = element_bytes(ours), element_bytes(theirs)
+    if same_bytes(left, right):
+        return np.zeros(0, bool)
+    width = len(left) // len(ours)
+    if width in (1, 2, 4, 8):
+        return left.view(f"u{width}") != right.view(f"u{width}")
+    return (left != right).reshape(len(ours), -1).any(axis=1)
 
 
 def _element_pair(ours: Any, theirs: Any) -> str:

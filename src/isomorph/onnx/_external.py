@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from isomorph.onnx._errors import ModelError, cannot_decide
 from isomorph.onnx._names import text
+from isomorph.structure.tensors.content import RELEASE_FROM_BYTES
+from isomorph.structure.tensors.mapped import release
 
 _KEYS = {"location", "offset", "length", "checksum", "basepath"}
 
@@ -25,7 +27,7 @@ class ExternalFiles:
         self._files: dict[str, NDArray[np.uint8]] = {}
 
     def read(self, tensor: onnx.TensorProto, size: int) -> NDArray[np.uint8]:
-        """A view of the tensor's `size` bytes."""
+        """The tensor's `size` bytes: a view of the file, unless they are few."""
         entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
         if len(entries) < len(tensor.external_data):
             raise ModelError("an external data key is given twice")
@@ -47,7 +49,13 @@ class ExternalFiles:
             raise ModelError(
                 f"external data file {location!r} is too short: {len(data)} bytes, {offset + size} needed"
             )
-        return data[offset : offset + size]
+        view = data[offset : offset + size]
+        if size >= RELEASE_FROM_BYTES:
+            return view
+        # The engine would not release so little, and reading it brings in many pages around it.
+        small = view.copy()
+        release(view)
+        return small
 
     def _locate(self, location: str) -> Path:
         if self._model_path is None:

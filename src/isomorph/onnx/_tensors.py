@@ -14,6 +14,7 @@ import isomorph.ir as ir
 from isomorph.onnx._errors import ModelError, cannot_decide
 from isomorph.onnx._external import ExternalFiles
 from isomorph.onnx._names import SPARSE_TENSOR, text
+from isomorph.structure.tensors.mapped import release
 
 MAX_RANK = 32
 
@@ -91,6 +92,7 @@ class Dense:
         data = self.data
         if self.packed_bits:
             data = _unpack(data, self.packed_bits, math.prod(self.shape)).view(numpy_dtype(self.data_type))
+            release(self.data)
         # Frozen down to the owner of the memory, so that the value need not copy it.
         for array in (data, data.base):
             if isinstance(array, np.ndarray):

@@ -10,8 +10,14 @@ from isomorph.onnx._lockstep import lockstep
 from isomorph.onnx._model import Model
 from isomorph.onnx._names import SPARSE_TENSOR
 from isomorph.structure import structural_equal
+from isomorph.structure._engine import same_bytes
+from isomorph.structure.tensors.arrays import element_bytes
+from isomorph.structure.tensors.mapped import release
+from isomorph.structure.tensors.threads import holds_for_all, thread_count
 
-_CHUNK = 1 << 18
+# In elements: what a thread takes at a time, and the part of that whose temporaries fit the cache.
+_CHUNK = 1 << 19
+_PIECE = 1 << 16
 
 
 class Tolerance(NamedTuple):
@@ -78,14 +84,34 @@ def _equal(a: object, b: object) -> bool:
 
 def _largest_error(a: NDArray[Any], b: NDArray[Any], tolerance: Tolerance) -> float | None:
     """None if an element is out of tolerance. A NaN is close only to a NaN, an infinity only to itself."""
+    errors = [0.0]
+
+    def close(start: int) -> bool:
+        x, y = a[start : start + _CHUNK], b[start : start + _CHUNK]
+        error = 0.0 if same_bytes(element_bytes(x), element_bytes(y)) else _chunk_error(x, y, tolerance)
+        release(x)
+        release(y)
+        if error:
+            errors.append(error)
+        return error is not None
+
+    return max(errors) if holds_for_all(close, range(0, a.size, _CHUNK), thread_count(a.nbytes)) else None
+
+
+def _chunk_error(a: NDArray[Any], b: NDArray[Any], tolerance: Tolerance) -> float | None:
     largest = 0.0
     with np.errstate(all="ignore"):
-        for start in range(0, a.size, _CHUNK):
-            x, y = (each[start : start + _CHUNK].astype(np.float64) for each in (a, b))
-            unequal = (x != y) & ~(np.isnan(x) & np.isnan(y))
-            x, y = x[unequal], y[unequal]
+        for start in range(0, a.size, _PIECE):
+            x, y = (each[start : start + _PIECE].astype(np.float64) for each in (a, b))
             error = np.abs(x - y)
-            if not (np.isfinite(error) & (error <= tolerance.atol + tolerance.rtol * np.abs(y))).all():
+            worst = error.max()
+            if not np.isfinite(worst):
+                unequal = (x != y) & ~(np.isnan(x) & np.isnan(y))
+                error, y = error[unequal], y[unequal]
+                worst = error.max(initial=0.0)
+                if not np.isfinite(worst):
+                    return None
+            if worst > tolerance.atol and not (error <= tolerance.atol + tolerance.rtol * np.abs(y)).all():
                 return None
-            largest = max(largest, float(error.max(initial=0.0)))
+            largest = max(largest, float(worst))
     return largest

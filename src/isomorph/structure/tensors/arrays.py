@@ -96,7 +96,9 @@ def read_array(array: Array) -> tuple[object, ...]:
     if code in ("O", "T"):
         content = Objects(array)
     else:
-        content = Content(array.shape, dtype.itemsize, partial(element_bytes, array), array.flags.writeable)
+        content = Content(
+            array.shape, dtype.itemsize, partial(element_bytes, array), array.flags.writeable, array
+        )
     return code, _dtype_options(dtype), array.shape, content
 
 

@@ -8,14 +8,18 @@ from math import prod
 from typing import Any
 
 from blake3 import blake3
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from .._engine import Layout, same_bytes
+from .mapped import release
+from .threads import holds_for_all, thread_count
 
 BLOCK_BYTES = 1 << 21
+RELEASE_FROM_BYTES = 1 << 12  # A smaller tensor is not worth a system call.
 ALIGNMENT = 64  # JAX copies an array that is aligned to less.
 
 Index = tuple[Any, ...]
+_WHOLE: Index = (...,)
 
 
 class Content:
@@ -24,36 +28,79 @@ class Content:
     `read(index)` gives the bytes of `tensor[index]`. The blocks depend only on the shape and the size of
     an element, so two contents whose dtypes and shapes agree can be compared block by block.
     `writable` is no part of the structure, but a saved file keeps it.
+    `array` is the tensor if it is NumPy's. Any thread may read that; other libraries keep state per thread.
     """
 
-    __slots__ = ("itemsize", "read", "shape", "writable")
+    __slots__ = ("array", "itemsize", "read", "shape", "writable")
 
     def __init__(
-        self, shape: tuple[int, ...], itemsize: int, read: Callable[[Index], Any], writable: bool = False
+        self,
+        shape: tuple[int, ...],
+        itemsize: int,
+        read: Callable[[Index], Any],
+        writable: bool = False,
+        array: Any = None,
     ) -> None:
         self.shape, self.itemsize, self.read, self.writable = shape, itemsize, read, writable
+        self.array = array
 
-    def blocks(self) -> Iterator[Any]:
-        return map(self.read, block_indices(self.shape, self.itemsize))
+    def blocks(self, limit: int = BLOCK_BYTES) -> Iterator[Any]:
+        for index in block_indices(self.shape, self.itemsize, limit):
+            yield self.read(index)
+            self._release(index)
 
     def equals(self, other: "Content") -> bool:
-        # A loop, not `all(map(...))`, so that Ctrl-C is answered.
-        for ours, theirs in zip(self.blocks(), other.blocks(), strict=True):
-            if not same_bytes(ours, theirs):
-                return False
-        return True
+        if (self.shape, self.itemsize) != (other.shape, other.itemsize):
+            return False
+        size = prod(self.shape) * self.itemsize
+        if size < RELEASE_FROM_BYTES:
+            return size == 0 or same_bytes(self.read(_WHOLE), other.read(_WHOLE))
+
+        def same(index: Index) -> bool:
+            result = same_bytes(self.read(index), other.read(index))
+            self._release(index)
+            other._release(index)
+            return result
+
+        if size <= BLOCK_BYTES:
+            return same(_WHOLE)
+        threads = 1 if self.array is None or other.array is None else thread_count(size)
+        return holds_for_all(same, block_indices(self.shape, self.itemsize), threads)
 
     def hash(self) -> int:
-        hasher = xxh3_64()
-        for block in self.blocks():
-            hasher.update(block)
-        return hasher.intdigest()
+        size = prod(self.shape) * self.itemsize
+        if size <= BLOCK_BYTES:
+            result = xxh3_64_intdigest(self.read(_WHOLE) if size else b"")
+            self._release(_WHOLE)
+            return result
+        hashes: dict[int, int] = {}
+
+        def take(numbered: tuple[int, Index]) -> bool:
+            number, index = numbered
+            hashes[number] = xxh3_64(self.read(index), seed=number).intdigest()
+            self._release(index)
+            return True
+
+        threads = 1 if self.array is None else thread_count(size)
+        holds_for_all(take, enumerate(block_indices(self.shape, self.itemsize)), threads)
+        # The seeds tell the blocks' places, so the order in which they were done does not matter.
+        return sum(hashes.values()) % (1 << 64)
 
     def digest(self) -> bytes:
-        hasher = blake3()
-        for block in self.blocks():
+        size = prod(self.shape) * self.itemsize
+        if size < RELEASE_FROM_BYTES:
+            return blake3(self.read(_WHOLE) if size else b"").digest()
+        # A count, not `blake3.AUTO`, gives the hasher threads of its own, which is safe after a fork.
+        hasher = blake3(max_threads=thread_count(size))
+        # The threads wait for each other after every block, so take more at once where that copies nothing.
+        in_place = self.array is not None and self.array.flags.c_contiguous and self.array.dtype.isnative
+        for block in self.blocks(BLOCK_BYTES * (8 if in_place else 1)):
             hasher.update(block)
         return hasher.digest()
+
+    def _release(self, index: Index) -> None:
+        if self.array is not None and not self.writable and self.array.nbytes >= RELEASE_FROM_BYTES:
+            release(self.array[index])
 
 
 class Objects:
@@ -110,17 +157,17 @@ def spend(size: int) -> None:
             raise ValueError("the saved file describes arrays far larger than itself")
 
 
-def block_indices(shape: tuple[int, ...], itemsize: int) -> Iterator[Index]:
+def block_indices(shape: tuple[int, ...], itemsize: int, limit: int = BLOCK_BYTES) -> Iterator[Index]:
     size = prod(shape) * itemsize
     if size == 0:
         return
-    if size <= BLOCK_BYTES or not shape:
-        yield (...,)
+    if size <= limit or not shape:
+        yield _WHOLE
         return
     axis = 0
-    while (size := size // shape[axis]) > BLOCK_BYTES and axis + 1 < len(shape):
+    while (size := size // shape[axis]) > limit and axis + 1 < len(shape):
         axis += 1
-    rows = max(1, BLOCK_BYTES // size)
+    rows = max(1, limit // size)
     for leading in product(*map(range, shape[:axis])):
         for start in range(0, shape[axis], rows):
             yield (*leading, slice(start, start + rows))

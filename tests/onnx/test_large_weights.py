@@ -1,0 +1,54 @@
+"""Weights that are compared a block at a time, and not kept in memory."""
+
+import numpy as np
+import onnx
+import pytest
+
+from isomorph.compare.values import Differ
+from isomorph.onnx import load
+from isomorph.onnx._diff import diff_models
+from isomorph.onnx._tolerance import Tolerance, _largest_error
+from tests.onnx.models import model
+from tests.structure.test_large_tensors import linux_only, resident_kib
+
+SIZE = 2_500_001
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("change", "tolerance", "changes"),
+    [(0, None, 0), (0.5, None, 1), (0.5, Tolerance(1, 0), 0), (0.5, Tolerance(0.1, 0), 1)],
+)
+def test_a_diff_leaves_no_external_data_resident(tmp_path, change, tolerance, changes):
+    weight = np.ones(SIZE, np.float32)
+    for name in "ab":
+        proto = model("y = Sum(x, u, w, v)", u=weight[:3] * 2, w=weight, v=weight[:3] * 3)
+        onnx.save(
+            proto, tmp_path / name, save_as_external_data=True, location=f"{name}.data", size_threshold=0
+        )
+        weight[SIZE // 2] += change
+    a, b = load(tmp_path / "a"), load(tmp_path / "b")
+    assert len(diff_models(a, b, Differ(False, False), tolerance)) == changes
+    assert resident_kib(tmp_path / "a.data") == resident_kib(tmp_path / "b.data") == 0
+
+
+@pytest.mark.parametrize("at", [0, 70_000, SIZE // 2, -1])
+@pytest.mark.parametrize(
+    ("left", "right", "error"),
+    [
+        (1, 1.25, 0.25),
+        (1, 2, None),
+        (100, 101, 1),
+        (0.0, -0.0, 0),
+        (np.nan, -np.nan, 0),
+        (np.nan, 1, None),
+        (1, np.inf, None),
+        (np.inf, -np.inf, None),
+    ],
+)
+def test_tolerances_see_every_element(at, left, right, error):
+    a = np.ones(SIZE, np.float32)
+    a[1:3] = np.nan, np.inf
+    b = a.copy()
+    a[at], b[at] = left, right
+    assert _largest_error(a, b, Tolerance(0.5, 0.01)) == error

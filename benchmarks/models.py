@@ -1,0 +1,164 @@
+"""The command on large models, as whole processes: their time and their peak of resident memory."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+from onnx import helper
+
+from tests.onnx.disguise import disguise
+from tests.onnx.seeded_edits import Editor
+
+from .timing import duration, heading, row
+
+# 180 layers of 16 MiB, each with a bias: 3.02 GB.
+LAYERS, WIDTH = 180, 2048
+WEIGHT_BYTES = LAYERS * (WIDTH + 1) * WIDTH * 4
+ROOM_NEEDED = 2 * WEIGHT_BYTES + (1 << 30)
+SEED = 9  # Changes an attribute and a weight, and inserts a node.
+
+ISOMORPH = "from isomorph.cli._main import run; run()"
+LOAD_BOTH = "import onnx, sys; sys.exit(onnx.load(sys.argv[1]) != onnx.load(sys.argv[2]))"
+READ = """
+import sys
+block = bytearray(1 << 20)
+for name in sys.argv[1:]:
+    with open(name, "rb", buffering=0) as file:
+        while file.readinto(block):
+            pass
+"""
+# On Linux a process starts with its parent's peak, so the parent must be a small one.
+LAUNCH = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
+"""
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    peak: float
+
+
+class Job(NamedTuple):
+    label: str
+    arguments: tuple[str, ...]  # The code for `python -c`, and its arguments.
+    status: int = 0
+
+
+def run(job: Job, folder: Path) -> Cost:
+    # An installed package has its bytecode; a checkout may not.
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    command = [sys.executable, "-S", "-c", LAUNCH, sys.executable, "-c", *job.arguments]
+    done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=True)
+    status, *cost = map(float, done.stdout.split())
+    if status != job.status:
+        raise RuntimeError(f"{job.label} exited with {status:.0f}, not {job.status}")
+    return Cost(*cost)
+
+
+def report(folder: Path, *jobs: Job, rounds: int) -> list[Cost]:
+    """Runs the jobs by turns. Keeps the quickest run of each, with the highest peak of any."""
+    runs = [[run(job, folder) for job in jobs] for _ in range(rounds)]
+    costs = [min(each)._replace(peak=max(cost.peak for cost in each)) for each in zip(*runs, strict=True)]
+    for job, cost in zip(jobs, costs, strict=True):
+        row(job.label, duration(cost.wall), duration(cost.cpu), f"{cost.peak / 1e6:.0f} MB")
+    return costs
+
+
+def isomorph(arguments: str, case: str = "", status: int = 0) -> Job:
+    words = arguments.split()
+    shown = " ".join(word for word in words if not word.endswith(".onnx"))
+    return Job(f"`isomorph {shown}`{case and ', '}{case}", (ISOMORPH, *words), status)
+
+
+def minilm(folder: Path) -> None:
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder / "old.onnx")
+    onnx.save(disguise(Editor(onnx.load(folder / "old.onnx"), SEED).edit(3)), folder / "new.onnx")
+    diff = isomorph("diff old.onnx new.onnx", "renamed, three edits", 1)
+    run(diff, folder)  # Writes the bytecode.
+    heading("MiniLM, 90 MB", "Time", "CPU time", "Peak memory")
+    baseline = Job("`onnx.load` twice and `==`", (LOAD_BOTH, "old.onnx", "new.onnx"), 1)
+    ours, theirs = report(folder, diff, baseline, rounds=4)
+    row("Ratio (target: 1.5)", *(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True)))
+    report(folder, isomorph("--help", "target: 150 ms"), rounds=7)
+
+
+def write_layers(folder: Path, name: str) -> None:
+    """A chain of dense layers, with all its weights in one file beside it."""
+    pool = np.random.default_rng(0).standard_normal(WIDTH * WIDTH + LAYERS, np.float32)
+    nodes, weights = [], []
+    with open(folder / f"{name}.data", "wb") as file:
+        for layer in range(LAYERS):
+            for kind, shape in (("w", (WIDTH, WIDTH)), ("b", (WIDTH,))):
+                tensor = onnx.TensorProto(name=f"{kind}{layer}", data_type=onnx.TensorProto.FLOAT, dims=shape)
+                tensor.data_location = tensor.EXTERNAL
+                tensor.external_data.add(key="location", value=f"{name}.data")
+                tensor.external_data.add(key="offset", value=str(file.tell()))
+                file.write(pool[layer : layer + np.prod(shape)].data)
+                weights.append(tensor)
+            nodes.append(helper.make_node("Gemm", [f"x{layer}", f"w{layer}", f"b{layer}"], [f"x{layer + 1}"]))
+        file.flush()
+        os.fsync(file.fileno())  # Or writing back would compete with what is timed.
+    first, last = (
+        helper.make_tensor_value_info(f"x{layer}", onnx.TensorProto.FLOAT, ["N", WIDTH])
+        for layer in (0, LAYERS)
+    )
+    model = helper.make_model(helper.make_graph(nodes, name, [first], [last], weights))
+    (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
+
+
+def external(folder: Path) -> None:
+    for name in "ab":
+        write_layers(folder, name)
+    heading("Two models of 3 GB each (target: 500 MB)", "Time", "CPU time", "Peak memory")
+    report(
+        folder,
+        Job("Reading both data files", (READ, "a.data", "b.data")),
+        Job("`import onnx`, a part of each row below", ("import onnx",)),
+        isomorph("hash a.onnx b.onnx"),
+        isomorph("diff a.onnx b.onnx", "the same"),
+        rounds=2,
+    )
+    # In the last matrix, so that no comparison can end early.
+    weights = np.memmap(folder / "b.data", np.float32, "r+")
+    weights[-2 * WIDTH] += 0.001
+    weights.flush()
+    del weights
+    report(
+        folder,
+        isomorph("diff a.onnx b.onnx", "one weight changed", 1),
+        isomorph("diff --atol 0.01 a.onnx b.onnx", "changed within that"),
+        isomorph("diff --atol 1e-6 a.onnx b.onnx", "changed by more", 1),
+        rounds=2,
+    )
+
+
+def main() -> None:
+    free = shutil.disk_usage(tempfile.gettempdir()).free
+    if free < ROOM_NEEDED:
+        sys.exit(
+            f"this benchmark needs {ROOM_NEEDED / 1e9:.1f} GB in {tempfile.gettempdir()}, which has "
+            f"{free / 1e9:.1f} GB free: set TMPDIR"
+        )
+    # By default SIGTERM skips all cleaning up, which would leave gigabytes behind.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="isomorph-") as folder:
+            minilm(Path(folder))
+            print()
+            external(Path(folder))
+    finally:
+        signal.signal(signal.SIGTERM, previous)

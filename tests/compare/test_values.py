@@ -249,3 +249,15 @@ def test_random_near_misses(ops, map_free_vars):
                     if path is not None:
                         path.resolve(value)
     assert verdicts == {False, True}
+
+
+def test_a_shared_node_against_changed_copies_is_one_change():
+    shared = Add(1, 2)
+    copies = [Add(1, 3), Add(1, 3)]
+    assert len(iso.diff([shared, shared], copies)) == len(iso.diff(copies, [shared, shared])) == 1
+
+
+def test_lines_show_variables_by_name():
+    x, y, a, b = map(Var, "xyab")
+    report = str(iso.diff(Fn((x, y), Add(x, x)), Fn((a, b), Add(a, b))))
+    assert "b: Fn(params=(a, b), body=Add(a=a, b=b))\n" + " " * 42 + "^" in report

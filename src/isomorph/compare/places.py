@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from isomorph.compare.changes import Box, ChangeKind, Line, Side
 from isomorph.compare.parts import children
-from isomorph.compare.sequences import label_of
 from isomorph.compare.tensors import is_tensor, tensor_label
 from isomorph.structure import AccessPath
-from isomorph.structure.printing import brief
+from isomorph.structure.printing import brief, label_of
 
 _IN_MESSAGE, _IN_LINE = 90, 240
 _SIBLINGS = 2  # Drawn on each side of a change.
@@ -28,7 +27,11 @@ class Place(NamedTuple):
 
 
 def shown(value: object) -> str:
-    return tensor_label(value) if is_tensor(value) and hasattr(value, "dtype") else brief(value, _IN_MESSAGE)
+    return (
+        tensor_label(value)
+        if is_tensor(value) and hasattr(value, "dtype")
+        else brief(value, _IN_MESSAGE, terse=True)
+    )
 
 
 def both_shown(a: object, b: object) -> str:
@@ -54,7 +57,8 @@ def side_of(place: Place, kind: ChangeKind) -> Side:
 def _lines(place: Place) -> list[Line]:
     if place.context is None:
         return []
-    text, token = brief(place.context, _IN_LINE), brief(place.value, _IN_LINE)
+    text = brief(place.context, _IN_LINE, terse=True)
+    token = brief([place.value], _IN_LINE, terse=True)[1:-1]  # As it is spelled inside another value.
     step = place.path.step
     for prefix in (f"{step.key}=" if step and isinstance(step.key, str) else "", ""):
         if text.count(prefix + token) == 1:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from isomorph.compare.alignment import Level, Pairs, align, with_gaps
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
 from isomorph.compare.summaries import Summaries, Summary
+from isomorph.structure.printing import label_of
 
 _SMALL_GAP = 400  # Pairs of items.
 _BYPASS = 0.25  # The cost of using an added or removed binding, which may be no change of its own.
@@ -155,11 +156,6 @@ class _Tally:
             elif a_mate is not b:
                 worst = max(worst, _BYPASS if a_mate is None or b_mate is None else 1)
         return worst
-
-
-def label_of(variable: object) -> str | None:
-    name = getattr(variable, "name", None)
-    return name if type(name) is str and name else None
 
 
 def _filled(

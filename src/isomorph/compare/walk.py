@@ -147,9 +147,12 @@ class Walk:
             not any(is_leaf(each) or each.kind in ("singleton", "var") for each in (ours, theirs))
             and left.size > 1
         ):
-            if (id(x), id(y)) in self._compared:
+            # With no variables in them, a shared node and each of several copies differ in one way.
+            closed = not left.blanks and not right.blanks
+            pairs = [(id(x), right.shape), (left.shape, id(y))] if closed else [(id(x), id(y))]
+            if any(pair in self._compared for pair in pairs):
                 return []
-            self._compared[id(x), id(y)] = x, y
+            self._compared.update(dict.fromkeys(pairs, (x, y)))
         if "dag" in (ours.kind, theirs.kind) and self._is_bypass(a, b):
             return []
         if left.shape != right.shape and (tasks := self._unwrapped(a, b)):
@@ -262,9 +265,9 @@ class Walk:
     def _open(self, place: Place, side: int) -> _Opened:
         layout, values, items = take_apart(place.value)
         fields: dict[str, tuple[Any, str | None]] = {
-            layout.names[i]: (values[i], layout.roles[i]) for i in layout.compared
+            layout.names[i]: (values[i], layout.roles[i]) for i in layout.compared if not is_leaf(layout)
         }
-        context = place.context
+        context = None if layout.kind == "var" else place.context  # Elsewhere it shows only its name.
         if context is None and fields and self._summaries[side].of(place.value).size <= _SMALL_CONTEXT:
             context = place.value
         return _Opened(place, layout, fields, items, context)

@@ -1,10 +1,10 @@
 """A `repr` of bounded length, whatever the size, depth or cycles of the value."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-from ._engine import layout_of, take_apart
+from ._engine import Layout, layout_of, take_apart
 from .errors import UnsupportedTypeError
 from .key import StructuralKey
 from .node import Node
@@ -12,6 +12,7 @@ from .node import Node
 _LIMIT = 600
 _MAX_DEPTH = 8
 _LONGEST_INT = 600  # In bits: `repr` of a huge int is slow, and then refused.
+_KEY_OPTIONS = ("map_free_vars", "skip_tensor_content")
 _BRACKETS: dict[type, tuple[str, str]] = {
     tuple: ("(", ")"),
     list: ("[", "]"),
@@ -20,75 +21,109 @@ _BRACKETS: dict[type, tuple[str, str]] = {
 }
 
 
-def brief(value: object, limit: int = _LIMIT) -> str:
-    return _cut(_pieces(value, 0, limit), limit)
+def brief(value: object, limit: int = _LIMIT, *, terse: bool = False) -> str:
+    """With `terse`, an inner variable is only its name, and ignored fields other than `name` are left out."""
+    printer = _Printer(limit, terse)
+    return printer.cut(printer.pieces(value, 0))
 
 
 def brief_node(node: Node) -> str:
     """As `brief`, but for this one node a `__repr__` of its own is passed over."""
-    return _cut(_node_pieces(node, 0, _LIMIT), _LIMIT)
+    printer = _Printer(_LIMIT, terse=False)
+    return printer.cut(printer.node(node, 0))
 
 
-def _cut(pieces: Iterable[str], limit: int) -> str:
-    text = ""
-    for piece in pieces:
-        text += piece
-        if len(text) > limit:
-            return text[: max(limit - 3, 0)] + "..."
-    return text
+def label_of(variable: object) -> str | None:
+    name = getattr(variable, "name", None)
+    return name if type(name) is str and name else None
 
 
-def _pieces(value: Any, depth: int, limit: int) -> Iterator[str]:
+class _Printer:
     """Recurs at most _MAX_DEPTH deep, and is lazy, so that only what is shown is read."""
-    cls = type(value)
-    if cls is str or cls is bytes:
-        yield repr(value[: limit + 1])
-    elif cls is int and value.bit_length() > _LONGEST_INT:
-        yield f"<an int of {value.bit_length():,} bits>"
-    elif cls is StructuralKey:
-        options = [(name, True) for name in ("map_free_vars", "skip_tensor_content") if getattr(value, name)]
-        yield from _call("StructuralKey(", [(None, value.key), *options], ")", depth, limit)
-    elif isinstance(value, Node):
-        if cls.__repr__ is Node.__repr__:  # type: ignore[comparison-overlap]
-            yield from _node_pieces(value, depth, limit)
-        else:
-            yield _own_repr(value)
-    else:
-        yield from _foreign_pieces(value, depth, limit)
 
+    def __init__(self, limit: int, terse: bool) -> None:
+        self._limit, self._terse = limit, terse
 
-def _node_pieces(node: Node, depth: int, limit: int) -> Iterator[str]:
-    layout = type(node).__layout__
-    fields = zip((f.name for f in layout.fields), layout.field_values(node), strict=True)
-    return _call(f"{type(node).__name__}(", fields, ")", depth, limit)
+    def cut(self, pieces: Iterable[str]) -> str:
+        text = ""
+        for piece in pieces:
+            text += piece
+            if len(text) > self._limit:
+                return text[: max(self._limit - 3, 0)] + "..."
+        return text
 
+    def pieces(self, value: Any, depth: int) -> Iterable[str]:
+        cls = type(value)
+        if cls is str or cls is bytes:
+            return [repr(value[: self._limit + 1])]
+        if cls is int and value.bit_length() > _LONGEST_INT:
+            return [f"<an int of {value.bit_length():,} bits>"]
+        if cls is StructuralKey:
+            options = [([f"{name}="], True) for name in _KEY_OPTIONS if getattr(value, name)]
+            return self._listed("StructuralKey(", [([], value.key), *options], ")", depth)
+        try:
+            layout = layout_of(cls)
+        except UnsupportedTypeError:
+            return [_own_repr(value)]
+        if self._terse and depth and layout.kind == "var" and (label := label_of(value)):
+            return [label]
+        if isinstance(value, Node):
+            return self.node(value, depth) if cls.__repr__ is Node.__repr__ else [_own_repr(value)]  # type: ignore[comparison-overlap]
+        if layout.opaque or layout.shape in ("constant", "int", "float", "identity"):
+            return [_own_repr(value)]
+        return (
+            self._record(value, depth) if layout.shape == "record" else self._container(value, layout, depth)
+        )
 
-def _foreign_pieces(value: Any, depth: int, limit: int) -> Iterator[str]:
-    cls = type(value)
-    try:
-        layout = layout_of(cls)
-    except UnsupportedTypeError:
-        layout = None
-    if layout is None or layout.opaque or layout.shape in ("constant", "int", "float", "identity"):
-        yield _own_repr(value)
-    elif layout.shape == "record":
+    def node(self, node: Node, depth: int) -> Iterator[str]:
+        layout = type(node).__layout__
+        names, roles = [f.name for f in layout.fields], [f.role for f in layout.fields]
+        return self._fields(node, zip(names, roles, layout.field_values(node), strict=True), depth)
+
+    def _record(self, value: object, depth: int) -> Iterable[str]:
         try:
             layout, values, _ = take_apart(value)
         except Exception:  # A repr is what reports such a fault, so it must not fail itself.
-            yield object.__repr__(value)
-        else:
-            yield from _call(f"{cls.__name__}(", zip(layout.names, values, strict=True), ")", depth, limit)
-    else:
+            return [object.__repr__(value)]
+        return self._fields(value, zip(layout.names, layout.roles, values, strict=True), depth)
+
+    def _fields(
+        self, owner: object, fields: Iterable[tuple[str, object, object]], depth: int
+    ) -> Iterator[str]:
+        shown = [
+            ([f"{name}="], value)
+            for name, role, value in fields
+            if not self._terse or role != "ignore" or name == "name"
+        ]
+        return self._listed(f"{type(owner).__name__}(", shown, ")", depth)
+
+    def _container(self, value: Any, layout: Layout, depth: int) -> Iterable[str]:
+        cls = type(value)
         keyed = layout.shape in ("mapping", "ordered")
         inner = "{}" if keyed or layout.shape == "set" else "[]"
         start, end = _BRACKETS.get(cls) or (f"{cls.__name__}({inner[0]}", f"{inner[1]})")
         if cls is set and not value:
-            yield "set()"
-        elif keyed:
-            yield from _entries(start, list(islice(value.items(), limit)), end, depth, limit)
-        else:
+            return ["set()"]
+        if not keyed:
             end = ",)" if cls is tuple and len(value) == 1 else end
-            yield from _call(start, [(None, item) for item in islice(value, limit)], end, depth, limit)
+            return self._listed(start, [([], item) for item in islice(value, self._limit)], end, depth)
+        pairs = list(islice(value.items(), self._limit))
+        entries = ((chain(self.pieces(key, depth + 1), [": "]), item) for key, item in pairs)
+        return self._listed(start, entries, end, depth)
+
+    def _listed(
+        self, start: str, parts: Iterable[tuple[Iterable[str], object]], end: str, depth: int
+    ) -> Iterator[str]:
+        """Each part is what comes before a value, and the value."""
+        yield start
+        for position, (lead, value) in enumerate(parts):
+            if depth >= _MAX_DEPTH:
+                yield "..."
+                break
+            yield ", " if position else ""
+            yield from lead
+            yield from self.pieces(value, depth + 1)
+        yield end
 
 
 def _own_repr(value: object) -> str:
@@ -96,31 +131,3 @@ def _own_repr(value: object) -> str:
         return repr(value)
     except Exception:  # Too deep, too long for `int`, or broken: the rest is still worth showing.
         return f"{type(value).__name__}(...)"
-
-
-def _call(
-    start: str, parts: Iterable[tuple[str | None, object]], end: str, depth: int, limit: int
-) -> Iterator[str]:
-    yield start
-    for position, (name, value) in enumerate(parts):
-        if depth >= _MAX_DEPTH:
-            yield "..."
-            break
-        yield (", " if position else "") + (f"{name}=" if name else "")
-        yield from _pieces(value, depth + 1, limit)
-    yield end
-
-
-def _entries(
-    start: str, pairs: list[tuple[object, object]], end: str, depth: int, limit: int
-) -> Iterator[str]:
-    yield start
-    for position, (key, value) in enumerate(pairs):
-        if depth >= _MAX_DEPTH:
-            yield "..."
-            break
-        yield ", " if position else ""
-        yield from _pieces(key, depth + 1, limit)
-        yield ": "
-        yield from _pieces(value, depth + 1, limit)
-    yield end

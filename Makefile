@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 ENGINE := $(wildcard src/isomorph/structure/*.pyx src/isomorph/structure/engine/*.pxi)
 
-.PHONY: demo test lint bench frameworks
+.PHONY: demo test sanitize lint bench frameworks
 
 demo: $(VENV)/.onnx $(VENV)/.engine
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test $(VENV)/.engine
 	$(BIN)/python -m pytest -q
+
+sanitize: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
+	.ci/sanitize $(BIN)/python
 
 lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
 	$(BIN)/ruff check .
@@ -21,6 +24,15 @@ lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
 bench: $(VENV)/.bench $(VENV)/.engine
 	$(BIN)/python -m benchmarks $(SUITES)
 
+# Inputs for each target, and the seed: `make fuzz FUZZ_RUNS=1000000 FUZZ_SEED=0` searches longer and at random.
+FUZZ_RUNS ?= 1500
+FUZZ_SEED ?= 1
+FUZZ_TARGETS ?= saved ir_text type_text onnx_model
+fuzz: $(VENV)/.fuzz $(VENV)/.engine
+	for target in $(FUZZ_TARGETS); do \
+		PYTHONHASHSEED=0 $(BIN)/python -m fuzz $$target -runs=$(FUZZ_RUNS) -seed=$(FUZZ_SEED) || exit; \
+	done
+
 # Large, so their tests are skipped until this has run.
 frameworks: $(BIN)/python
 	$(BIN)/python -m pip install -q torch==2.13.0 jax
@@ -29,7 +41,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # Each stamp stands for the extra of that name. Installing one also compiles the engine.
-$(VENV)/.onnx $(VENV)/.test $(VENV)/.bench $(VENV)/.lint: pyproject.toml | $(BIN)/python
+$(VENV)/.onnx $(VENV)/.test $(VENV)/.fuzz $(VENV)/.bench $(VENV)/.lint: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$(subst .,,$(@F))]"
 	touch $@ $(VENV)/.engine
 

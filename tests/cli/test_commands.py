@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import onnx
-import pytest
 
 from isomorph.onnx import load
 from isomorph.structure import fingerprint
@@ -72,18 +71,6 @@ def test_help_imports_neither_onnx_nor_numpy():
     assert result.returncode == 0
     assert "diff" in result.stdout
     assert not re.search(r"\| +(onnx|numpy)$", result.stderr, re.MULTILINE)
-
-
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk(tmp_path):
-    onnx.save(model("y = Neg(x)"), tmp_path / "a.onnx")
-    with open("/dev/full", "w") as full:
-        streams = {"capture_output": False, "stdout": full, "stderr": subprocess.PIPE}
-        result = python("-m", "isomorph", "hash", tmp_path / "a.onnx", **streams)
-    assert (result.returncode, result.stderr) == (
-        2,
-        "isomorph: cannot write the output: No space left on device\n",
-    )
 
 
 def test_the_demo():

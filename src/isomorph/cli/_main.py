@@ -26,8 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:  # `load` reports its own, so this one is from writing.
         if not isinstance(error, BrokenPipeError):
             _complain(f"cannot write the output: {error.strerror}")
-        # Otherwise the interpreter tries to flush again as it exits, and prints that failure.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon(sys.stdout)
         return ERROR
     except (ValueError, ImportError) as error:
         _complain(str(error))
@@ -146,7 +145,15 @@ def _allow_many_open_files() -> None:
 
 
 def _complain(message: str) -> None:
-    _print(f"isomorph: {message}", sys.stderr)
+    try:
+        _print(f"isomorph: {message}", sys.stderr)
+    except OSError:  # The exit code must still say "error".
+        _abandon(sys.stderr)
+
+
+def _abandon(stream: TextIO) -> None:
+    """Otherwise the interpreter tries to flush again as it exits, and reports that failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _print(line: str, stream: TextIO | None = None) -> None:

@@ -8,6 +8,11 @@ cdef union Note:
 cdef class NodeBase:
     cdef Note note
 
+    @property
+    def __class__(self):
+        """Read-only, even to `object.__setattr__`: the note means something only for the node's own class."""
+        return type(self)
+
 
 class Absent:
     """The type of ABSENT, which stands for a late field that has no value yet."""
@@ -27,7 +32,8 @@ cdef class NodeLayout(Layout):
     `fields` are the declared ones, which a `__structure__` hook may hide from the walks.
     """
 
-    cdef object cls
+    cdef object cls  # None until `attach` has finished.
+    cdef PyObject* address  # Of the class, which the cycle collector may clear before `__dealloc__`.
     cdef readonly tuple fields
     cdef tuple makers  # For each field: None if required, else a function that gives the default.
     cdef bytes late
@@ -39,13 +45,22 @@ cdef class NodeLayout(Layout):
     cdef object intern
 
     def __dealloc__(self):
+        # The class outlives its layout if `__layout__` is reassigned.
+        cdef Entry* entry = table_find(&plans, self.address, 0)
+        if entry != NULL and entry.value == <uintptr_t>&self.plan:
+            entry.value = 0
         PyMem_Free(self.slots)
         PyMem_Free(self.arguments)
 
     def attach(self, cls, tuple fields, list members, intern, bint direct):
         """Bind the layout to its class. With `direct`, calling the class goes straight to the constructor."""
         cdef Py_ssize_t at
-        self.cls, self.fields, self.intern = cls, fields, intern
+        if self.fields is not None or self.plan.layout == NULL or not issubclass(cls, NodeBase):
+            raise TypeError("a layout is attached once, to a node class")
+        if len(members) != len(fields) or (self.plan.shape == NODE and len(self.names) != len(fields)):
+            raise ValueError("a node class needs one slot for each field")
+        cdef list offsets = [slot_offset(cls, member) for member in members]
+        self.fields, self.intern = fields, intern
         self.makers = tuple([field.maker() for field in fields])
         self.indices = {field.name: i for i, field in enumerate(fields)}
         self.late = bytes([bool(field.late) for field in fields])
@@ -54,7 +69,7 @@ cdef class NodeLayout(Layout):
         self.slots = <Py_ssize_t*>resized(NULL, self.total * sizeof(Py_ssize_t))
         self.arguments = <Py_ssize_t*>resized(NULL, self.total * sizeof(Py_ssize_t))
         for at in range(self.total):
-            self.slots[at] = member_offset(members[at])
+            self.slots[at] = offsets[at]
             if not fields[at].kw_only:
                 self.arguments[self.positional] = self.slots[at]
                 self.positional += 1
@@ -62,7 +77,8 @@ cdef class NodeLayout(Layout):
             for at, i in enumerate(self.compared):
                 self.plan.offsets[at] = self.slots[<Py_ssize_t>i]
         self.plan.is_node = True
-        remember(cls, self)
+        self.cls, self.address = cls, <PyObject*>cls
+        remember(cls, self, revision)
         if direct:
             set_vectorcall(cls, <void*>call_node_class)
 
@@ -70,13 +86,18 @@ cdef class NodeLayout(Layout):
         values = args + tuple(keywords.values())
         return self.build(slot_at(<PyObject*>values, tuple_offset(0)), len(args), tuple(keywords))
 
+    cdef inline object blank(self):
+        if self.cls is None:
+            raise TypeError(f"the layout of {self.name} has no class")
+        return allocate(<PyObject*>self.cls)
+
     cdef inline object build(self, PyObject** args, Py_ssize_t count, tuple keywords):
         cdef Py_ssize_t i
         if count > self.positional:
             raise TypeError(
                 f"{self.cls.__name__}() takes {self.positional} positional arguments, but got {count}"
             )
-        node = allocate(<PyObject*>self.cls)
+        node = self.blank()
         for i in range(count):
             Py_INCREF(args[i])
             slot_at(<PyObject*>node, self.arguments[i])[0] = args[i]
@@ -120,7 +141,7 @@ cdef class NodeLayout(Layout):
         """A node from the values of all declared fields, in order. A late one may be ABSENT."""
         cdef Py_ssize_t i
         cdef PyObject* value
-        node = allocate(<PyObject*>self.cls)
+        node = self.blank()
         if len(values) != self.total:
             raise ValueError(f"{self.name} has {self.total} fields, but got {len(values)} values")
         for i in range(self.total):
@@ -152,6 +173,15 @@ cdef class NodeLayout(Layout):
         return values
 
 
+cdef Py_ssize_t slot_offset(object cls, object member) except -1:
+    """A slot of another class may lie past the end of this one's instances."""
+    if type(member) is not MemberDescriptorType or not member_is_slot(member):
+        raise TypeError(f"{member!r} is not a slot")
+    if not type.__subclasscheck__(member.__objclass__, cls):
+        raise TypeError(f"{cls.__name__}.{member.__name__} hides a field with a slot of another class")
+    return member_offset(member)
+
+
 cdef object call_node_class(PyObject* cls, PyObject** args, size_t count, PyObject* keywords):
     cdef NodeLayout layout = <NodeLayout>plan_of_class(cls).layout
     return layout.build(args, PyVectorcall_NARGS(count), None if keywords == NULL else <tuple>keywords)
@@ -159,6 +189,8 @@ cdef object call_node_class(PyObject* cls, PyObject** args, size_t count, PyObje
 
 def enable_direct_calls(metaclass):
     """Python 3.11 gives a metaclass written in Python no vectorcall, even if it leaves `__call__` alone."""
+    if not issubclass(metaclass, type):
+        raise TypeError(f"{metaclass!r} is not a metaclass")
     allow_vectorcall(metaclass)
 
 
@@ -168,6 +200,10 @@ def take_apart(value):
     A mapping's items are its keys and values by turns.
     """
     cdef Layout layout = <Layout>plan_of(<PyObject*>value).layout
+    return parts_by(layout, value)
+
+
+cdef tuple parts_by(Layout layout, object value):
     cdef uint8_t shape = layout.plan.shape
     if shape < NODE:
         return layout, (), ()

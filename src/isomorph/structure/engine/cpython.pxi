@@ -3,16 +3,17 @@
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.dict cimport PyDict_GetItemWithError, PyDict_Keys
+from cpython.dict cimport PyDict_GetItemWithError, PyDict_Keys, PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject, visitproc
 from cpython.tuple cimport PyTuple_New
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
 import weakref
 from functools import lru_cache
+from types import MemberDescriptorType
 
 from blake3 import blake3
 
@@ -24,20 +25,20 @@ cdef extern from "Python.h":
     """
     #include <structmember.h>
     #define iso_type(o) ((PyObject*)Py_TYPE(o))
-    #define iso_has_dict(o) (Py_TYPE(o)->tp_dictoffset != 0)
     #define iso_alloc(t) (((PyTypeObject*)(t))->tp_alloc((PyTypeObject*)(t), 0))
     #define iso_slot(base, offset) ((PyObject**)((char*)(base) + (offset)))
     #define iso_tuple_offset(i) ((Py_ssize_t)(offsetof(PyTupleObject, ob_item) + (i) * sizeof(PyObject*)))
     #define iso_member_offset(d) (((PyMemberDescrObject*)(d))->d_member->offset)
+    #define iso_member_is_slot(d) (((PyMemberDescrObject*)(d))->d_member->type == T_OBJECT_EX)
     #define iso_set_vectorcall(t, f) (((PyTypeObject*)(t))->tp_vectorcall = (vectorcallfunc)(f))
     #define iso_allow_vectorcall(t) (((PyTypeObject*)(t))->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
     """
     PyObject* type_of "iso_type"(PyObject*)
-    bint has_dict "iso_has_dict"(PyObject*)
     object allocate "iso_alloc"(PyObject*)
     PyObject** slot_at "iso_slot"(PyObject*, Py_ssize_t)
     Py_ssize_t tuple_offset "iso_tuple_offset"(Py_ssize_t)
     Py_ssize_t member_offset "iso_member_offset"(object)
+    bint member_is_slot "iso_member_is_slot"(object)
     void set_vectorcall "iso_set_vectorcall"(object, void*)
     void allow_vectorcall "iso_allow_vectorcall"(object)
 
@@ -95,7 +96,7 @@ def same_bytes(left, right):
     try:
         PyObject_GetBuffer(right, &b, PyBUF_SIMPLE)
         with nogil:
-            same = a.len == b.len and memcmp(a.buf, b.buf, a.len) == 0
+            same = a.len == b.len and (a.len == 0 or memcmp(a.buf, b.buf, a.len) == 0)
         PyBuffer_Release(&b)
     finally:
         PyBuffer_Release(&a)

@@ -22,6 +22,7 @@ cdef uint64_t new_serial() noexcept:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Encoder:
     cdef Stack stack
     cdef Numbering numbering
@@ -90,10 +91,7 @@ cdef class Encoder:
             if number >= 0:
                 return self.write_reference(parent, number)
             if free and self.stable:  # In a probe too, or its address would decide an order.
-                raise StructureError(
-                    f"the free variable {<object>child!r} has no identity outside this process; "
-                    "bind it, or pass map_free_vars=True"
-                )
+                raise unstable_variable(child)
             number = self.numbering.add(child, plan)
         elif shared and self.recall(parent, child):
             return 0
@@ -318,6 +316,14 @@ cdef bytes class_token(Layout layout, object cls):
             root.anonymous = not root.named and not found_by_name(cls)
         layout.token = blake3(layout.description + (b"%d" % id(cls) if root.anonymous else b"")).digest()
     return layout.token
+
+
+cdef object unstable_variable(PyObject* borrowed):
+    variable = <object>borrowed
+    return StructureError(
+        f"the free variable {variable!r} has no identity outside this process; "
+        "bind it, or pass map_free_vars=True"
+    )
 
 
 cdef object unstable_class(object cls):

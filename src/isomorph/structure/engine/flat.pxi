@@ -198,7 +198,11 @@ def assemble(kinds, list leaves, codes, Py_ssize_t count, Py_ssize_t root, list 
     cdef bytearray progress = bytearray(count)
     cdef char* state = progress
     cdef bint ready
-    leaves = leaves[:]  # Constructors run in between, and nothing may shorten the list.
+    leaves = leaves[:]  # Constructors run in between, and nothing may shorten the lists.
+    if kept is not None:
+        kept = kept[:]
+        if len(kept) != count:
+            raise ValueError("the values to keep do not fit the table")
     while at < end:
         if end - at < 3 or words[at] >= count or words[at + 1] >= len(makers) or words[at + 2] > end - at - 3:
             raise ValueError(f"row {rows} of the table is out of range")

@@ -73,6 +73,12 @@ cdef class Layout:
         bint stored=False, bint skippable=False, bint foreign=False,
     ):
         cdef Py_ssize_t at
+        if self.names is not None:
+            raise TypeError("a layout cannot change: walks may be reading it")
+        if names is None or (roles is not None and len(roles) != len(names)):
+            raise ValueError("a layout needs one role for each field")
+        if shape == "node" and not isinstance(self, NodeLayout):
+            raise TypeError("only a NodeLayout can read slots")
         self.name, self.shape, self.kind, self.names = name, shape, kind, names
         self.roles = (None,) * len(names) if roles is None else roles
         self.read, self.rebuild = read, rebuild
@@ -84,7 +90,6 @@ cdef class Layout:
             words += [names[i], self.roles[i] or ""]
         self.description = b"".join([spelled(word) for word in words])
 
-        self.plan.layout = <PyObject*>self
         self.plan.shape = SHAPES.index(shape)
         self.plan.kind = KINDS.index(kind)
         self.plan.traits = (0 if frozen else MUTABLE) | (FOREIGN if foreign else 0)
@@ -95,6 +100,7 @@ cdef class Layout:
         for at, i in enumerate(self.compared):
             self.plan.offsets[at] = tuple_offset(i)
             self.plan.modes[at] = MODES.index(self.roles[i])
+        self.plan.layout = <PyObject*>self  # Last, as the sign that the plan is whole.
 
     def __dealloc__(self):
         PyMem_Free(self.plan.offsets)
@@ -152,37 +158,69 @@ def variant(Layout base, tuple names, tuple roles):
 # From a class's address to its plan. The entry is zeroed when the class dies.
 cdef Table plans
 cdef dict watched = {}
+cdef uint64_t revision = 0  # Counts the changes to what `describe` would answer.
 
 
-def remember(cls, Layout layout):
-    """Make `layout` the layout of `cls`. A node class owns its layout; any other is kept here."""
+cdef int remember(object cls, Layout layout, uint64_t described_at) except -1:
+    """Make `layout` the layout of `cls`, unless it is stale. Only a node class owns its layout."""
+    if not fits(layout, cls):
+        raise TypeError(f"{cls!r} has been given a layout that is not its own")
     address = id(cls)
-    table_put(&plans, <PyObject*>cls, 0, False).value = <uintptr_t>&layout.plan
-    watch = weakref.ref(cls, lambda _: forget(address))
-    watched[address] = (watch, None if layout.plan.is_node else layout)
+    watch = weakref.ref(cls, lambda _: drop_plan(address)), None if layout.plan.is_node else layout
+    if revision != described_at:
+        return 0
+    # No Python code may run between the two stores, so what they replace is freed afterwards.
+    _replaced = watched.get(address)
+    cdef Entry* entry = table_put(&plans, <PyObject*>cls, 0, False)
+    watched[address] = watch
+    entry.value = <uintptr_t>&layout.plan
+    return 0
 
 
-def forget(uintptr_t address):
-    """Have the class with this `id` described anew when it is next met."""
+cdef bint fits(Layout layout, object cls) except -1:
+    """A plan is trusted to read an instance's memory."""
+    if layout is None or layout.plan.layout == NULL:
+        return False
+    if isinstance(layout, NodeLayout):
+        return (<NodeLayout>layout).cls is cls
+    return not issubclass(cls, NodeBase)
+
+
+cdef int drop_plan(uintptr_t address) except -1:
     cdef Entry* entry = table_find(&plans, <PyObject*>address, 0)
     if entry != NULL:
         entry.value = 0
     watched.pop(address, None)
+    return 0
 
 
-cdef Plan* describe_class(object cls) except NULL:
+def forget(uintptr_t address):
+    """Have the class with this `id` described anew when it is next met."""
+    global revision
+    revision += 1
+    drop_plan(address)
+
+
+cdef Plan* describe_class(PyObject* borrowed) except NULL:
+    """A finaliser or another thread may call `register` meanwhile, so only the table's answer counts."""
+    cls = <object>borrowed
+    cdef uint64_t described_at
+    cdef Entry* entry
     from .describe import describe  # Which imports this module.
 
-    cdef Layout layout = describe(cls)
-    remember(cls, layout)
-    return &layout.plan
+    while True:
+        described_at = revision
+        remember(cls, describe(cls), described_at)
+        entry = table_find(&plans, borrowed, 0)
+        if entry != NULL and entry.value:
+            return <Plan*><uintptr_t>entry.value
 
 
 cdef inline Plan* plan_of_class(PyObject* cls) except NULL:
     cdef Entry* entry = table_find(&plans, cls, 0)
     if entry != NULL and entry.value:
         return <Plan*><uintptr_t>entry.value
-    return describe_class(<object>cls)
+    return describe_class(cls)
 
 
 cdef inline Plan* plan_of(PyObject* value) except NULL:

@@ -6,6 +6,7 @@ cdef bint lane_taken[2]
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Numbering:
     """A stored number is only a guess, true if `members` agrees. So none is ever erased."""
 

@@ -9,6 +9,8 @@ cdef tuple plainly_sorted(tuple fields, object container, bint paired):
     """The fields and the entries in order, or None if the order takes more than a sort of ints or strings."""
     cdef list keys = PyDict_Keys(container) if paired else list(container)
     cdef Py_ssize_t at = len(fields)
+    cdef Py_ssize_t position = 0
+    cdef PyObject* only
     cdef PyObject* value
     if len(keys) > 1:
         cls = type(keys[0])
@@ -20,7 +22,10 @@ cdef tuple plainly_sorted(tuple fields, object container, bint paired):
         keys.sort()
     elif paired and keys:
         # Looking the key up would call its `__hash__`.
-        return fields + next(iter(dict.items(container)))
+        if not PyDict_Next(container, &position, &only, &value) or only != <PyObject*>keys[0]:
+            raise changed_during_walk()
+        key, item = <object>only, <object>value
+        return fields + (key, item)
     cdef tuple entries = PyTuple_New(at + (len(keys) << paired))
     for at, field in enumerate(fields):
         fill(entries, at, field)
@@ -38,6 +43,7 @@ cdef tuple plainly_sorted(tuple fields, object container, bint paired):
 
 
 @cython.final
+@cython.internal
 cdef class KeyOrder:
     """A sort in progress. An Encoder probes each `pending` key, which adds its encoding to its rank."""
 

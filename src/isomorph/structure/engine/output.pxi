@@ -80,11 +80,11 @@ cdef inline int write_atom(Output* out, PyObject* atom, uint8_t shape) except -1
         small = PyLong_AsLongLongAndOverflow(atom, &overflow)
         if not overflow:
             return write_counted(out, c"i", (<uint64_t>small << 1) ^ <uint64_t>(small >> 63))
-        return write_converted(out, <object>atom)
+        return write_converted(out, atom)
     if shape == STR:
         if PyUnicode_IS_ASCII(atom):
             return write_sized(out, c"s", PyUnicode_DATA(atom), PyUnicode_GET_LENGTH(atom))
-        return write_converted(out, <object>atom)
+        return write_converted(out, atom)
     if shape == BYTES:
         return write_sized(out, c"b", PyBytes_AS_STRING(atom), Py_SIZE(atom))
     if shape == FLOAT:
@@ -98,8 +98,8 @@ cdef inline int write_atom(Output* out, PyObject* atom, uint8_t shape) except -1
     return write_tag(out, c"T" if atom == Py_True else c"F" if atom == Py_False else c"E")
 
 
-cdef int write_converted(Output* out, object borrowed) except -1:
-    atom = [borrowed][0]
+cdef int write_converted(Output* out, PyObject* borrowed) except -1:
+    atom = <object>borrowed
     cdef bint is_int = type(atom) is int
     cdef bytes raw = big_int_bytes(atom) if is_int else atom.encode("utf-8", "surrogatepass")
     return write_sized(out, c"I" if is_int else c"s", raw, len(raw))

@@ -6,6 +6,7 @@ cdef enum:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Rewriter:
     """A frame's `state` is 1 once a child has changed; its `number` is the depth of the last dag node."""
 
@@ -126,6 +127,8 @@ cdef object with_children(object old, Layout layout, object read, list children)
 
 cpdef object build_value(object cls, Layout layout, tuple names, list parts, bint exactly):
     """The inverse of `all_parts`. `exactly` keeps a foreign class's constructor from changing anything."""
+    if layout is None:
+        raise TypeError("building a value takes its layout")
     if layout.plan.shape == NODE:
         return (<NodeLayout>layout).from_values(parts)
     if cls is tuple:

@@ -20,12 +20,12 @@ cdef tuple all_parts(object value, Layout known):
     """The layout of this one value, and the values of all its fields followed by its items."""
     if known.plan.shape == KEY:
         return known.read_record(value)
-    layout, fields, items = take_apart(value)
+    layout, fields, items = parts_by(known, value)
     return layout, fields + items
 
 
 cdef inline Frame* enter(Stack* stack, PyObject* value, Plan* plan) except NULL:
-    """As `push`, with no sorting. The caller owns `value`."""
+    """As `push`, with no sorting. The caller owns `value` and the plan's layout."""
     if plan.shape == NODE or plan.shape == TUPLE or plan.shape == LIST:
         return push(stack, value, plan, USE, False)
     layout, parts = all_parts(<object>value, <Layout>plan.layout)
@@ -48,6 +48,7 @@ cdef Frame* enter_holding(Stack* stack, PyObject* value, Layout layout, tuple pa
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Selection:
     """Which values a walk or a rewrite is about: instances of some classes, or by default all nodes."""
 
@@ -77,9 +78,14 @@ cdef class Selection:
         return answer
 
 
+cdef object exhausted = object()
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Walker:
+    """A cycle through a walker has some mutable member too, and the collector breaks it there."""
+
     cdef Stack stack
     cdef Table seen
     cdef Numbering numbered  # Quicker than `seen`, for the variables and dag nodes.
@@ -108,16 +114,28 @@ cdef class Walker:
             raise ValueError("the walk is running already")
         self.running = True
         try:
-            return self.advance()
+            found = self.advance()
+            if found is exhausted:
+                self.close()
         except BaseException as error:
-            if isinstance(error, StructureError):
-                locate(&self.stack, error)
-            stack_unwind(&self.stack)
-            table_release(&self.seen)
-            self.numbered = None
+            try:
+                if isinstance(error, StructureError):
+                    locate(&self.stack, error)
+            finally:
+                self.close()
+            if isinstance(error, StopIteration):  # It would pass for the end of the walk.
+                raise RuntimeError("a hook or a callback raised StopIteration during a walk") from error
             raise
         finally:
             self.running = False
+        if found is exhausted:
+            raise StopIteration
+        return found
+
+    cdef void close(self) noexcept:
+        stack_unwind(&self.stack)
+        table_release(&self.seen)
+        self.numbered = None
 
     cdef object advance(self):
         cdef Stack* stack = &self.stack
@@ -160,7 +178,7 @@ cdef class Walker:
                     self.paths.append(path)
             if selected:
                 return value if path is None else (path, value)
-        raise StopIteration
+        return exhausted
 
     cdef inline bint is_pruned(self, object value, Layout layout) except -1:
         return self.prune is not None and is_node(&layout.plan) and self.prune(value)
@@ -178,3 +196,43 @@ cdef class Walker:
         if entry_width(frame) == 2 and is_key(frame, frame.index - 1):
             self.frozen_at = depth
         return step_into(path, frame, frame.index - 1)
+
+
+cdef inline int show(PyObject* held, visitproc visit, void* context) except -1:
+    return 0 if held == NULL else visit(held, context)
+
+
+cdef int show_keys(Table* table, visitproc visit, void* context) except -1:
+    cdef size_t i
+    cdef int stop = 0
+    for i in range(table.mask + 1 if table.entries != NULL else 0):
+        stop = stop or show(table.entries[i].key, visit, context)
+    return stop
+
+
+cdef int show_walker(PyObject* address, visitproc visit, void* context) except -1:
+    """Tell the cycle collector what a walker holds, or a value that keeps its own walk would never be freed.
+
+    A running walker is in use, and its tables may be half changed, so it shows nothing.
+    """
+    cdef Stack* stack = &(<Walker>address).stack
+    cdef PyObject* numbered = <PyObject*>(<Walker>address).numbered
+    cdef Py_ssize_t i
+    if (<Walker>address).running:
+        return 0
+    cdef int stop = (
+        show(<PyObject*>(<Walker>address).prune, visit, context)
+        or show(<PyObject*>(<Walker>address).paths, visit, context)
+        or show_keys(&(<Walker>address).seen, visit, context)
+    )
+    if stack.top == NULL:
+        return stop
+    for i in range(stack.top - stack.frames + 1):
+        stop = stop or show(stack.frames[i].value, visit, context)
+        stop = stop or show(stack.frames[i].holder, visit, context)
+    for i in range((<Numbering>numbered).count):
+        stop = stop or show((<Numbering>numbered).members[i], visit, context)
+    return stop
+
+
+(<PyTypeObject*>Walker).tp_traverse = show_walker

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import AttributeProto
 
 import isomorph.ir as ir
@@ -104,6 +105,8 @@ class AttributeReader:
             return None
         held = getattr(proto, expected)
         array = np.array(list(held) if field in _LIST_FIELDS else held, numpy_dtype(data_type))
+        if array.dtype.kind == "f" and np.isnan(array).any():
+            array = _float_bits(proto, expected).reshape(array.shape)
         return Dense(data_type, array.shape, array)
 
     def _item(self, item: Any) -> ir.Value:
@@ -117,6 +120,19 @@ class AttributeReader:
                 return ir.Primitive(DENOTED_TYPE, {"type": abstract, "denotations": denotations})
             return ir.make_value(abstract)
         return _plain_value(item)
+
+
+def _float_bits(proto: AttributeProto, field: str) -> NDArray[np.float32]:
+    """Through the wire format, as passing through Python floats would quieten a signalling NaN."""
+    bare = AttributeProto()
+    bare.CopyFrom(proto)
+    for other in bare.DESCRIPTOR.fields:
+        if other.name != field:
+            bare.ClearField(other.name)
+    # Each float follows a tag of one byte.
+    return np.frombuffer(bare.SerializeToString(), [("tag", "u1"), ("bits", "<f4")])["bits"].astype(
+        np.float32
+    )
 
 
 def _plain_value(item: Any) -> ir.Value:

@@ -7,11 +7,11 @@ import onnx
 
 import isomorph.ir as ir
 from isomorph.onnx._attributes import AttributeReader, Subgraphs
-from isomorph.onnx._errors import ModelError
+from isomorph.onnx._errors import ModelError, cannot_decide
 from isomorph.onnx._external import ExternalFiles
 from isomorph.onnx._model import Scope
 from isomorph.onnx._names import text
-from isomorph.onnx._operators import Library, OperatorReader, Opsets
+from isomorph.onnx._operators import Library, Operator, OperatorReader, Opsets
 from isomorph.onnx._tensors import read_dense, read_sparse
 from isomorph.onnx._types import Declared, TypeReader
 from isomorph.onnx._wiring import Body, Call, Constant, Graph, Value, sort_calls
@@ -36,6 +36,15 @@ class _Names:
         self.path = path
         self.outer = outer
         self._defined: dict[str, Value | Constant] = {}
+        # The outputs that hide an outer name, each with its node's position, and the node being resolved.
+        self._hiding: dict[str, int] = {}
+        self.position = 0
+
+    def note_hiding(self, outputs: list[str]) -> None:
+        outer = self.outer
+        while outer:
+            self._hiding |= {name: self.position for name in outputs if name in outer._defined}
+            outer = outer.outer
 
     def define(self, name: str, definition: Value | Constant) -> None:
         if not name:
@@ -44,6 +53,11 @@ class _Names:
             raise ModelError(f"{text(name)!r} is defined twice")
 
     def use(self, name: str) -> Value:
+        # A runtime that goes through the nodes in order gives such a use the outer value.
+        if self._hiding and self._hiding.get(name, 0) > self.position:
+            raise cannot_decide(
+                f"{text(name)!r} is used before a node that hides the outer value of that name"
+            )
         found = self._defined.get(name)
         if isinstance(found, Value):
             return found
@@ -60,6 +74,7 @@ class Resolver:
     def __init__(self, context: Context, opsets: Opsets, in_function: bool) -> None:
         self._context = context
         self._operators = OperatorReader(opsets, context.library, context.attributes, in_function)
+        self._bare_callees: dict[Operator, ir.ValueNode] = {}
         self._calls: list[Call] = []
         self._constants: list[Constant] = []
 
@@ -126,16 +141,18 @@ class Resolver:
         names: _Names,
     ) -> None:
         # All definitions come before any use, since the nodes need not be sorted.
-        pending: list[tuple[Call, list[str], Subgraphs]] = []
+        pending: list[tuple[int, Call, list[str], Subgraphs]] = []
         labels = []
         try:
-            for node in nodes:
+            for names.position, node in enumerate(nodes):
                 results = node.output[:]
+                if names.outer:
+                    names.note_hiding(results)
                 label = text(next(filter(None, results), ""))
                 labels.append((label, text(node.name)))
                 if defined := self._define(node, label, results, graph, names):
-                    pending.append(defined)
-            for call, inputs, subgraphs in pending:
+                    pending.append((names.position, *defined))
+            for names.position, call, inputs, subgraphs in pending:
                 label = call.name
                 call.inputs = [names.use(name) if name else None for name in inputs]
                 if subgraphs:
@@ -143,6 +160,7 @@ class Resolver:
         except ModelError as error:
             raise ModelError(f"node {label!r}: {error}") from error.__cause__
         self._context.node_names[names.path] = tuple(labels)
+        names.position = len(labels)
         graph.outputs = [names.use(name) for name, _ in outputs]
         graph.output_types = [declared for _, declared in outputs]
 
@@ -157,9 +175,16 @@ class Resolver:
                 self._constants.append(Constant(label, tensor, from_node=True))
                 names.define(results[0], self._constants[-1])
                 return None
-        operator.trim_inputs(inputs)
-        operator.trim_outputs(results)
-        callee, subgraphs = self._operators.callee(operator, node, results)
+        if "" in inputs:
+            operator.trim_inputs(inputs)
+        subgraphs: Subgraphs = []
+        if len(results) == 1 and label and not node.attribute:  # As most nodes are.
+            if operator not in self._bare_callees:
+                self._bare_callees[operator], _ = self._operators.callee(operator, node, results)
+            callee = self._bare_callees[operator]
+        else:
+            operator.trim_outputs(results)
+            callee, subgraphs = self._operators.callee(operator, node, results)
         call = Call(label, operator, callee, graph.func_graph, gives_tuple=len(results) > 1)
         for index, name in enumerate(results):
             if name:

@@ -225,7 +225,7 @@ def test_a_summary_is_not_read_back():
         ("%y = f(Int4[1]{9})", "column 8: "),
         ("%y = f(Float16[1]{1e9})", "column 8: 1000000000.0 is out of range"),
         ("%y = f(Int8[999999999999]{1})", "column 8: expected 999999999999 elements"),
-        ('%y = f(String[1]{"a"} as "U400000000")', "column 8: the width"),
+        ('%y = f(String[1]{"a"} as "U400000000")', "column 8: expected at most"),
         ('%y = f("\\q")', "column 8: expected only the escapes"),
         ("%y = f(!Popen())", "column 9: expected one class"),
     ],

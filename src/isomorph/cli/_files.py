@@ -6,6 +6,7 @@ from pathlib import Path
 
 import isomorph.ir as ir
 from isomorph import onnx
+from isomorph.onnx._start import may_be_model
 from isomorph.structure import storage
 from isomorph.structure.storage.frame import MAGIC
 from isomorph.structure.variables import free_vars
@@ -15,7 +16,7 @@ Program = onnx.Model | ir.FuncGraph
 # No ONNX model starts so: as protobuf, these bytes are no field of a model.
 _TEXT = re.compile(rb"(\xef\xbb\xbf)?\s*(#|(format|graph|const|free)\b)")
 _HEAD_BYTES = 1 << 16
-_PIPE_BLOCKS = 1 << 15  # Of that size: 2 GiB, which is protobuf's limit too.
+_MOST_BYTES = 1 << 31  # Of a pipe or a text. It is protobuf's limit too.
 
 
 def load_program(file: str, skip_weights: bool, ignore_io_names: bool) -> Program:
@@ -39,9 +40,16 @@ def is_open(program: Program) -> bool:
     return isinstance(program, ir.FuncGraph) and bool(free_vars(program))
 
 
+def _is_saved(head: bytes) -> bool:
+    return head.startswith(MAGIC[:4])  # The rest shows damage to line ends, which `load` reports.
+
+
 def _drain(pipe: str, copy: str) -> None:
     with open(pipe, "rb") as source, open(copy, "wb") as target:
-        for _ in range(_PIPE_BLOCKS):
+        target.write(head := source.read(_HEAD_BYTES))
+        if not (_is_saved(head) or _TEXT.match(head) or may_be_model(head)):
+            return  # That is enough to refuse it.
+        for _ in range(_MOST_BYTES // _HEAD_BYTES):
             if not target.write(source.read(_HEAD_BYTES)):
                 return
     raise ValueError(f"{pipe}: a pipe may give at most 2 GiB")
@@ -50,7 +58,7 @@ def _drain(pipe: str, copy: str) -> None:
 def _load(file: str, skip_weights: bool, ignore_io_names: bool) -> Program:
     with open(file, "rb") as stream:
         head = stream.read(_HEAD_BYTES)
-    saved = head.startswith(MAGIC[:4])  # The rest shows damage to line ends, which `load` reports.
+    saved = _is_saved(head)
     if not saved and not _TEXT.match(head):
         return onnx.load(file, skip_weights=skip_weights, ignore_io_names=ignore_io_names)
     if skip_weights or ignore_io_names:
@@ -58,8 +66,10 @@ def _load(file: str, skip_weights: bool, ignore_io_names: bool) -> Program:
         what = "a saved file" if saved else "IR text"
         raise ValueError(f"{file}: {flag} applies to reading ONNX, and this is {what}")
     if not saved:
+        if Path(file).stat().st_size > _MOST_BYTES:
+            raise ValueError(f"{file}: IR text may be at most 2 GiB")
         try:
-            return ir.from_text(Path(file).read_bytes().decode("utf-8"))
+            return ir.from_text(Path(file).read_text("utf-8"))
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from error
     value = storage.load(file)

@@ -17,6 +17,7 @@ from isomorph.onnx._model import Function, Model, Source
 from isomorph.onnx._names import text
 from isomorph.onnx._operators import Library, Operator, Opsets
 from isomorph.onnx._resolve import Context, Resolver
+from isomorph.onnx._start import may_be_model
 from isomorph.onnx._types import TypeReader
 from isomorph.onnx._weights import deciding_values
 from isomorph.onnx._wiring import Body
@@ -39,9 +40,19 @@ def load_model(
         raise ModelError(f"{os.fspath(source)}: {error}") from error.__cause__
 
 
+def _check_start(start: bytes) -> None:
+    if not start:
+        raise ModelError("the file is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise ModelError("a Git LFS pointer, not the model itself")
+    if not may_be_model(start):
+        raise ModelError("not an ONNX model: it does not start like one")
+
+
 def _parse(path: Path) -> onnx.ModelProto:
     try:
         with path.open("rb") as file:
+            _check_start(file.peek())
             # A pipe has no size, and may have no end.
             size = os.fstat(file.fileno()).st_size
             data = file.read(size or _PROTOBUF_LIMIT) if size < _PROTOBUF_LIMIT else None
@@ -49,14 +60,10 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise ModelError(error.strerror) from error
     if data is None or len(data) >= _PROTOBUF_LIMIT:
         raise ModelError("not an ONNX model: the file is above protobuf's limit of 2 GiB")
-    if not data:
-        raise ModelError("the file is empty")
     proto = onnx.ModelProto()
     try:
         proto.ParseFromString(data)
     except DecodeError as error:
-        if data.startswith(b"version https://git-lfs"):
-            raise ModelError("a Git LFS pointer, not the model itself") from None
         raise ModelError("not an ONNX model, or a truncated one: the protobuf does not parse") from error
     return proto
 

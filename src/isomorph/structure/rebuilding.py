@@ -1,6 +1,8 @@
 """Making values from their parts, also where the parts form cycles."""
 
 from collections import deque
+from collections.abc import Iterable
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +12,8 @@ from .naming import qualified_name
 from .records import AttributeReader, declaration
 from .restoring import construct, defaults, empty_instance, restore
 
-_DEEPEST_KEY, _LARGEST_KEY = 2_000, 1_000_000
+_DEEPEST, _MOST_REPEATED = 2_000, 1_000_000
+_CONTAINERS = (tuple, list, dict)
 
 
 def _reader(layout: Layout) -> AttributeReader | None:
@@ -32,7 +35,9 @@ def rebuild(cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any],
     fields, items = dict(zip(names, parts, strict=False)), parts[len(names) :]
     if layout.rebuild is not None:
         if exactly and layout.shape in ("mapping", "ordered", "set"):
-            _check_keys(items if layout.shape == "set" else items[::2])
+            _check_unfolded(items if layout.shape == "set" else items[::2], "a key")
+        elif exactly and layout.opaque:  # A library's constructor may hash or print what it is given.
+            _check_unfolded(parts, f"a field of a {layout.name}")
         value = layout.rebuild(cls, *items, **fields)
         if layout.shape in ("mapping", "ordered") and 2 * len(value) != len(items):
             raise StructureError(f"two keys of a {cls.__name__} have become one, so an entry would be lost")
@@ -45,18 +50,25 @@ def rebuild(cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any],
     return construct(cls, reader, fields)
 
 
-def _check_keys(keys: list[Any]) -> None:
-    """Python hashes a tuple by recursion, and a shared one again at each place."""
-    for key in [key for key in keys if isinstance(key, tuple)]:
-        level, size = [key], 0
-        for _ in range(_DEEPEST_KEY):
-            level = [item for part in level if isinstance(part, tuple) for item in part]
-            size += len(level)
-            if not level or size + sum(len(part) for part in level if isinstance(part, tuple)) > _LARGEST_KEY:
+def _check_unfolded(values: Iterable[Any], what: str) -> None:
+    """Python hashes and prints a container by recursion, and a shared one again at each place."""
+    for value in [value for value in values if isinstance(value, _CONTAINERS)]:
+        level, seen, repeated = [value], set(), 0
+        for _ in range(_DEEPEST):
+            for part in level:
+                repeated += len(part) if id(part) in seen else 0
+                seen.add(id(part))
+            if not level or repeated > _MOST_REPEATED:
                 break
+            level = [
+                item
+                for part in level
+                for item in (chain(part, part.values()) if isinstance(part, dict) else part)
+                if isinstance(item, _CONTAINERS)
+            ]
         if level:
             raise StructureError(
-                f"a key may be nested only {_DEEPEST_KEY:,} tuples deep, with {_LARGEST_KEY:,} items"
+                f"{what} may be nested only {_DEEPEST:,} deep, and repeat {_MOST_REPEATED:,} shared items"
             )
 
 

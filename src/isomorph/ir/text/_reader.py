@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from lark import Tree
 
 _DEFINITIONS = ("graph", "call", "const", "parameter")
+# Fixed-width strings are padded, which the text does not show. False widths must not fill the memory.
+_PADDING, _PADDING_PER_CHARACTER = 1 << 26, 64
 
 
 def from_text(text: str) -> FuncGraph:
@@ -64,6 +66,7 @@ class _GraphReader(TypeReader):
     def __init__(self, text: str, tree: Tree[Any]) -> None:
         super().__init__(text)
         self._tree = tree
+        self._padding_left = _PADDING + _PADDING_PER_CHARACTER * len(text)
         self._dims: dict[str, Dim] = {}
         # By the address of a piece of syntax: the definition that a name means, and the owner of a call.
         self._links: dict[int, Any] = {}
@@ -246,7 +249,12 @@ class _GraphReader(TypeReader):
         element, sizes = self.named_type(name), tuple(map(as_size, shape))
         if content is None:
             return ElidedTensor(element, sizes)
-        return read_tensor(element, sizes, content, unquoted(form))
+        return read_tensor(element, sizes, content, unquoted(form), self._pad)
+
+    def _pad(self, count: int) -> None:
+        if count > self._padding_left:
+            raise ValueError(f"expected at most {self._padding_left} characters of padding, found {count}")
+        self._padding_left -= count
 
     def dim(self, name: str) -> Dim:
         label = unquoted(name[1:])

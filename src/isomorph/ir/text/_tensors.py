@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import math
 import re
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -16,8 +17,7 @@ from isomorph.structure.printing import brief
 
 # A tensor with more elements is large.
 _SMALL = 32
-# Fixed-width strings are padded, which the text does not show. A false width must not fill the memory.
-_MAX_PADDING = 1 << 28
+_MAX_RANK = 64  # NumPy's.
 _LIBRARIES = ("torch", "jax")
 
 
@@ -126,7 +126,7 @@ def _numbers(items: list[Any], element: types.Type) -> Any:
     return array
 
 
-def _strings(items: list[Any], form: str) -> Any:
+def _strings(items: list[Any], form: str, pad: Callable[[int], None]) -> Any:
     import numpy as np
 
     if not re.fullmatch(r"T?|[SU][1-9][0-9]{0,8}", form):
@@ -137,20 +137,25 @@ def _strings(items: list[Any], form: str) -> Any:
         width = int(form[1:])
         if any(len(item) > width for item in items):
             raise ValueError(f"expected strings of at most {width} characters")
-        if width * len(items) - sum(map(len, items)) > _MAX_PADDING:
-            raise ValueError(f"the width {width} would take more than {_MAX_PADDING} characters of padding")
+        pad(width * len(items) - sum(map(len, items)))
     return np.array(items, form or object)
 
 
 def read_tensor(
-    element: types.Type, shape: tuple[int, ...], content: list[Any] | str, form: str
+    element: types.Type,
+    shape: tuple[int, ...],
+    content: list[Any] | str,
+    form: str,
+    pad: Callable[[int], None],
 ) -> TensorValue:
-    """`content` is the elements, or their bytes in base64."""
+    """`content` is the elements, or their bytes in base64. `pad` may refuse so many characters of padding."""
     import numpy as np
 
+    if len(shape) > _MAX_RANK:
+        raise ValueError(f"expected at most {_MAX_RANK} dimensions, found {len(shape)}")
     is_text = isinstance(element, types.String)
     if isinstance(content, list):
-        flat = _strings(content, form) if is_text else _numbers(content, element)
+        flat = _strings(content, form, pad) if is_text else _numbers(content, element)
     else:
         dtype = _dtype(element)
         flat = np.frombuffer(base64.b64decode(content, validate=True), dtype.newbyteorder("<")).astype(dtype)

@@ -87,16 +87,21 @@ def _expected(parser: Lark, start: str) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def error_at(syntax: Any, message: str) -> ValueError:
-    """An error at the first token of `syntax`."""
-    stack = [syntax]
+def error_at(syntax: Any, message: str, around: Iterable[Syntax] = ()) -> ValueError:
+    """An error at the first token of `syntax`.
+
+    Keywords and brackets leave no token, so it may have none. Then the innermost of `around` serves.
+    """
+    stack, seen = [*around, syntax], set()
     while stack:
         item = stack.pop()
         if isinstance(item, str):
             token: Any = item
             return ValueError(f"line {token.line}, column {token.column}: {message}")
-        stack += reversed(item.children)
-    return ValueError(message)
+        if id(item) not in seen:
+            seen.add(id(item))
+            stack += reversed(item.children)
+    return ValueError(f"line 1, column 1: {message}")
 
 
 def unquoted(text: str) -> str:
@@ -143,7 +148,7 @@ class Evaluator:
                 try:
                     result = built[id(tree)] = getattr(self, tree.data)(*results)
                 except (TypeError, ValueError, OverflowError) as error:
-                    raise error_at(tree, str(error)) from None
+                    raise error_at(tree, str(error), [outer for outer, _, _ in stack]) from None
                 stack.pop()
                 if not stack:
                     return result

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 ENGINE := $(wildcard src/isomorph/structure/*.pyx src/isomorph/structure/engine/*.pxi)
 
-.PHONY: demo test sanitize lint bench frameworks
+.PHONY: demo test sanitize lint bench frameworks fuzz
 
 demo: $(VENV)/.onnx $(VENV)/.engine
 	$(BIN)/python examples/demo.py

@@ -1,0 +1,64 @@
+"""`python -m fuzz TARGET [libFuzzer flags] [FILE...]`. Given files, it replays them."""
+
+import shutil
+import sys
+import warnings
+from importlib import import_module
+from pathlib import Path
+from random import Random
+
+import atheris  # type: ignore[import-untyped]
+
+# Tracing slows imports and runs, so it covers only the target's reader.
+TRACED = {
+    "saved": ["structure/storage/*", "structure/re*ing", "structure/standard", "structure/tensors/*"],
+    "ir_text": ["ir/**/*"],
+    "type_text": ["ir/types/*"],
+    "onnx_model": ["onnx/*"],
+}
+LIMITS = ["-max_len=8192", "-timeout=20", "-rss_limit_mb=1024", "-malloc_limit_mb=512"]
+ROOT = Path(__file__).parent.parent
+SOURCE, WORK = ROOT / "src", ROOT / "build" / "fuzz"
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] not in TRACED:
+        sys.exit(f"{__doc__}\nThe targets are {', '.join(TRACED)}.")
+    name, *arguments = sys.argv[1:]
+    # An input may ask for these, and importing one alone would break the limits.
+    sys.modules.update(dict.fromkeys(("torch", "jax")))  # type: ignore[arg-type]
+    traced = [
+        ".".join(path.with_suffix("").relative_to(SOURCE).parts)
+        for pattern in TRACED[name]
+        for path in SOURCE.glob(f"isomorph/{pattern}.py")
+        if not path.stem.startswith("__")
+    ]
+    with atheris.instrument_imports(include=traced):
+        target = import_module(f"fuzz.{name}")
+        seeds = target.seeds()
+        # Some modules are imported on first use.
+        if not all(map(target.check, seeds)):
+            sys.exit(f"a seed of {name} is refused")
+    warnings.simplefilter("error")
+
+    def mutate(data: bytes, limit: int, seed: int) -> bytes:
+        rng = Random(seed)
+        edited: bytes = atheris.Mutate(data, limit) if rng.random() < 0.2 else target.mutate(data, rng)
+        return edited[:limit]
+
+    def check(data: bytes) -> None:
+        target.check(data)
+
+    corpus = WORK / name
+    shutil.rmtree(corpus, ignore_errors=True)
+    corpus.mkdir(parents=True)
+    for number, seed in enumerate(seeds):
+        (corpus / str(number)).write_bytes(seed)
+    if all(argument.startswith("-") for argument in arguments):
+        arguments.append(str(corpus))
+    flags = [*LIMITS, f"-artifact_prefix={WORK}/{name}-", "-verbosity=0", "-print_final_stats=1"]
+    atheris.Setup([sys.argv[0], *flags, *arguments], check, custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+main()

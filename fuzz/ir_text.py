@@ -1,0 +1,54 @@
+"""IR text: it is refused with a place, or read as a graph that survives being written."""
+
+from random import Random
+
+import isomorph as iso
+from fuzz import tokens
+from fuzz.samples import PINNED_TEXT, TYPES
+from isomorph import ir
+
+_VALUES = (
+    *"1 -2.5 nan 1e999 true None %x %y %w @f $N () [] {} add I8(-3) F16(0.1) U64(7)".split(),  # noqa: SIM905
+    *('"s"', 'b"\\xff"', "(1, %w)", '{"k": [1]}', "map{1: 2}", "set{1}", "value 1", "Op<a=1, b=(2,)>"),
+    *("Int4[2]{1, 2}", "Bool[]{true}", 'String[1]{"ab"} as "U3"', 'String[1]{"a"} as "T"', "I8[0,9]{}"),
+    *('Complex64[1]{base64 "AAAAAAAAAAA="}', "Int8[9]{elided}", '!RefKey("w")', "!AnyValue()"),
+    *("abstract (Int64, [Bool[...]])", 'abstract F32[$N,?,!DimExpr(("2*", $N))]', "abstract None"),
+    *(f"type {text}" for text in TYPES),
+)
+_CLASSES = sorted(
+    name
+    for module in (ir, ir.types)
+    for name, cls in vars(module).items()
+    if isinstance(cls, type) and issubclass(cls, iso.Node)
+)
+
+
+def seeds() -> list[bytes]:
+    template = "const %w = 1 free %v: I8 graph @f(%x: F32[$N]) {{ %y = add(%x, {}) return %y }}"
+    usable = [
+        value for value in _VALUES if value.startswith(("type", "abstract", "!", "Op")) or "]{" in value
+    ]
+    return [PINNED_TEXT.encode(), *(template.format(value).encode() for value in usable)]
+
+
+def mutate(data: bytes, rng: Random) -> bytes:
+    if rng.random() < 0.5:
+        return tokens.edited(data, rng, _VALUES)
+    # Any class may be called with any fields, which is the widest door that the format has.
+    fields = [rng.choice(_VALUES) for _ in range(rng.randrange(4))]
+    fields = [f"({field},)" if rng.random() < 0.3 else field for field in fields]
+    name = rng.choice(["", "", "types."]) + rng.choice(_CLASSES)
+    return tokens.edited(data, rng, [f'!"{name}"({", ".join(fields)})'])
+
+
+def check(data: bytes) -> bool:
+    graph = tokens.read(ir.from_text, data)
+    if graph is None:
+        return False
+    try:
+        fingerprint = iso.fingerprint(graph, map_free_vars=True)
+    except iso.StructureError:  # Such as `return ?`.
+        return True
+    copy = ir.from_text(ir.to_text(graph, full=True))
+    assert iso.fingerprint(copy, map_free_vars=True) == fingerprint
+    return True

@@ -23,8 +23,8 @@ git -C clone/src ls-files | grep -Ev '\.(pyx|pxi)$' | sort | diff - found
 check() {
     echo "Installing $1"
     tools/bin/python -m venv --clear --without-pip env
-    tools/bin/pip --python env/bin/python install -q --no-compile "isomorph @ $1"
-    env/bin/python clone/examples/tiny_language.py >/dev/null
+    tools/bin/pip --python env/bin/python install -q --no-compile "$1"
+    env/bin/python clone/examples/tiny_language.py "$(mktemp -d "$work/cache.XXXX")" >/dev/null
     touch model.onnx
     status=0
     env/bin/isomorph diff model.onnx model.onnx 2>message || status=$?
@@ -33,7 +33,7 @@ check() {
     tools/bin/pip --python env/bin/python install -q --no-compile onnx
     PATH="$work/env/bin:$PATH" python clone/examples/demo.py >/dev/null
 }
-check "file://$(echo "$work"/dist/*.whl)"
-check "file://$(echo "$work"/dist/*.tar.gz)"
+check dist/*.whl
+check dist/*.tar.gz
 check "git+file://$work/clone"
 echo "All three work"

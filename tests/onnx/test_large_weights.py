@@ -1,17 +1,24 @@
 """Weights that are compared a block at a time, and not kept in memory."""
 
+import io
+import tempfile
+
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
+import isomorph as iso
 from isomorph.compare.values import Differ
-from isomorph.onnx import load
+from isomorph.onnx import _scratch, _tensors, load
 from isomorph.onnx._diff import diff_models
 from isomorph.onnx._tolerance import Tolerance, _largest_error
+from isomorph.structure.tensors.mapped import _read_only_map
 from tests.onnx.models import model
 from tests.structure.test_large_tensors import linux_only, resident_kib
 
 SIZE = 2_500_001
+PACKED = (1001, 333, 5003, 64)
 
 
 @linux_only
@@ -52,3 +59,38 @@ def test_tolerances_see_every_element(at, left, right, error):
     b = a.copy()
     a[at], b[at] = left, right
     assert _largest_error(a, b, Tolerance(0.5, 0.01)) == error
+
+
+@pytest.mark.parametrize("trouble", [None, "little room", "no folder", "short write"])
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint2])
+def test_packed_weights_may_be_unpacked_to_disk(monkeypatch, tmp_path, dtype, trouble):
+    random = np.random.default_rng(0)
+    arrays = {
+        name: random.integers(0, 4, size).astype(dtype) for name, size in zip("tuvw", PACKED, strict=True)
+    }
+    proto = model("y = Sum(x, t, u, v, w)", **arrays)
+    expected = iso.fingerprint(load(proto))
+
+    monkeypatch.setattr(_tensors, "_UNPACK_AT_ONCE", 64)
+    monkeypatch.setattr(_scratch, "_IN_MEMORY", 0)
+    monkeypatch.setattr(_scratch, "_FILE_BYTES", 2000)
+    monkeypatch.setattr(_scratch, "_LEAVE_FREE", 1 << 70 if trouble == "little room" else 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "none" if trouble == "no folder" else tmp_path))
+    if trouble == "short write":
+        monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: FullDisk(tmp_path))
+    loaded = load(proto)
+
+    assert iso.fingerprint(loaded) == expected
+    for node in loaded.source.weights:
+        array = node.value.value
+        assert np.array_equal(array, arrays[node.name])
+        assert (_read_only_map(array) is None) == bool(trouble)
+    assert trouble or not list(tmp_path.iterdir())
+
+
+class FullDisk(io.FileIO):
+    def __init__(self, folder):
+        super().__init__(folder / "full", "w+")
+
+    def write(self, data):
+        return super().write(data[:-1])

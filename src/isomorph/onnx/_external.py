@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from isomorph.onnx._errors import ModelError, cannot_decide
 from isomorph.onnx._names import text
+from isomorph.onnx._scratch import Scratch
 from isomorph.structure.tensors.content import RELEASE_FROM_BYTES
 from isomorph.structure.tensors.mapped import release
 
@@ -25,6 +26,7 @@ class ExternalFiles:
     def __init__(self, model_path: Path | None) -> None:
         self._model_path = model_path
         self._files: dict[str, NDArray[np.uint8]] = {}
+        self.scratch = Scratch()
 
     def read(self, tensor: onnx.TensorProto, size: int) -> NDArray[np.uint8]:
         """The tensor's `size` bytes: a view of the file, unless they are few."""

@@ -1,8 +1,9 @@
 """Tensors, whichever way they are stored."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -14,9 +15,11 @@ import isomorph.ir as ir
 from isomorph.onnx._errors import ModelError, cannot_decide
 from isomorph.onnx._external import ExternalFiles
 from isomorph.onnx._names import SPARSE_TENSOR, text
+from isomorph.onnx._scratch import Scratch
 from isomorph.structure.tensors.mapped import release
 
 MAX_RANK = 32
+_UNPACK_AT_ONCE = 1 << 20  # Elements; a multiple of 8, so that each block starts at a byte.
 
 
 class Format(NamedTuple):
@@ -87,12 +90,14 @@ class Dense:
     shape: tuple[int, ...]
     data: NDArray[Any]
     packed_bits: int = 0
+    scratch: Scratch | None = None
 
     def array(self) -> NDArray[Any]:
         data = self.data
         if self.packed_bits:
-            data = _unpack(data, self.packed_bits, math.prod(self.shape)).view(numpy_dtype(self.data_type))
-            release(self.data)
+            count = math.prod(self.shape)
+            blocks = partial(_unpacked_blocks, data, self.packed_bits, count)
+            data = (self.scratch or Scratch()).keep(count, blocks).view(numpy_dtype(self.data_type))
         # Frozen down to the owner of the memory, so that the value need not copy it.
         for array in (data, data.base):
             if isinstance(array, np.ndarray):
@@ -193,13 +198,13 @@ def _read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
         needed = size if bits else count * (2 if dtype.kind == "c" else 1)
         if (found := len(getattr(proto, store))) != needed:
             raise ModelError(f"{store} has {found} entries, but shape {list(shape)} needs {needed}")
-        return Dense(data_type, shape, _read_typed(proto, dtype), bits)
+        return Dense(data_type, shape, _read_typed(proto, dtype), bits, files.scratch)
     if store in _TYPED_FIELDS or dtype.kind == "O":
         raise ModelError(f"{store} cannot hold elements of type {element_type(data_type)}")
     if store == "raw_data" and len(raw) != size:
         raise ModelError(f"raw_data has {len(raw)} bytes, but shape {list(shape)} needs {size}")
     data = np.frombuffer(raw, np.uint8) if raw else files.read(proto, size)
-    return Dense(data_type, shape, data if bits else _little_endian(data, dtype), bits)
+    return Dense(data_type, shape, data if bits else _little_endian(data, dtype), bits, files.scratch)
 
 
 def _little_endian(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -234,6 +239,13 @@ def _read_typed(proto: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
         raise ModelError(f"{field} has an entry out of range for {dtype}")
     patterns = numbers.astype(f"u{dtype.itemsize}")
     return patterns if bits in (2, 4) else patterns.view(dtype)
+
+
+def _unpacked_blocks(data: NDArray[np.uint8], bits: int, count: int) -> Iterator[NDArray[np.uint8]]:
+    for start in range(0, count, _UNPACK_AT_ONCE):
+        packed = data[start * bits // 8 : (start + _UNPACK_AT_ONCE) * bits // 8]
+        yield _unpack(packed, bits, min(count - start, _UNPACK_AT_ONCE))
+        release(packed)
 
 
 def _unpack(data: NDArray[np.uint8], bits: int, count: int) -> NDArray[np.uint8]:

@@ -10,6 +10,8 @@ from isomorph.structure.tensors.content import block_indices
 from isomorph.structure.tensors.mapped import release
 
 _SHORT_NAMES = (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c"))
+# In elements. Larger temporaries come fresh from the system each time, which costs more than the sums.
+_PIECE = 1 << 13
 
 
 def is_tensor(value: object) -> bool:
@@ -87,14 +89,11 @@ def _elements_message(a: Any, b: Any) -> str:
         count += len(where)
         offset += len(ours)
         if len(where) and ours.dtype.kind != "b" and np.can_cast(ours.dtype, np.clongdouble):
-            wide: Any = np.float64 if ours.itemsize <= 4 else np.longdouble  # The latter is slow.
-            if "complex" in ours.dtype.name:
-                wide = np.clongdouble
-            with np.errstate(all="ignore"):
-                new = theirs[where].astype(wide)  # Relative to the right side, as tolerances are.
-                errors = np.abs(new - ours[where].astype(wide))
-                absolute = np.maximum(absolute, errors.max())
-                relative = np.maximum(relative, np.where(errors == 0, 0, errors / np.abs(new)).max())
+            for start in range(0, len(where), _PIECE):
+                span = slice(start, start + _PIECE)
+                piece = span if len(where) == len(ours) else where[span]
+                found = _largest_errors(ours[piece], theirs[piece])
+                absolute, relative = np.maximum(absolute, found[0]), np.maximum(relative, found[1])
             measured = True
         release(ours)
         release(theirs)
@@ -105,6 +104,19 @@ def _elements_message(a: Any, b: Any) -> str:
     return (
         f"{message}; largest error {absolute:.3g} absolute, {relative:.3g} relative" if measured else message
     )
+
+
+def _largest_errors(ours: Any, theirs: Any) -> tuple[Any, Any]:
+    """Absolute, and relative to the right side, as tolerances are."""
+    import numpy as np
+
+    wide: Any = np.float64 if ours.itemsize <= 4 else np.longdouble  # The latter is slow.
+    if "complex" in ours.dtype.type.__name__ or ours.dtype.kind == "c":
+        wide = np.clongdouble
+    with np.errstate(all="ignore"):
+        new = theirs.astype(wide)
+        errors = np.abs(new - ours.astype(wide))
+        return errors.max(), np.where(errors == 0, 0, errors / np.abs(new)).max()
 
 
 def _block(tensor: Any, index: Any) -> Any:

@@ -88,8 +88,10 @@ class Content:
 
     def digest(self) -> bytes:
         size = prod(self.shape) * self.itemsize
-        if size < RELEASE_FROM_BYTES:
-            return blake3(self.read(_WHOLE) if size else b"").digest()
+        if size <= BLOCK_BYTES:
+            result = blake3(self.read(_WHOLE) if size else b"").digest()
+            self._release(_WHOLE)
+            return result
         # A count, not `blake3.AUTO`, gives the hasher threads of its own, which is safe after a fork.
         hasher = blake3(max_threads=thread_count(size))
         # The threads wait for each other after every block, so take more at once where that copies nothing.
@@ -99,8 +101,9 @@ class Content:
         return hasher.digest()
 
     def _release(self, index: Index) -> None:
-        if self.array is not None and not self.writable and self.array.nbytes >= RELEASE_FROM_BYTES:
-            release(self.array[index])
+        array = self.array
+        if not (self.writable or array is None or array.base is None or array.nbytes < RELEASE_FROM_BYTES):
+            release(array[index])
 
 
 class Objects:

@@ -6,6 +6,7 @@ import isomorph as iso
 from fuzz import tokens
 from fuzz.samples import PINNED_TEXT, TYPES
 from isomorph import ir
+from isomorph.ir.text._classes import name_of
 
 _VALUES = (
     *"1 -2.5 nan 1e999 true None %x %y %w @f $N () [] {} add I8(-3) F16(0.1) U64(7)".split(),  # noqa: SIM905
@@ -15,12 +16,13 @@ _VALUES = (
     *("abstract (Int64, [Bool[...]])", 'abstract F32[$N,?,!DimExpr(("2*", $N))]', "abstract None"),
     *(f"type {text}" for text in TYPES),
 )
-_CLASSES = sorted(
-    name
-    for module in (ir, ir.types)
-    for name, cls in vars(module).items()
-    if isinstance(cls, type) and issubclass(cls, iso.Node)
-)
+
+
+def _names(cls: type) -> list[str]:
+    return [name_of(cls), *(name for below in cls.__subclasses__() for name in _names(below))]
+
+
+_CLASSES = sorted({"DimExpr", "ValueNode", *_names(ir.Value)})
 
 
 def seeds() -> list[bytes]:
@@ -37,8 +39,7 @@ def mutate(data: bytes, rng: Random) -> bytes:
     # Any class may be called with any fields, which is the widest door that the format has.
     fields = [rng.choice(_VALUES) for _ in range(rng.randrange(4))]
     fields = [f"({field},)" if rng.random() < 0.3 else field for field in fields]
-    name = rng.choice(["", "", "types."]) + rng.choice(_CLASSES)
-    return tokens.edited(data, rng, [f'!"{name}"({", ".join(fields)})'])
+    return tokens.edited(data, rng, [f"!{rng.choice(_CLASSES)}({', '.join(fields)})"])
 
 
 def check(data: bytes) -> bool:

@@ -64,6 +64,12 @@ def test_a_tensor_of_too_many_dimensions():
         ir.from_text(calling(f"I8[{'9,' * 65}]{{}}"))
 
 
+@pytest.mark.parametrize("name", ["Type", "Value", "_Wrapper", "_Numeric", "Compound"])
+def test_text_cannot_make_a_base_class(name):
+    with pytest.raises(ValueError, match="expected one class"):
+        ir.from_text(calling(f"!{name}()"))
+
+
 def test_an_error_among_keywords_alone_has_a_place():
     with pytest.raises(ValueError, match="line 1, column 1: expected as many"):
         ir.types.parse("Dictionary[[],[Func]]")

@@ -13,6 +13,11 @@ def name_of(cls: Any) -> str:
     return name.removeprefix("isomorph.ir.")
 
 
+def _is_our_base(cls: type) -> bool:
+    """Such a class leaves parts to its subclasses, so an instance of it would not work."""
+    return any(each.__module__.startswith("isomorph.") for each in type.__subclasses__(cls))
+
+
 class Classes:
     """The subclasses of `Value` that are defined by now, by name."""
 
@@ -24,7 +29,7 @@ class Classes:
             stack += type.__subclasses__(cls)
             layout = cls.__layout__  # type: ignore[attr-defined]
             # The fields alone do not say which instance of a variable or a dag node is meant.
-            if layout.kind in ("tree", "singleton"):
+            if layout.kind in ("tree", "singleton") and not _is_our_base(cls):
                 self._by_name.setdefault(name_of(cls), set()).add(cls)
 
     def find(self, name: str) -> Any:

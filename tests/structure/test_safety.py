@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import gc
 import itertools
-import pickle
 import random
 import signal
 import sys
@@ -61,13 +60,6 @@ def change_may_be_noticed():
             raise
 
 
-def shared_tree():
-    shared = Add(0.5, 0.5)
-    for _ in range(4):
-        shared = Add(shared, pickle.loads(pickle.dumps(shared)))
-    return shared
-
-
 # Each makes a value that nothing else refers to.
 PARTS = {
     "record": lambda: Data([1]),
@@ -99,6 +91,7 @@ def at_collection(number, action):
     gc.callbacks.append(callback)
     gc.set_threshold(1, 10**9, 10**9)
     try:
+        gc.collect(0)
         yield calls
     finally:
         gc.set_threshold(*thresholds)
@@ -133,8 +126,11 @@ def test_a_finaliser_that_empties_the_dict_being_read(walk):
 
 
 def test_a_finaliser_that_frees_a_pair_as_it_is_remembered():
-    tree = pickle.dumps(shared_tree())
-    at_each_collection(WALKS["equal"], lambda: [pickle.loads(tree)] * 2, clear)
+    def tree(depth):
+        return Add(tree(depth - 1), tree(depth - 1)) if depth else 0
+
+    # Large enough to be remembered, and shallow enough to be compared with no frame to hold it.
+    at_each_collection(WALKS["equal"], lambda: [tree(4)] * 2, clear)
 
 
 @each_walk

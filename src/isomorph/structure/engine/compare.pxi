@@ -36,6 +36,7 @@ cdef Py_ssize_t common_fields(Frame* left, Frame* right) except -1:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Comparison:
     """The left frame's `state` is the number of children to compare in a pair of frames."""
 
@@ -230,10 +231,11 @@ cdef class Comparison:
         return True
 
     cdef int keep(self, PyObject* a, PyObject* b) except -1:
+        partner = <object>b  # Own both before making a list, which may start a collection.
+        table_put(&self.memo, a, <uintptr_t>b)
         if self.partners is None:
             self.partners = []
-        self.partners.append(<object>b)
-        table_put(&self.memo, a, <uintptr_t>b)
+        self.partners.append(partner)
         return 0
 
     cdef int compare_rare_atoms(self, object a, object b, uint8_t shape) except -1:

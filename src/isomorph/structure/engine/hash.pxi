@@ -27,6 +27,7 @@ cdef inline bint hash_word(PyObject* atom, Plan* plan, uint64_t* result) noexcep
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Hasher:
     cdef Stack stack
     cdef Numbering numbering

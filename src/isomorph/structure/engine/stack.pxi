@@ -159,8 +159,8 @@ cdef inline Frame* push(Stack* stack, PyObject* value, Plan* plan, uint8_t mode,
 
 
 cdef Frame* push_slowly(Stack* stack, object borrowed, Layout known, uint8_t mode, bint skip) except NULL:
-    # Python code runs from here on, and may drop the other references to these two.
-    cdef list held = [borrowed, known]
+    # Own both before anything is allocated: Python code may drop the other references to them.
+    held, _held_layout = borrowed, known
     cdef Layout layout = known
     cdef uint8_t shape = layout.plan.shape
     cdef uint8_t owners = 2
@@ -187,7 +187,7 @@ cdef Frame* push_slowly(Stack* stack, object borrowed, Layout known, uint8_t mod
             holder = key_order(fields, items, shape == MAPPING)
             owners = 0  # Keys are visited twice, so remember them.
     cdef Frame* frame = stack.top + 1
-    frame_start(frame, <PyObject*>held[0], &layout.plan, mode)
+    frame_start(frame, <PyObject*>held, &layout.plan, mode)
     frame_hold(frame, holder)
     frame.owners = owners
     if shape == RECORD:

@@ -12,8 +12,8 @@ from tests.structure.verdicts import assert_differ, assert_distinct, assert_refu
 
 SMALL = [
     cls
-    for name in sorted(set(dir(ml_dtypes)))  # Some builds list a name twice.
-    if isinstance(cls := getattr(ml_dtypes, name), type) and issubclass(cls, np.generic)
+    for name in dir(ml_dtypes)
+    if name[0] != "_" and isinstance(cls := getattr(ml_dtypes, name), type) and issubclass(cls, np.generic)
 ]
 NUMBERS = ["?", "i1", "u1", "i2", "i4", "i8", "u8", "f2", "f4", "f8", "g", "c8", "c16", "G"]
 DTYPES = [*NUMBERS, "S3", "U3", "T", "O", "m8[s]", "m8[ms]", "M8[D]", "i4,f8", *SMALL]

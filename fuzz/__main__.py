@@ -9,31 +9,18 @@ from random import Random
 
 import atheris  # type: ignore[import-untyped]
 
-# Tracing slows imports and runs, so it covers only the target's reader.
-TRACED = {
-    "saved": ["structure/storage/*", "structure/re*ing", "structure/standard", "structure/tensors/*"],
-    "ir_text": ["ir/**/*"],
-    "type_text": ["ir/types/*"],
-    "onnx_model": ["onnx/*"],
-}
+TARGETS = ("saved", "ir_text", "type_text", "onnx_model")
 LIMITS = ["-max_len=8192", "-timeout=20", "-rss_limit_mb=1024", "-malloc_limit_mb=512"]
-ROOT = Path(__file__).parent.parent
-SOURCE, WORK = ROOT / "src", ROOT / "build" / "fuzz"
+WORK = Path(__file__).parent.parent / "build" / "fuzz"
 
 
 def main() -> None:
-    if len(sys.argv) < 2 or sys.argv[1] not in TRACED:
-        sys.exit(f"{__doc__}\nThe targets are {', '.join(TRACED)}.")
+    if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
+        sys.exit(f"{__doc__}\nThe targets are {', '.join(TARGETS)}.")
     name, *arguments = sys.argv[1:]
     # An input may ask for these, and importing one alone would break the limits.
     sys.modules.update(dict.fromkeys(("torch", "jax")))  # type: ignore[arg-type]
-    traced = [
-        ".".join(path.with_suffix("").relative_to(SOURCE).parts)
-        for pattern in TRACED[name]
-        for path in SOURCE.glob(f"isomorph/{pattern}.py")
-        if not path.stem.startswith("__")
-    ]
-    with atheris.instrument_imports(include=traced):
+    with atheris.instrument_imports(include=["isomorph"]):
         target = import_module(f"fuzz.{name}")
         seeds = target.seeds()
         # Some modules are imported on first use.

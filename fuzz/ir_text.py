@@ -19,7 +19,8 @@ _VALUES = (
 
 
 def _names(cls: type) -> list[str]:
-    return [name_of(cls), *(name for below in cls.__subclasses__() for name in _names(below))]
+    below: list[type] = type.__subclasses__(cls)
+    return [name_of(cls), *(name for each in below for name in _names(each))]
 
 
 _CLASSES = sorted({"DimExpr", "ValueNode", *_names(ir.Value)})

@@ -15,7 +15,8 @@ def name_of(cls: Any) -> str:
 
 def _is_our_base(cls: type) -> bool:
     """Such a class leaves parts to its subclasses, so an instance of it would not work."""
-    return any(each.__module__.startswith("isomorph.") for each in type.__subclasses__(cls))
+    below: list[type] = type.__subclasses__(cls)
+    return any(each.__module__.startswith("isomorph.") for each in below)
 
 
 class Classes:

@@ -16,6 +16,7 @@ import pytest
 
 import isomorph as iso
 from isomorph.structure import _engine
+from isomorph.structure.collector import collector_paused
 from tests.structure.language import Add, Call, Fn, Var
 from tests.structure.verdicts import assert_differ, assert_same
 
@@ -293,7 +294,8 @@ def test_ctrl_c(walk):
     previous = signal.signal(signal.SIGVTALRM, interrupt)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
     try:
-        with pytest.raises(KeyboardInterrupt):
+        # A collection would run other libraries' callbacks, which swallow the interrupt.
+        with collector_paused(), pytest.raises(KeyboardInterrupt):
             for _ in range(1000):
                 walk(holder, holder)
     finally:

@@ -1,4 +1,3 @@
-
 from isomorph.cli._main import run
 
 run()

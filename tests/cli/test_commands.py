@@ -78,3 +78,5 @@ def test_the_demo():
     assert result.returncode == 0, result.stderr
     assert "\nsame (ignored: " in result.stdout
     assert "1. changed  MaxPool: strides [2, 2] -> [1, 2]" in result.stdout
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    assert result.stdout[result.stdout.index("$ isomorph") :] in readme

@@ -47,8 +47,8 @@ def everywhere(text):
     boxes = [Box(text, text, "changed")]
     one = change(text, side(f"{text}«{text}»{text}", boxes=boxes, scope=(text + "!",)), subject=text)
     at = Change("added", None, ROOT.attr(text), text)
-    return page(Diff([one, at] * 150, [text], ignored=text), text, text) + page(
-        Diff([], verdict=text), "", ""
+    return page(Diff([one, at] * 150, [text], _ignored=text), text, text) + page(
+        Diff([], _verdict=text), "", ""
     )
 
 

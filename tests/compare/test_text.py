@@ -21,7 +21,7 @@ def lines_of(*changes, **options):
 
 def test_layout():
     neg = change("v2 = Neg(v1), before y", b=side("v2 = Neg(v1)"), kind="added")
-    assert str(Diff([SOFTMAX, neg], ["metadata differs"], ignored="738 renamed values, node order")) == (
+    assert str(Diff([SOFTMAX, neg], ["metadata differs"], _ignored="738 renamed values, node order")) == (
         "2 changes (ignored: 738 renamed values, node order)\n"
         "\n"
         "1. changed  Softmax: axis 3 -> 2\n"
@@ -36,7 +36,7 @@ def test_layout():
 
 def test_no_changes():
     assert str(Diff([])) == "same"
-    assert str(Diff([], ["a note"], ignored="node order")) == "same (ignored: node order)\nnote: a note"
+    assert str(Diff([], ["a note"], _ignored="node order")) == "same (ignored: node order)\nnote: a note"
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_no_control_character_gets_through():
     bad = "\x1b[2J\r\x00\x9b\u202e\u2066\u2028\ud800"
     one = change(bad, side(bad + "a", scope=("s" + bad,)), side(f"«{bad}»b"), subject=bad)
     at = Change("changed", ROOT.attr(bad), ROOT.map_item(bad), bad)
-    for diff in (Diff([one, at, one], [bad], ignored=bad), Diff([one], verdict=bad)):
+    for diff in (Diff([one, at, one], [bad], _ignored=bad), Diff([one], _verdict=bad)):
         for limit in (2, None):
             report = render(diff, limit=limit)
             assert report.replace("\n", "").isprintable()
@@ -154,7 +154,7 @@ def test_what_is_cut_is_not_computed():
 
 
 def test_a_verdict_is_the_short_answer():
-    diff = Diff([SOFTMAX] * 3, verdict="unrelated")
+    diff = Diff([SOFTMAX] * 3, _verdict="unrelated")
     assert render(diff, more_hint="try --all") == "unrelated\n\n3 changes not listed; try --all"
     assert diff.report(limit=None).count("axis 3 -> 2") == 3
 

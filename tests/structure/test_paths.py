@@ -132,4 +132,4 @@ def test_a_long_path():
     twin = path.parent.array_item(0)
     assert (path, hash(path)) == (twin, hash(twin))
     assert len(str(path)) == len("<root>") + 300_000
-    assert len(str(iso.StructureError("cause").at(path))) < 200
+    assert len(str(iso.StructureError("cause")._at(path))) < 200

@@ -86,12 +86,12 @@ class Diff(Sequence[Change]):
     """The changes from one value to another. `str` gives the report."""
 
     def __init__(
-        self, changes: Iterable[Change], notes: Iterable[str] = (), *, ignored: str = "", verdict: str = ""
+        self, changes: Iterable[Change], notes: Iterable[str] = (), *, _ignored: str = "", _verdict: str = ""
     ) -> None:
         self._changes = tuple(changes)
         self.notes = tuple(notes)
-        self._ignored = ignored  # For the heading: "738 renamed values, node order".
-        self._verdict = verdict  # If set, a short report says this and lists no changes: "unrelated".
+        self._ignored = _ignored  # For the heading: "738 renamed values, node order".
+        self._verdict = _verdict  # If set, a short report says this and lists no changes: "unrelated".
 
     def __len__(self) -> int:
         return len(self._changes)

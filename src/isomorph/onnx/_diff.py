@@ -39,7 +39,7 @@ def diff_models(left: Model, right: Model, differ: Differ, tolerance: Tolerance 
     if not equal and not (judge and judge.allows_all()):
         return explain(left, right, differ, judge)
     names, ignored, notes = remarks(left, right, lockstep(left, right))
-    diff = ModelDiff((), [*(judge.notes() if judge else ()), *notes], ignored=ignored)
+    diff = ModelDiff((), [*(judge.notes() if judge else ()), *notes], _ignored=ignored)
     diff.equal, diff.within_tolerance, diff.names = equal, not equal, names
     return diff
 
@@ -83,7 +83,7 @@ class _Explainer:
         names, ignored, notes = remarks(left, right, self._pairs())
         verdict = _unrelated(edits, changes) if len(changes) > _LONG else ""
         notes = [*self._notes, *(self._judge.notes() if self._judge else ()), *notes]
-        diff = ModelDiff(changes, notes, ignored="" if verdict else ignored, verdict=verdict)
+        diff = ModelDiff(changes, notes, _ignored="" if verdict else ignored, _verdict=verdict)
         diff.names = names
         return diff
 

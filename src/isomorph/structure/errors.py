@@ -11,7 +11,7 @@ class StructureError(ValueError):
 
     path: "AccessPath | None" = None
 
-    def at(self, path: "AccessPath | None") -> Self:
+    def _at(self, path: "AccessPath | None") -> Self:
         """Set the place."""
         self.path = path
         return self

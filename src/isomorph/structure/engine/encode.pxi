@@ -287,7 +287,7 @@ cdef class Encoder:
         try:
             self.run_to_end()
         except StructureError as error:
-            error.at(None)  # Only that walk knows the way to the container.
+            error._at(None)  # Only that walk knows the way to the container.
             raise
         return 0
 

@@ -93,7 +93,7 @@ cdef int refuse_cycle(Stack* stack) except -1:
                 since_numbered = set()
         elif frame.shared:
             if <uintptr_t>frame.value in since_numbered:
-                raise cycle_error(<object>frame.value).at(path_to(stack, frame))
+                raise cycle_error(<object>frame.value)._at(path_to(stack, frame))
             since_numbered.add(<uintptr_t>frame.value)
         frame += 1
     return 0
@@ -308,4 +308,4 @@ cdef object path_to(Stack* stack, Frame* end):
 cdef object locate(Stack* stack, object error):
     """Tell a StructureError where the walk stood, unless a walk of its own has done so."""
     if error.path is None and stack.top != NULL:
-        error.at(path_to(stack, stack.top + 1))
+        error._at(path_to(stack, stack.top + 1))

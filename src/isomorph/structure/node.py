@@ -21,6 +21,8 @@ from .naming import qualified_name
 if TYPE_CHECKING:
     from inspect import Signature
 
+_assigning = RLock()  # So that of two threads only one assigns a late field.
+
 
 def _structural_eq(self: object, other: object) -> bool:
     return structural_equal(self, other) if type(self) is type(other) else NotImplemented
@@ -197,9 +199,10 @@ class Node(NodeBase, metaclass=NodeMeta):
             at = next((at for at, f in enumerate(layout.fields) if f.late and f.name == name), None)
             if at is None:
                 raise AttributeError(f"cannot assign {name!r}: {type(self).__name__} is immutable")
-            if layout.field_values(self)[at] is not _engine.ABSENT:
-                raise AttributeError(f"the late field {type(self).__name__}.{name} is assigned already")
-            object.__setattr__(self, name, value)
+            with _assigning:
+                if layout.field_values(self)[at] is not _engine.ABSENT:
+                    raise AttributeError(f"the late field {type(self).__name__}.{name} is assigned already")
+                object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"cannot delete {name!r}: {type(self).__name__} is immutable")

@@ -47,7 +47,7 @@ def name_reader(function: FunctionType, name: str) -> Read:
     if name in free and function.__closure__:
         return partial(_cell_contents, function.__closure__[free.index(name)])
     space: dict[str, Any] = function.__globals__
-    built_in: dict[str, Any] = function.__builtins__  # type: ignore[attr-defined]
+    built_in: dict[str, Any] = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
     if name in space:
         return partial(space.get, name, MISSING)
     return lambda: space.get(name, built_in.get(name, MISSING))

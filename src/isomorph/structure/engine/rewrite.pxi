@@ -17,7 +17,7 @@ cdef class Rewriter:
     cdef bint with_old
     cdef list results  # The new children of the open values.
     cdef list finished
-    cdef dict holders  # From the address of each target of a back edge to the addresses of their holders.
+    cdef dict holders  # For each target of a back edge, the values that hold such an edge; both by address.
     cdef dict links
 
     def __dealloc__(self):
@@ -61,7 +61,7 @@ cdef class Rewriter:
             return self.hand_up(value, self.finished[entry.value], False)
         if frame.number < entry.value:
             raise cycle_error(value)
-        self.holders.setdefault(id(value), set()).add(<uintptr_t>frame.value)
+        self.holders.setdefault(id(value), {})[<uintptr_t>frame.value] = <object>frame.value
         self.results.append(value)
         return 0
 

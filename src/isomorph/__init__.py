@@ -16,7 +16,6 @@ from .structure import (
     field,
     fingerprint,
     get_first_structural_mismatch,
-    register,
     structural_equal,
     structural_hash,
 )
@@ -59,6 +58,7 @@ __all__ = [
 _LAZY = {
     **dict.fromkeys(("Change", "Diff", "assert_structural_equal", "diff"), ".compare"),
     **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.rewriting"),
+    "register": ".structure.describe",
     "share": ".structure.sharing",
     **dict.fromkeys(("dumps", "load", "loads", "save"), ".structure.storage"),
     **dict.fromkeys(("free_vars", "refresh", "substitute"), ".structure.variables"),
@@ -67,6 +67,7 @@ _PACKAGES = ("compiler", "ir", "onnx")
 
 if TYPE_CHECKING:
     from .compare import Change, Diff, assert_structural_equal, diff
+    from .structure.describe import register
     from .structure.rewriting import replace, rewrite, rewrite_to_fixed_point, walk
     from .structure.sharing import share
     from .structure.storage import dumps, load, loads, save

@@ -1,7 +1,6 @@
 """What a value is made of, and all that follows from it. Users import these names from `isomorph`."""
 
 from ._engine import fingerprint, get_first_structural_mismatch, structural_equal, structural_hash
-from .describe import register
 from .errors import CycleError, StructureError, UnsupportedTypeError
 from .fields import field
 from .key import StructuralKey
@@ -22,7 +21,6 @@ __all__ = [
     "field",
     "fingerprint",
     "get_first_structural_mismatch",
-    "register",
     "structural_equal",
     "structural_hash",
 ]

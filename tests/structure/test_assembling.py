@@ -3,9 +3,12 @@
 from array import array
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
+import isomorph as iso
 from isomorph.structure._engine import assemble, layout_of
+from tests.structure.language import Call
 
 
 def kind(cls):
@@ -27,3 +30,10 @@ def test_a_key_that_python_could_not_hash_is_refused(depth, width):
     words += [depth, 1, 1, 2 * depth - 2]
     with pytest.raises(ValueError, match="a key may be nested"):
         assemble([kind(tuple), kind(set)], [], array("I", words), depth + 1, 2 * depth)
+
+
+def test_a_cycle_that_could_not_be_loaded_is_refused_on_saving():
+    call = Call(0, np.empty(1, object))
+    call.args[0] = call
+    with pytest.raises(iso.StructureError, match="cannot be rebuilt"):
+        iso.dumps(call)

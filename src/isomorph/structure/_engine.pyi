@@ -70,6 +70,7 @@ class Flat:
     values: list[Any]
     relinked: list[int]
     codes: bytes
+    has_cycle: bool
     count: int
     root: int
 

@@ -1,19 +1,22 @@
 """Making values from their parts, also where the parts form cycles."""
 
+import graphlib
 from collections import deque
 from collections.abc import Iterable
 from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
-from ._engine import ABSENT, Layout, NodeLayout, build_value
+from ._engine import ABSENT, Flat, Layout, NodeLayout, build_value
 from .errors import StructureError
 from .naming import qualified_name
 from .records import AttributeReader, declaration
 from .restoring import construct, defaults, empty_instance, restore
+from .rows import rows_of
 
 _DEEPEST, _MOST_REPEATED = 2_000, 1_000_000
 _CONTAINERS = (tuple, list, dict)
+_UNBUILDABLE = "a cycle passes through no late field and no plain mutable value, so it cannot be rebuilt"
 
 
 def _reader(layout: Layout) -> AttributeReader | None:
@@ -161,6 +164,22 @@ class Maker:
                 shell[key] = value
 
 
+def check_cycles(flat: Flat) -> None:
+    """Refuse a table that `close_cycles` could not build, while its value is still there to be changed."""
+    makers = [Maker(cls, layout, layout.names, True) for cls, layout in flat.kinds]
+    late = [{at for at in range(len(maker.names)) if maker.is_late(at)} for maker in makers]
+    born_whole = [maker.shell() is None for maker in makers]
+    needs = {
+        number: [ref >> 1 for at, ref in enumerate(refs) if not ref & 1 and at not in late[kind]]
+        for number, kind, refs in rows_of(flat)
+        if born_whole[kind]
+    }
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError:
+        raise StructureError(_UNBUILDABLE) from None
+
+
 # An id, its maker, its parts, and the positions among those that are still to come, with their ids.
 Row = tuple[int, Maker, list[Any], dict[int, int]]
 
@@ -194,9 +213,7 @@ def close_cycles(rows: list[Row], values: list[Any]) -> None:
         while not ready:
             candidate = next(candidates, None)
             if candidate is None:
-                raise StructureError(
-                    "a cycle passes through no late field and no mutable value, so it cannot be built"
-                )
+                raise StructureError(_UNBUILDABLE)
             if candidate[0] in needed_by and (shell := candidate[1].shell()) is not None:
                 values[candidate[0]] = shell
                 shells.add(candidate[0])

@@ -11,6 +11,7 @@ from .collector import collector_paused
 from .errors import StructureError
 from .naming import qualified_name
 from .paths import AccessPath
+from .rows import rows_of
 
 T = TypeVar("T")
 Classes: TypeAlias = type | tuple[type, ...] | None
@@ -75,15 +76,11 @@ def rewritten(root: object, fn: Callable[..., object], of: Classes, with_old: bo
 def relinked(root: object, links: dict[int, Any]) -> Any:
     """Point the back edges at the new targets, which rebuilds all that leads to those edges."""
     flat = _engine.flatten(root, False, None, links)
-    words = memoryview(flat.codes).cast("I").tolist()
     holders: list[list[int]] = [[] for _ in flat.values]
-    at = 0
-    while at < len(words):
-        end = at + 3 + words[at + 2]
-        for ref in words[at + 3 : end]:
+    for number, _, refs in rows_of(flat):
+        for ref in refs:
             if not ref & 1:
-                holders[ref >> 1].append(words[at])
-        at = end
+                holders[ref >> 1].append(number)
     kept, stale = flat.values, flat.relinked
     while stale:
         number = stale.pop()

@@ -34,6 +34,8 @@ cdef class Flat:
     cdef readonly list relinked  # The ids of the values in which an edge was replaced.
     cdef readonly bytes codes
     cdef readonly Py_ssize_t count, root
+    cdef readonly bint has_cycle
+    cdef bytearray is_open  # By id.
     cdef Stack stack
     cdef Table seen, kind_numbers
     cdef Output rows, refs
@@ -81,6 +83,7 @@ cdef class Flat:
                 self.refs.size -= size
                 write(&self.rows, self.refs.data + self.refs.size, size)
                 write_word(&self.refs, 2 * frame.number)
+                self.is_open[frame.number] = False
                 pop(stack)
 
     cdef object relink(self, Frame* frame, object value):
@@ -100,6 +103,8 @@ cdef class Flat:
         if shared:
             entry = table_find(&self.seen, address, 0)
             if entry != NULL:
+                if not entry.value & 1 and self.is_open[entry.value >> 1]:
+                    self.has_cycle = True
                 return write_word(&self.refs, <uint32_t>entry.value)
         if plan.shape < KEY or not (self.whole or is_entered(address, plan)):
             ref = self.add_leaf(value, is_plain(address, plan.shape))
@@ -137,6 +142,7 @@ cdef class Flat:
         frame.shared = False  # `seen` stops a cycle.
         frame.state = kind
         frame.number = <uint32_t>self.count
+        self.is_open.append(1)
         self.count += 1
         if self.values is not None:
             self.values.append(value)
@@ -165,6 +171,7 @@ def flatten(root, bint whole=True, check=None, dict links=None):
     cdef Flat flat = Flat.__new__(Flat)
     flat.kinds, flat.leaves, flat.odd, flat.relinked = [], [], [], []
     flat.whole, flat.check, flat.links = whole, check, links
+    flat.is_open = bytearray()
     flat.values = None if whole else []
     stack_start(&flat.stack, (root,), USE)
     try:

@@ -12,7 +12,7 @@ from ..collector import collector_paused
 from ..errors import StructureError, UnsupportedTypeError
 from ..fields import Kind, Role
 from ..naming import qualified_name
-from ..rebuilding import check_rebuildable
+from ..rebuilding import check_cycles, check_rebuildable
 from ..tensors.content import Content, Stored, limited_to
 from .classes import Finder, Namer, Origin
 
@@ -75,6 +75,8 @@ def to_sections(value: object) -> list[Iterable[Any]]:
 
     with collector_paused():
         flat = flatten(value, True, check)
+        if flat.has_cycle:
+            check_cycles(flat)
     leaves, special = flat.leaves, []
     tensors: list[Iterable[Any]] = []
     for position in flat.odd:

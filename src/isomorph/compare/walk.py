@@ -68,7 +68,7 @@ class Walk:
         # Variables and dag nodes that stand first in something that the other side lacks.
         self._orphans: tuple[dict[int, _Origin], dict[int, _Origin]] = ({}, {})
         self._abandoned: tuple[dict[int, object], dict[int, object]] = ({}, {})
-        self._stand_ins: tuple[dict[int, object], dict[int, object]] = ({}, {})
+        self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
         self._bypasses: set[int] = set()
 
     def run(self, left: Place, right: Place) -> list[Change]:
@@ -164,7 +164,7 @@ class Walk:
         return self._compare_parts(a, b)
 
     def _past_stand_in(self, place: Place, side: int) -> Place:
-        return self._stand_ins[side].get(id(place.value), place)  # type: ignore[return-value]
+        return self._stand_ins[side].get(id(place.value), place)
 
     def _compare_leaves(self, a: Place, b: Place) -> list[Task]:
         x, y = a.value, b.value

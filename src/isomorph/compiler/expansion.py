@@ -44,9 +44,8 @@ def _require_data(value: Any) -> Any:
     return value
 
 
-_ANYTHING = ir.AbstractScalar(ir.types.Anything())
-define(Operation("seed", _seed, infer=lambda _: _ANYTHING))
-define(Operation("require_data", _require_data, (lambda d, out, value: d,), infer=lambda value: value))
+define(Operation("seed", _seed))
+define(Operation("require_data", _require_data, (lambda d, out, value: d,)))
 
 
 def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph, list[Program]]:

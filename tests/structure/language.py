@@ -1,5 +1,7 @@
 """A small language with a class of every kind and a field of every role."""
 
+import dataclasses
+
 import isomorph as iso
 
 
@@ -40,3 +42,21 @@ class Call(iso.Node, kind="dag", name="toy.Call"):
 class Loop(iso.Node, kind="dag", name="toy.Loop"):
     label: object
     body: object = iso.field(late=True)
+
+
+@dataclasses.dataclass
+class Data:
+    item: object
+
+
+class Hooked:
+    def __init__(self, item, action=lambda: None):
+        self.item, self.action = item, action
+
+    def __structure__(self):
+        self.action()
+        return [("item", self.item)]
+
+    @classmethod
+    def __rebuild__(cls, item):
+        return cls(item)

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import isomorph as iso
+from tests.structure.language import Data, Hooked
 from tests.structure.verdicts import OPERATIONS, assert_differ, assert_refused, assert_same
 
 
@@ -35,20 +36,6 @@ class Knot(iso.Node):
 
 class Single(iso.Node, kind="singleton"):
     item: object
-
-
-@dataclasses.dataclass
-class Data:
-    item: object
-
-
-class Hooked:
-    def __init__(self, item, action=lambda: None):
-        self.item, self.action = item, action
-
-    def __structure__(self):
-        self.action()
-        yield "item", self.item
 
 
 @pytest.fixture

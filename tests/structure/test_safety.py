@@ -17,27 +17,8 @@ import pytest
 import isomorph as iso
 from isomorph.structure import _engine
 from isomorph.structure.collector import collector_paused
-from tests.structure.language import Add, Call, Fn, Var
+from tests.structure.language import Add, Call, Data, Fn, Hooked, Var
 from tests.structure.verdicts import assert_differ, assert_same
-
-
-@dataclasses.dataclass
-class Data:
-    item: object
-
-
-class Hooked:
-    def __init__(self, item, action=lambda: None):
-        self.item, self.action = item, action
-
-    def __structure__(self):
-        self.action()
-        return [("item", self.item)]
-
-    @classmethod
-    def __rebuild__(cls, item):
-        return cls(item)
-
 
 WALKS = {
     "equal": lambda a, b: iso.structural_equal(a, b, True),

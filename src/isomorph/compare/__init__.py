@@ -3,6 +3,5 @@
 from isomorph.compare.assertion import assert_structural_equal
 from isomorph.compare.changes import Change, Diff
 from isomorph.compare.values import diff
-from isomorph.compare.values import diff_with as diff_with
 
 __all__ = ["Change", "Diff", "assert_structural_equal", "diff"]

@@ -1,7 +1,7 @@
 """Pickles nodes at any depth, with any pickler.
 
 A node reduces to an empty instance and a series of steps. The pickler reduces each step in its turn, and
-that is when the step takes the next action of the plan (see `copying`). So the pickler's memo stays the one
+that is when the step takes the next action of the plan (see `planning`). So the pickler's memo stays the one
 record of what has been written, and nodes that are pickled together share what they shared.
 
 Pickles name `empty_node`, `_fill`, `_intern`, `_call` and `_skip`: keep them where they are.
@@ -16,7 +16,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from ._engine import ABSENT
-from .copying import ATOMS, FILL, OPEN, Planner, empty_node, field_values, is_singleton
+from .copying import empty_node
+from .planning import ATOMS, FILL, OPEN, Planner, field_values, is_singleton
 
 Reduction: TypeAlias = tuple[Any, ...]
 

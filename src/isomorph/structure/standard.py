@@ -94,7 +94,7 @@ _FUNCTIONS = (
     types.WrapperDescriptorType,
 )
 
-_BUILT_IN: dict[type, Layout] = {
+BUILT_IN: dict[type, Layout] = {
     types.NoneType: Layout("None", "constant", frozen=True),
     types.EllipsisType: Layout("Ellipsis", "constant", frozen=True),
     bool: Layout("bool", "constant", frozen=True),
@@ -169,8 +169,8 @@ def _library_layout(name: str) -> Layout:
 
 
 def standard_layout(cls: type) -> Layout | None:
-    if cls in _BUILT_IN:
-        return _BUILT_IN[cls]
+    if cls in BUILT_IN:
+        return BUILT_IN[cls]
     module = str(cls.__module__).partition(".")[0]
     name = f"{module}.{cls.__name__}"
     if name in LIBRARY and getattr(sys.modules.get(module), cls.__name__, None) is cls:

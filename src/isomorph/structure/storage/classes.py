@@ -10,14 +10,14 @@ from .._engine import Layout, NodeBase, layout_of
 from ..describe import registrations
 from ..errors import StructureError, UnsupportedTypeError
 from ..naming import found_by_name, qualified_name
-from ..standard import _BUILT_IN, LIBRARY, standard_layout
+from ..standard import BUILT_IN, LIBRARY, standard_layout
 from ..tensors import tensor_layout
 
 # Each origin has names of its own, so a class of the user's may be called "tuple".
 Origin = Literal["library", "array", "user"]
 Name = tuple[Origin, str]
 
-_STANDARD = {layout.name: cls for cls, layout in _BUILT_IN.items() if layout.shape != "identity"}
+_STANDARD = {layout.name: cls for cls, layout in BUILT_IN.items() if layout.shape != "identity"}
 _STANDARD |= {"builtins.object": object, "builtins.type": type}
 # The only modules in which a name from a file is looked up, and what a class there must derive from.
 _MODULES = {

@@ -9,11 +9,13 @@ import msgspec
 
 from .._engine import ABSENT, Layout, assemble, flatten, layout_of
 from ..collector import collector_paused
+from ..cycles import check_cycles
 from ..errors import StructureError, UnsupportedTypeError
 from ..fields import Kind, Role
 from ..naming import qualified_name
-from ..rebuilding import check_cycles, check_rebuildable
-from ..tensors.content import Content, Stored, limited_to
+from ..rebuilding import check_rebuildable
+from ..tensors.allowance import limited_to
+from ..tensors.content import Content, Stored
 from .classes import Finder, Namer, Origin
 
 Tag = Literal["str", "int", "ellipsis", "absent", "library", "user", "tensor", "writable tensor"]

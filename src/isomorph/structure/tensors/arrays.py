@@ -141,8 +141,7 @@ def _read_scalar(scalar: Any) -> tuple[object, ...]:
     return code, element_bytes(np.asarray(scalar)).tobytes() if dtype.itemsize else b""
 
 
-ARRAY_FIELDS = "dtype options shape content"
-_ARRAY = opaque("numpy.ndarray", ARRAY_FIELDS, rebuild_array, read_array, frozen=False)
+_ARRAY = opaque("numpy.ndarray", "dtype options shape content", rebuild_array, read_array, frozen=False)
 _MASKED = opaque("numpy.ma.MaskedArray", "data mask", rebuild_masked, _read_masked, frozen=False)
 _MASKED_CONSTANT = opaque("numpy.ma.masked", "", lambda _: np.ma.masked, lambda _: ())
 _SCALAR = opaque("numpy.generic", "dtype value", rebuild_scalar, _read_scalar)

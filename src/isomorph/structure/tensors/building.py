@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .content import Content, Objects, Stored, aligned_bytes, spend
+from .allowance import spend
+from .content import Content, Objects, Stored, aligned_bytes
 
 Array = np.ndarray[Any, Any]
 DType = np.dtype[Any]

@@ -1,8 +1,6 @@
 """The elements of a tensor, as the engine sees them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import product
 from math import prod
 from typing import Any
@@ -138,26 +136,6 @@ def aligned_bytes(size: int) -> Any:
     room = np.empty(size + ALIGNMENT, np.uint8)
     start = -room.ctypes.data % ALIGNMENT
     return room[start : start + size]
-
-
-_allowance: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
-
-
-@contextmanager
-def limited_to(size: int) -> Iterator[None]:
-    """Bounds the copies that rebuilding makes. A small file could otherwise double an array at each row."""
-    token = _allowance.set([size])
-    try:
-        yield
-    finally:
-        _allowance.reset(token)
-
-
-def spend(size: int) -> None:
-    if (left := _allowance.get()) is not None:
-        left[0] -= size
-        if left[0] < 0:
-            raise ValueError("the saved file describes arrays far larger than itself")
 
 
 def block_indices(shape: tuple[int, ...], itemsize: int, limit: int = BLOCK_BYTES) -> Iterator[Index]:

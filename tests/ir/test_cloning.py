@@ -1,8 +1,11 @@
+import dataclasses
+from collections import deque
+
 import pytest
 
 from benchmarks.ir import SHAPES
 from isomorph import ir
-from isomorph.structure import structural_equal
+from isomorph.structure import field, structural_equal
 from tests.ir.evaluator import run
 from tests.ir.random_graphs import random_graph
 
@@ -116,3 +119,35 @@ def test_nothing_recurses(shape):
     analysis = ir.Analysis(graph)
     assert sum(len(analysis.calls(g)) for g in analysis.graphs) == 5000
     assert structural_equal(ir.clone(graph), graph)
+
+
+@dataclasses.dataclass(frozen=True)
+class Branch:
+    body: object
+
+
+class Table(ir.Value):
+    entry: object
+    origin: object = field(role="ignore", default_factory=object)
+
+
+HOLDERS = {
+    "dataclass": (lambda graph: Table(Branch(graph)), lambda table: table.entry.body),
+    "deque": (lambda graph: Table(deque([graph])), lambda table: table.entry[0]),
+    "type": (
+        lambda graph: ir.types.Keyword("k", ir.types.Class("C", [], {"m": graph})),
+        lambda keyword: keyword.value.methods["m"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("hold", "held"), HOLDERS.values(), ids=HOLDERS)
+def test_a_closure_is_found_in_whatever_the_engine_can_open(hold, held):
+    outer, inner = ir.GraphBuilder("outer", "x"), ir.GraphBuilder("inner")
+    closure = inner.returns(outer.parameters[0])
+    graph = outer.returns(outer.call("use", hold(closure)))
+    assert ir.Analysis(graph).children(graph) == [closure]
+
+    copy = ir.clone(graph)
+    assert held(constants(copy.output)[0]).output is copy.parameters[0]
+    assert structural_equal(copy, graph)

@@ -1,4 +1,4 @@
-"""The graphs and nodes inside values, found through the fields of each class, so a user's values work too."""
+"""The graphs and nodes inside values, found through the layout of each class, so a user's values work too."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
 from isomorph.ir.tensors import TensorValue
 from isomorph.ir.values import Primitive
-from isomorph.structure import Map, Node
+from isomorph.structure import Node, UnsupportedTypeError
+from isomorph.structure._engine import build_value, layout_of, take_apart
 
 Mention: TypeAlias = FuncGraph | GraphNode
 
@@ -25,26 +26,27 @@ def is_leaf(item: Any) -> bool:
 
 
 def parts_of(item: Any) -> Sequence[Any]:
-    cls = type(item)
-    if cls in (tuple, list, frozenset):
-        return tuple(item)
-    if cls in (Map, dict):
-        return [part for entry in item.items() for part in entry]
-    if isinstance(item, Node) and not is_leaf(item):
-        return [getattr(item, field.name, None) for field in item.__layout__.fields]
-    return ()
+    """The values of all its fields, and then its items."""
+    if is_leaf(item):
+        return ()
+    if isinstance(item, Node):
+        return item.__layout__.field_values(item)
+    try:
+        layout = layout_of(type(item))
+    except UnsupportedTypeError:  # An ignored field may hold anything.
+        return ()
+    if layout.opaque:
+        return ()
+    _, fields, items = take_apart(item)
+    return fields + items
 
 
 def with_parts(item: Any, parts: list[Any]) -> Any:
-    """The inverse of `parts_of`. It is `item` itself if no part has changed."""
-    if all(old is new for old, new in zip(parts_of(item), parts, strict=True)):
-        return item
-    cls = type(item)
-    if cls in (tuple, list, frozenset):
-        return cls(parts)
-    if cls in (Map, dict):
-        return cls(zip(parts[::2], parts[1::2], strict=True))
-    return cls(**{field.name: part for field, part in zip(item.__layout__.fields, parts, strict=True)})
+    """The inverse of `parts_of`."""
+    if isinstance(item, Node):
+        return item.__layout__.from_values(parts)
+    layout, _, _ = take_apart(item)
+    return build_value(type(item), layout, layout.names, parts, False)
 
 
 class Mentions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from operator import is_
 from typing import Any
 
 from isomorph.ir._checks import as_tuple, wrong
@@ -10,8 +11,10 @@ from isomorph.ir._mentions import is_leaf, parts_of, with_parts
 from isomorph.ir._survey import as_graph, label
 from isomorph.ir.analysis import Analysis
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
+from isomorph.structure.collector import collector_paused
 
 
+@collector_paused()
 def clone(graph: FuncGraph, *, analysis: Analysis | None = None) -> FuncGraph:
     """A copy of `graph` and the graphs nested in it. Free variables and unrelated graphs stay shared.
 
@@ -24,6 +27,7 @@ def clone(graph: FuncGraph, *, analysis: Analysis | None = None) -> FuncGraph:
     return result
 
 
+@collector_paused()
 def inline(
     graph: FuncGraph, arguments: Iterable[object], into: FuncGraph, *, analysis: Analysis | None = None
 ) -> GraphNode:
@@ -81,8 +85,9 @@ class _Copier:
             raise wrong("analysis", "an Analysis", analysis)
         self._scope = _scope(analysis._known(graph), analysis)
         self.survey = analysis._passive
-        # By address, since values compare by content. The originals outlive the copier.
+        # By address, since values compare by content.
         self.copies: dict[int, Any] = {}
+        self._held: list[object] = []  # What a hook gives may be a temporary, whose address would be reused.
         self.owners: dict[FuncGraph, FuncGraph] = {}
         self._unfinished: list[FuncGraph] = []
 
@@ -98,7 +103,7 @@ class _Copier:
         while stack:
             item, parts = stack.pop()
             if parts is not None:
-                copies[id(item)] = self._build(item, [copies[id(part)] for part in parts])
+                copies[id(item)] = self._build(item, parts, [copies[id(part)] for part in parts])
             elif id(item) not in copies:
                 parts = self._parts(item)
                 if parts is None:
@@ -120,9 +125,10 @@ class _Copier:
             return (item.abstract,) if self.survey.parameters.get(item) in self._scope else None
         if isinstance(item, FuncGraph):
             return item.parameters if item in self._scope else None
+        self._held.append(item)
         return parts_of(item) or None
 
-    def _build(self, item: Any, parts: list[Any]) -> Any:
+    def _build(self, item: Any, old: Sequence[Any], parts: list[Any]) -> Any:
         if isinstance(item, CNode):
             return CNode(self.owners[item.graph], tuple(parts[1:]), item.name)
         if isinstance(item, Parameter):
@@ -133,4 +139,4 @@ class _Copier:
             self._unfinished.append(item)
             self.owners[item] = FuncGraph(parts, name=item.name)
             return self.owners[item]
-        return with_parts(item, parts)
+        return item if all(map(is_, old, parts)) else with_parts(item, parts)

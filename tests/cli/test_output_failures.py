@@ -50,3 +50,12 @@ def test_a_page_on_a_full_disk(command):
 def test_a_full_disk_that_takes_the_complaint_too(command, line):
     with open("/dev/full", "w") as full:
         assert command(line, full, full) == (2, None)
+
+
+@pytest.mark.parametrize("line", ["diff a c", "show c"])
+def test_a_name_that_the_terminal_cannot_show(command, line, tmp_path, monkeypatch):
+    (tmp_path / "c").write_text('graph @f(%x) { %y = add(%x, "é") return %y }', encoding="utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    with open(tmp_path / "out", "w") as out:
+        assert command(line, out)[1] == ""
+    assert r"\xe9" in (tmp_path / "out").read_text()

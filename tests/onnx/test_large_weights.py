@@ -10,7 +10,7 @@ import pytest
 
 import isomorph as iso
 from isomorph.compare.values import Differ
-from isomorph.onnx import _scratch, _tensors, load
+from isomorph.onnx import _packing, _scratch, load
 from isomorph.onnx._diff import diff_models
 from isomorph.onnx._tolerance import Tolerance, _largest_error
 from isomorph.structure.tensors.mapped import _read_only_map
@@ -71,7 +71,7 @@ def test_packed_weights_may_be_unpacked_to_disk(monkeypatch, tmp_path, dtype, tr
     proto = model("y = Sum(x, t, u, v, w)", **arrays)
     expected = iso.fingerprint(load(proto))
 
-    monkeypatch.setattr(_tensors, "_UNPACK_AT_ONCE", 64)
+    monkeypatch.setattr(_packing, "_UNPACK_AT_ONCE", 64)
     monkeypatch.setattr(_scratch, "_IN_MEMORY", 0)
     monkeypatch.setattr(_scratch, "_FILE_BYTES", 2000)
     monkeypatch.setattr(_scratch, "_LEAVE_FREE", 1 << 70 if trouble == "little room" else 0)

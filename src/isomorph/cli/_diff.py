@@ -37,9 +37,7 @@ def compare_files(args: argparse.Namespace, load: Callable[[str], Program]) -> b
     if args.html:
         _write_page(diff, args.html, args.files)
     if not args.quiet:
-        text = json.dumps(_document(diff), indent=1) if args.json else _report(diff, args.all)
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding))
+        print(json.dumps(_document(diff), indent=1) if args.json else _report(diff, args.all))
     return any(_verdicts(diff))
 
 

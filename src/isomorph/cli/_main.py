@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """The program: `main`, and an exit that does not first scan and free a large graph."""
     gc.disable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # As standard error is: a name may be in any script.
     status = main()
     gc.freeze()
     sys.exit(status)
@@ -158,7 +163,6 @@ def _abandon(stream: TextIO) -> None:
 
 def _print(line: str, stream: TextIO | None = None) -> None:
     """Print one line. Names come from the model, so nothing in them may reach the terminal as a command."""
-    stream = stream or sys.stdout
-    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
-    encoding = stream.encoding or "utf-8"
-    print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    from isomorph.structure.printing import escaped
+
+    print(escaped(line), file=stream)

@@ -3,9 +3,8 @@
 from isomorph.ir._content import Content
 from isomorph.structure import Node, StructuralKey, StructureError, structural_equal
 from isomorph.structure.node import _structural_eq
-from isomorph.structure.printing import brief
+from isomorph.structure.printing import brief, escaped
 
-from .cells import escaped
 from .text import render
 
 _ENTRIES = 8  # About a screenful.

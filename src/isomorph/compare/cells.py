@@ -4,18 +4,13 @@ import re
 from collections.abc import Iterable
 from unicodedata import category, east_asian_width
 
+from isomorph.structure.printing import escaped
+
 from .changes import Line
 
 _DOTS = "..."
 # Exporters name values like files. This is all but the last folder of an operand's name.
 _FOLDERS = re.compile(r"(?<=[( ])/?(?:[\w.]++/){2,}(?=[\w.]++/)")
-
-
-def escaped(text: str) -> str:
-    """Spells out what could move a cursor, reorder a line or hide: control, bidi and format characters."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def cells(text: str) -> int:

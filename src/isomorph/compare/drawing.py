@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from html import escape
 from statistics import fmean
 
-from .cells import cells, clipped, escaped, shortened
+from isomorph.structure.printing import escaped
+
+from .cells import cells, clipped, shortened
 from .changes import Box
 from .outline import counted
 

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .cells import cells, escaped, shortened, windowed
+from isomorph.structure.printing import escaped
+
+from .cells import cells, shortened, windowed
 from .changes import SHOWN, Change, ChangeKind, Diff, Line
 from .outline import KINDS, Entry, counted, outline
 

@@ -1,62 +1,25 @@
 """Walks two values in step, past each difference, and lists the causes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from isomorph.compare.alignment import with_gaps
 from isomorph.compare.changes import Change, ChangeKind, Side, View
+from isomorph.compare.keys import pair_keys
+from isomorph.compare.opened import Opened, correspond
+from isomorph.compare.orphans import Orphans
 from isomorph.compare.pairing import LEFT, RIGHT
 from isomorph.compare.parts import KEYED, children, entries, is_leaf
 from isomorph.compare.places import Place, both_shown, named, shown, side_of
-from isomorph.compare.summaries import NUMBERED
 from isomorph.compare.tensors import is_tensor, tensor_message
-from isomorph.structure._engine import Layout, layout_of, take_apart
+from isomorph.structure._engine import layout_of, take_apart
 
 if TYPE_CHECKING:
     from isomorph.compare.values import Differ
 
 Task = tuple[Place | None, Place | None]
 
-_SEQUENCES = ("tuple", "list", "sequence")
 _SMALL_CONTEXT = 16
 _WRAPPERS = 8  # How many children of a node are searched for the node that it wraps.
-
-
-@dataclass
-class _Origin:
-    """An added or removed item: its change, and the variables and dag nodes that it was made from."""
-
-    change: int
-    made_from: set[int] = field(default_factory=set)
-
-
-class _Opened(NamedTuple):
-    place: Place
-    layout: Layout
-    fields: dict[str, tuple[Any, str | None]]  # The value and the role.
-    items: tuple[Any, ...]
-    context: Any
-
-    def field(self, name: str) -> Place:
-        value, role = self.fields[name]
-        return self._child(value, self.place.path.attr(name), role is not None)
-
-    def item(self, index: int) -> Place:
-        return self._child(self.items[index], self.place.path.array_item(index))
-
-    def entry(self, key: object, value: object) -> Place:
-        return self._child(key if self.layout.shape == "set" else value, self.place.path.map_item(key))
-
-    def key(self, key: object) -> Place:
-        place = self.entry(key, key)
-        return place if self.layout.shape == "set" else place._replace(entry=place.reported_path)
-
-    def _child(self, value: object, path: Any, binds: bool = False) -> Place:
-        return Place(
-            value, path, binds or self.place.binding, self.place.value, self.context, self.place.entry
-        )
 
 
 class Walk:
@@ -65,11 +28,8 @@ class Walk:
         self._pairing, self._summaries = differ.pairing, differ.summaries
         self._changes: list[Change] = []
         self._compared: dict[tuple[int, int], object] = {}
-        # Variables and dag nodes that stand first in something that the other side lacks.
-        self._orphans: tuple[dict[int, _Origin], dict[int, _Origin]] = ({}, {})
-        self._abandoned: tuple[dict[int, object], dict[int, object]] = ({}, {})
+        self._orphans = Orphans(self._pairing, self._changes)
         self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
-        self._bypasses: set[int] = set()
 
     def run(self, left: Place, right: Place) -> list[Change]:
         tasks: list[Task] = [(left, right)]
@@ -97,33 +57,7 @@ class Walk:
         view = View(*((ours, Side()) if side == LEFT else (Side(), ours)), type(place.value).__name__)
         left, right = (place.reported_path, None) if side == LEFT else (None, place.reported_path)
         self._changes.append(Change(kind, left, right, _placed(place, message), view))
-        self._abandon(place, side, keep)
-
-    def _abandon(self, place: Place, side: int, keep: object = None) -> None:
-        """Note what is bound inside the subtree of the latest change, but for `keep`."""
-        origin = _Origin(len(self._changes) - 1)
-        seen, orphans = self._abandoned[side], self._orphans[side]
-        pending = [(place.value, place.binding)]
-        while pending:
-            value, binding = pending.pop()
-            layout, fields, items = take_apart(value)
-            if value is keep or is_leaf(layout):
-                continue
-            if layout.kind in NUMBERED:
-                if id(value) in orphans:
-                    origin.made_from |= set(list(orphans[id(value)].made_from)[:64])
-                    continue
-                if self._pairing.partner(value, side) is not None or (layout.kind == "var" and not binding):
-                    origin.made_from.add(id(value))
-                    continue
-                orphans[id(value)] = origin
-            elif id(value) in seen:
-                continue
-            seen[id(value)] = value
-            pending += [(item, binding) for item in reversed(items)]
-            pending += [
-                (fields[i], binding or layout.roles[i] is not None) for i in reversed(layout.compared)
-            ]
+        self._orphans.abandon(place, side, keep)
 
     def _compare(self, a: Place, b: Place) -> list[Task]:
         if self._stand_ins[LEFT] or self._stand_ins[RIGHT]:
@@ -153,7 +87,7 @@ class Walk:
             if any(pair in self._compared for pair in pairs):
                 return []
             self._compared.update(dict.fromkeys(pairs, (x, y)))
-        if "dag" in (ours.kind, theirs.kind) and self._is_bypass(a, b):
+        if "dag" in (ours.kind, theirs.kind) and self._orphans.is_bypass(a, b):
             return []
         if left.shape != right.shape and (tasks := self._unwrapped(a, b)):
             return tasks
@@ -184,36 +118,18 @@ class Walk:
     def _compare_variables(self, a: Place, b: Place) -> list[Task]:
         x, y = a.value, b.value
         x_mate, y_mate = self._pairing.partner(x, LEFT), self._pairing.partner(y, RIGHT)
-        if x_mate is y or self._is_bypass(a, b):
+        if x_mate is y or self._orphans.is_bypass(a, b):
             return []
         if x_mate is not None or y_mate is not None:
             return self._mispaired(a, b, twins=False)
         self._pairing.pair(x, y)  # Also if they differ, so that this is said once.
-        bound = [place.binding or id(place.value) in self._orphans[side] for side, place in enumerate((a, b))]
+        bound = [place.binding or self._orphans.has(place.value, side) for side, place in enumerate((a, b))]
         if bound[LEFT] != bound[RIGHT]:
             states = ["bound" if each else "free" for each in bound]
             return self._changed(a, b, f"{named(x)} is {states[LEFT]}, but {named(y)} is {states[RIGHT]}")
         if not bound[LEFT] and x is not y:
             return self._changed(a, b, f"{named(x)} and {named(y)} are two different free variables")
         return self._compare_parts(a, b)
-
-    def _is_bypass(self, a: Place, b: Place) -> bool:
-        """Whether one side goes through an added or removed item to reach what the other side uses."""
-        for side, (near, far) in enumerate(((a, b), (b, a))):
-            origin = self._orphans[side].get(id(near.value))
-            if origin is None or self._pairing.partner(near.value, side) is not None:
-                continue
-            mate = self._pairing.partner(far.value, 1 - side)
-            source = far.value if mate is None else mate
-            if id(source) in origin.made_from and self._changes[origin.change].kind != "changed":
-                if origin.change not in self._bypasses:
-                    self._bypasses.add(origin.change)
-                    change = self._changes[origin.change]
-                    verb = "was" if side == LEFT else "is"
-                    note = f"; {named(near.value)} {verb} used in place of {named(source)}"
-                    self._changes[origin.change] = replace(change, message=change.message + note)
-                return True
-        return False
 
     def _mispaired(self, a: Place, b: Place, twins: bool) -> list[Task]:
         x, y = a.value, b.value
@@ -262,7 +178,7 @@ class Walk:
                 return Place(value, path, outer.binding, outer.value, None, outer.entry)
         return None
 
-    def _open(self, place: Place, side: int) -> _Opened:
+    def _open(self, place: Place, side: int) -> Opened:
         layout, values, items = take_apart(place.value)
         fields: dict[str, tuple[Any, str | None]] = {
             layout.names[i]: (values[i], layout.roles[i]) for i in layout.compared if not is_leaf(layout)
@@ -270,15 +186,15 @@ class Walk:
         context = None if layout.kind == "var" else place.context  # Elsewhere it shows only its name.
         if context is None and fields and self._summaries[side].of(place.value).size <= _SMALL_CONTEXT:
             context = place.value
-        return _Opened(place, layout, fields, items, context)
+        return Opened(place, layout, fields, items, context)
 
     def _compare_parts(self, a: Place, b: Place) -> list[Task]:
         left, right = self._open(a, LEFT), self._open(b, RIGHT)
         if type(a.value) is not type(b.value):
-            if not _correspond(left, right):
+            if not correspond(left, right):
                 self._changed(a, b, both_shown(a.value, b.value))
-                self._abandon(a, LEFT)
-                self._abandon(b, RIGHT)
+                self._orphans.abandon(a, LEFT)
+                self._orphans.abandon(b, RIGHT)
                 return []
             names = type(a.value).__name__, type(b.value).__name__
             self._changed(a, b, " -> ".join(names) if names[0] != names[1] else both_shown(a.value, b.value))
@@ -303,18 +219,11 @@ class Walk:
                 tasks.append((None if i is None else left.item(i), None if j is None else right.item(j)))
         return tasks
 
-    def _pair_entries(self, left: _Opened, right: _Opened) -> list[Task]:
+    def _pair_entries(self, left: Opened, right: Opened) -> list[Task]:
         ours, theirs = (entries(each.layout, each.items) for each in (left, right))
-        mates: dict[int, int] = {}
-        for known_by in (self._key_as_paired, self._key_if_unpaired):
-            spare: defaultdict[Hashable, list[int]] = defaultdict(list)
-            taken = set(mates.values())
-            for j in reversed(range(len(theirs))):
-                if j not in taken:
-                    spare[known_by(theirs[j][0], RIGHT)].append(j)
-            for i, (key, _) in enumerate(ours):
-                if i not in mates and (others := spare.get(known_by(key, LEFT))):
-                    mates[i] = others.pop()
+        mates = pair_keys(
+            [key for key, _ in ours], [key for key, _ in theirs], self._summaries, self._pairing
+        )
         order = list(range(len(ours)))
         if left.layout.shape != "ordered":
             order.sort(key=lambda i: _walk_order(ours[i][0]))
@@ -336,26 +245,6 @@ class Walk:
         taken = set(mates.values())
         return tasks + [(None, right.entry(*entry)) for j, entry in enumerate(theirs) if j not in taken]
 
-    def _key_as_paired(self, key: object, side: int) -> Hashable:
-        return self._key(key, side, id)
-
-    def _key_if_unpaired(self, key: object, side: int) -> Hashable:
-        return self._key(key, side, lambda _: None)
-
-    def _key(self, key: object, side: int, unpaired: Callable[[object], Hashable]) -> Hashable:
-        summary = self._summaries[side].of(key)
-        mates = [(blank, self._pairing.partner(blank, side)) for blank in summary.blanks]
-        known = [
-            unpaired(blank) if mate is None else (id(blank if side == LEFT else mate),)
-            for blank, mate in mates
-        ]
-        # A paired key is itself, even if its fields have changed.
-        return (
-            tuple(known[:1])
-            if mates and mates[0][0] is key and mates[0][1] is not None
-            else (summary.shape, *known)
-        )
-
 
 def _placed(place: Place, message: str) -> str:
     return message if place.entry is None else f"in the key, {message}"
@@ -373,14 +262,3 @@ def _reordered(ours: list[Any], theirs: list[Any]) -> bool:
 def _walk_order(key: object) -> tuple[int, Any]:
     """Near enough to the engine's for variables to be met where they are bound."""
     return (0, key) if type(key) is int else (1, key) if type(key) is str else (2, 0)
-
-
-def _correspond(left: _Opened, right: _Opened) -> bool:
-    """Whether two values of different classes have parts that answer to each other."""
-    a, b = left.layout, right.layout
-    if is_leaf(a) or is_leaf(b) or (a.kind != b.kind and {a.kind, b.kind} & set(NUMBERED)):
-        return False
-    if left.fields.keys() != right.fields.keys():
-        return False
-    families = (_SEQUENCES, ("mapping", "ordered"), ("set",), ("node", "record"))
-    return any(a.shape in family and b.shape in family for family in families)

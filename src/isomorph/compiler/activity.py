@@ -44,6 +44,6 @@ def _carriers(call: ir.CNode) -> Iterable[ir.GraphNode]:
     if name == "switch":
         return call.inputs[2:]
     rules = OPERATIONS[name].gradients if name in OPERATIONS else None
-    if rules is None or name in ("make_tuple", "make_list", "make_dict"):
+    if rules is None:
         return call.inputs[1:]
     return [node for node, rule in zip(call.inputs[1:], rules, strict=False) if rule is not None]

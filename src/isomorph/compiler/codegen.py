@@ -113,8 +113,8 @@ class _Module:
         # A template may repeat an operand, so a closure, which is made anew each time, does not go into one.
         if operation.template is None or any(map(graph_in, call.inputs)):
             return f"{function}({', '.join(operands)})"
-        if name in ("is_", "is_not", "getitem") and isinstance(call.inputs[1], ir.ValueNode):
-            return f"{function}({', '.join(operands)})"  # Python warns of these on a literal.
+        if name == "getitem" and isinstance(call.inputs[1], ir.ValueNode):
+            return f"{function}({', '.join(operands)})"  # Python warns of indexing a literal.
         return operation.template.format(*operands, f=function)
 
 

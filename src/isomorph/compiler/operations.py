@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from isomorph import ir
+from isomorph.ir.graph import primitive_of
 
 # `rule(d, out, *arguments)` gives one argument's gradient from the result's gradient `d`. It is written
 # in the language that the compiler reads, so it can be differentiated in turn.
@@ -43,7 +44,5 @@ def define(operation: Operation) -> Operation:
 
 
 def primitive_name(call: ir.CNode) -> str | None:
-    callee = call.inputs[0]
-    return (
-        callee.value.name if isinstance(callee, ir.ValueNode) and type(callee.value) is ir.Primitive else None
-    )
+    primitive = primitive_of(call)
+    return None if primitive is None else primitive.name

@@ -1,4 +1,4 @@
-"""The shapes of call that several passes look for."""
+"""The shapes of call that several passes look for, and write."""
 
 from isomorph import ir
 from isomorph.compiler.errors import Location, locations

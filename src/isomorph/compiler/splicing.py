@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from isomorph import ir
 from isomorph.compiler.errors import locations
 from isomorph.compiler.patterns import emit, finish
+from isomorph.ir._fold import Memo, fold
 
 
 def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) -> ir.FuncGraph:
@@ -14,7 +15,7 @@ def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) ->
     """
     graphs: dict[ir.FuncGraph, ir.FuncGraph] = {}
     unfinished: list[ir.FuncGraph] = []
-    copies: dict[ir.GraphNode, ir.GraphNode] = {}
+    copies: Memo[ir.GraphNode, ir.GraphNode] = {}
 
     def copy_of(graph: ir.FuncGraph) -> ir.FuncGraph:
         if graph not in graphs:  # The parameters move to the copy, since the original is dropped.
@@ -42,14 +43,5 @@ def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) ->
 
     copy_of(root)
     for graph in unfinished:
-        pending = [graph.output]
-        while pending:
-            node = pending[-1]
-            if node in copies:
-                pending.pop()
-            elif missing := [each for each in needs(node) if each not in copies]:
-                pending += missing
-            else:
-                copies[node] = copied(node, [copies[each] for each in needs(node)])
-        finish(graphs[graph], copies[graph.output])
+        finish(graphs[graph], fold(graph.output, needs, copied, memo=copies))
     return graphs[root]

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from isomorph.ir._survey import GraphError, Survey, Variable, describe, label
 from isomorph.ir.graph import FuncGraph
+from isomorph.structure.collector import collector_paused
 
 
 class Nesting:
@@ -60,6 +61,7 @@ def _escape(survey: Survey, variable: Variable, owner: FuncGraph, user: FuncGrap
     return GraphError(f"{describe(variable)} of {label(owner)} is used in {label(user)}: {why}", variable)
 
 
+@collector_paused()
 def nest(survey: Survey, closed: bool) -> Nesting:
     """With `closed`, every way from the root to a use of a variable must lead through its owner."""
     try:

@@ -10,6 +10,7 @@ from isomorph.ir._checks import wrong
 from isomorph.ir._nesting import Nesting, nest
 from isomorph.ir._survey import GraphError, Survey, Variable, as_graph, describe, label
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
+from isomorph.structure.collector import collector_paused
 
 
 class Analysis:
@@ -20,6 +21,7 @@ class Analysis:
     Graphs are immutable, so an analysis never goes stale.
     """
 
+    @collector_paused()
     def __init__(self, root: FuncGraph) -> None:
         self.root = as_graph(root, "the graph to analyse")
         self._survey = Survey(root)
@@ -101,6 +103,7 @@ def topological_order(graph: FuncGraph) -> list[CNode]:
     return Analysis(graph).calls(graph)
 
 
+@collector_paused()
 def ordered_calls(graph: FuncGraph, survey: Survey, nesting: Nesting) -> list[CNode]:
     """Finds strongly connected components, by Gabow's method: children may need one another, calls not."""
 

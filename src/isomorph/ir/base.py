@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from isomorph.ir._content import Content, contents
-from isomorph.structure.printing import brief
+from isomorph.structure.printing import brief, escaped
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract
@@ -89,10 +89,8 @@ def listed(items: Iterable[Piece]) -> list[Piece]:
 
 def quoted(text: str) -> str:
     """A double-quoted Python literal on one line."""
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    if not escaped.isprintable():
-        escaped = "".join(c if c.isprintable() else repr(c)[1:-1] for c in escaped)
-    return f'"{escaped}"'
+    body = escaped(text.replace("\\", "\\\\").replace('"', '\\"'))
+    return f'"{body}"'
 
 
 def label(name: str) -> str:

@@ -13,6 +13,7 @@ from isomorph.ir._checks import as_str, as_tuple, put, wrong
 from isomorph.ir.abstract import Abstract, as_abstract
 from isomorph.ir.base import Piece, Value, render
 from isomorph.ir.convert import make_value
+from isomorph.ir.values import Primitive
 from isomorph.structure import Node, field
 
 
@@ -116,6 +117,15 @@ class CNode(GraphNode, kind="dag", name="isomorph.ir.CNode"):
 
 # Looking a class up here is quicker than `isinstance`, which goes through the metaclass.
 _NODE_CLASSES = frozenset({Parameter, ValueNode, CNode})
+
+
+def primitive_of(node: object) -> Primitive | None:
+    """The callee, if `node` is a call of a primitive."""
+    if type(node) is CNode:
+        callee = node.inputs[0]
+        if type(callee) is ValueNode and type(callee.value) is Primitive:
+            return callee.value
+    return None
 
 
 def _as_node(item: object) -> GraphNode:

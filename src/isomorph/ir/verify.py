@@ -4,8 +4,10 @@ from isomorph.ir._nesting import nest
 from isomorph.ir._survey import GraphError, Survey, as_graph, describe, label
 from isomorph.ir.analysis import ordered_calls
 from isomorph.ir.graph import CNode, FuncGraph
+from isomorph.structure.collector import collector_paused
 
 
+@collector_paused()
 def verify(graph: FuncGraph) -> None:
     """Raise a `GraphError` that names the first ill-formed node of the whole program `graph`.
 

@@ -13,7 +13,7 @@ from isomorph.onnx._errors import ModelError, cannot_decide
 from isomorph.onnx._external import ExternalFiles
 from isomorph.onnx._names import ATTRIBUTE_REF, DENOTED_TYPE, EMPTY_LIST, attribute_name, text
 from isomorph.onnx._schemas import Schema
-from isomorph.onnx._tensors import Dense, Sparse, numpy_dtype, read_dense, read_sparse
+from isomorph.onnx._tensors import Dense, Sparse, numpy_dtype, read_dense, read_sparse, wire_bytes
 from isomorph.onnx._types import TypeReader
 from isomorph.structure import structural_equal
 
@@ -123,16 +123,8 @@ class AttributeReader:
 
 
 def _float_bits(proto: AttributeProto, field: str) -> NDArray[np.float32]:
-    """Through the wire format, as passing through Python floats would quieten a signalling NaN."""
-    bare = AttributeProto()
-    bare.CopyFrom(proto)
-    for other in bare.DESCRIPTOR.fields:
-        if other.name != field:
-            bare.ClearField(other.name)
-    # Each float follows a tag of one byte.
-    return np.frombuffer(bare.SerializeToString(), [("tag", "u1"), ("bits", "<f4")])["bits"].astype(
-        np.float32
-    )
+    tagged = np.frombuffer(wire_bytes(proto, field), [("tag", "u1"), ("bits", "<f4")])
+    return tagged["bits"].astype(np.float32)
 
 
 def _plain_value(item: Any) -> ir.Value:

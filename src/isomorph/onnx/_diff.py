@@ -1,6 +1,5 @@
 """Every difference between two models."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,10 +17,8 @@ from isomorph.onnx._model import Model
 from isomorph.onnx._notes import remarks
 from isomorph.onnx._spelling import OnnxSpelling, operator_text, projection
 from isomorph.onnx._tolerance import Judge, Tolerance
+from isomorph.onnx._unrelated import unrelated
 from isomorph.structure import AccessPath, get_first_structural_mismatch, structural_equal
-
-# A report of more entries than this is long.
-_LONG = 40
 
 
 class ModelDiff(Diff):
@@ -81,7 +78,7 @@ class _Explainer:
                 "matching ran out of time, so a changed node may be listed as removed and added"
             )
         names, ignored, notes = remarks(left, right, self._pairs())
-        verdict = _unrelated(edits, changes) if len(changes) > _LONG else ""
+        verdict = unrelated(edits, changes)
         notes = [*self._notes, *(self._judge.notes() if self._judge else ()), *notes]
         diff = ModelDiff(changes, notes, _ignored="" if verdict else ignored, _verdict=verdict)
         diff.names = names
@@ -184,33 +181,3 @@ class _Explainer:
 
 def _is_constant(node: ir.GraphNode) -> bool:
     return isinstance(node, ir.ValueNode) and not isinstance(node.value, ir.FuncGraph)
-
-
-def _unrelated(edits: GraphEdits, changes: list[Change]) -> str:
-    """A short verdict, if little is intact and the changes follow no pattern that would explain it."""
-    touched: set[object] = set()
-    for edit in edits.edits:
-        touched.add(edit.left)
-        # Training changes every weight and quantising its type, but neither changes a shape.
-        if edit.users and _shape(edit.left) != _shape(edit.right):
-            touched.update(user for user, _ in edit.users)
-    # The calls that gather outputs have no name, and are no nodes of the file.
-    mine, theirs = (
-        [vertex for vertex in side.nodes if isinstance(vertex, ir.CNode) and vertex.name]
-        for side in (edits.left, edits.right)
-    )
-    intact = sum(call not in touched for call in mine)
-    fewer, more = sorted((len(mine), len(theirs)))
-    if 4 * intact >= more or 4 * intact >= 3 * fewer:
-        return ""
-    groups = [each._view.group for each in changes]
-    entries = groups.count(None) + len({group.pattern for group in groups if group})
-    largest = max(Counter(group.number for group in groups if group).values(), default=0)
-    # An optimiser may touch every node, but in a few ways that repeat. One vast group explains nothing.
-    if entries <= _LONG and 2 * largest < len(changes):
-        return ""
-    return f"the models look unrelated: of {len(mine):,} and {len(theirs):,} nodes, {intact:,} are alike"
-
-
-def _shape(node: Any) -> object:
-    return getattr(node.value, "shape", None)

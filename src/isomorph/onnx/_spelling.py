@@ -6,8 +6,9 @@ from urllib.parse import unquote
 
 import isomorph.ir as ir
 from isomorph.compare.graphs.edits import Vertex
-from isomorph.compare.graphs.spelling import Spelling, is_small, primitive_of
+from isomorph.compare.graphs.spelling import Spelling, is_small
 from isomorph.compare.tensors import tensor_label
+from isomorph.ir.graph import primitive_of
 from isomorph.ir.shapes import shape_text
 from isomorph.onnx._model import Model
 from isomorph.onnx._names import (

@@ -1,7 +1,6 @@
 """Tensors, whichever way they are stored."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -15,11 +14,10 @@ import isomorph.ir as ir
 from isomorph.onnx._errors import ModelError, cannot_decide
 from isomorph.onnx._external import ExternalFiles
 from isomorph.onnx._names import SPARSE_TENSOR, text
+from isomorph.onnx._packing import unpacked_blocks
 from isomorph.onnx._scratch import Scratch
-from isomorph.structure.tensors.mapped import release
 
 MAX_RANK = 32
-_UNPACK_AT_ONCE = 1 << 20  # Elements; a multiple of 8, so that each block starts at a byte.
 
 
 class Format(NamedTuple):
@@ -96,7 +94,7 @@ class Dense:
         data = self.data
         if self.packed_bits:
             count = math.prod(self.shape)
-            blocks = partial(_unpacked_blocks, data, self.packed_bits, count)
+            blocks = partial(unpacked_blocks, data, self.packed_bits, count)
             data = (self.scratch or Scratch()).keep(count, blocks).view(numpy_dtype(self.data_type))
         # Frozen down to the owner of the memory, so that the value need not copy it.
         for array in (data, data.base):
@@ -211,19 +209,23 @@ def _little_endian(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any
     return data.view(dtype) if np.little_endian else data.view(dtype).byteswap()
 
 
+def wire_bytes(message: Any, field: str) -> bytes:
+    """One field as it is serialised. Passing through Python floats would quieten a signalling NaN."""
+    bare = type(message)()
+    bare.CopyFrom(message)
+    for other in bare.DESCRIPTOR.fields:
+        if other.name != field:
+            bare.ClearField(other.name)
+    return bytes(bare.SerializeToString())
+
+
 def _read_typed(proto: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
     _, field, bits = FORMATS[proto.data_type]
     entries = getattr(proto, field)
     if field == "string_data":
         return np.fromiter(entries, object, len(entries))
     if field in ("float_data", "double_data"):
-        # Through the wire format, as passing through Python floats would quieten a signalling NaN.
-        bare = onnx.TensorProto()
-        bare.CopyFrom(proto)
-        for other in bare.DESCRIPTOR.fields:
-            if other.name != field:
-                bare.ClearField(other.name)
-        wire = bare.SerializeToString()
+        wire = wire_bytes(proto, field)
         size = len(entries) * (4 if field == "float_data" else 8)
         return _little_endian(np.frombuffer(wire[len(wire) - size :], np.uint8), dtype)
 
@@ -239,25 +241,3 @@ def _read_typed(proto: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
         raise ModelError(f"{field} has an entry out of range for {dtype}")
     patterns = numbers.astype(f"u{dtype.itemsize}")
     return patterns if bits in (2, 4) else patterns.view(dtype)
-
-
-def _unpacked_blocks(data: NDArray[np.uint8], bits: int, count: int) -> Iterator[NDArray[np.uint8]]:
-    for start in range(0, count, _UNPACK_AT_ONCE):
-        packed = data[start * bits // 8 : (start + _UNPACK_AT_ONCE) * bits // 8]
-        yield _unpack(packed, bits, min(count - start, _UNPACK_AT_ONCE))
-        release(packed)
-
-
-def _unpack(data: NDArray[np.uint8], bits: int, count: int) -> NDArray[np.uint8]:
-    """One element a byte from a stream packed lowest bits first; the padding is dropped."""
-    group_bits = math.lcm(bits, 8)
-    per_group, group_bytes = group_bits // bits, group_bits // 8
-    elements = np.empty(count, np.uint8)
-    for position in range(per_group):
-        byte, shift = divmod(position * bits, 8)
-        lane = elements[position::per_group]
-        np.right_shift(data[byte::group_bytes][: len(lane)], shift, out=lane)
-        if shift + bits > 8:
-            lane |= data[byte + 1 :: group_bytes][: len(lane)] << 8 - shift
-    elements &= (1 << bits) - 1
-    return elements

@@ -33,6 +33,13 @@ def brief_node(node: Node) -> str:
     return printer.cut(printer.node(node, 0))
 
 
+def escaped(text: str) -> str:
+    """Spells out what could move a cursor, reorder a line or hide: control, bidi and format characters."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def label_of(variable: object) -> str | None:
     name = getattr(variable, "name", None)
     return name if type(name) is str and name else None

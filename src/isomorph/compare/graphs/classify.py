@@ -9,6 +9,8 @@ from isomorph.compare.alignment import Level, align, with_gaps
 from isomorph.compare.graphs.edits import Detail, Edit
 from isomorph.compare.graphs.index import Operand
 from isomorph.compare.graphs.scoring import UNMATCHED, Half
+from isomorph.compare.graphs.unions import Unions
+from isomorph.ir.graph import primitive_of
 
 # How far into added or removed calls to look for the operand that they stand in for.
 _REGION = 256
@@ -25,8 +27,8 @@ class Classifier:
         self._swapped: dict[tuple[ir.ValueNode, ir.ValueNode], list[tuple[int, int, int]]] = {}
         self._kept: set[ir.ValueNode] = set()
         self._twins: dict[int, int] = {}
-        # A union-find over the vertices of both sides, where `~y` stands for the right one numbered y.
-        self._leaders: dict[int, int] = {}
+        # Of the vertices of both sides, where `~y` stands for the right one numbered y.
+        self._groups = Unions()
 
     def edits(self) -> list[Edit]:
         (left, ours, left_mates), (right, theirs, right_mates) = self._left, self._right
@@ -54,7 +56,7 @@ class Classifier:
         placed.sort(key=lambda pair: (pair[0], 0) if pair[0] >= 0 else (places[~pair[0]], -1))
         groups: dict[Hashable, int] = {}
         for vertex, edit in placed:
-            key = edit if edit.users else self._leader(vertex)
+            key = edit if edit.users else self._groups.leader(vertex)
             edit.group = groups.setdefault(key, len(groups))
         return [edit for _, edit in placed]
 
@@ -83,7 +85,7 @@ class Classifier:
             if not self._same(a.abstract, b.abstract):
                 details.append(Detail("abstract"))
         else:
-            self._compare_callees(left.primitive(a), right.primitive(b), details)
+            self._compare_callees(primitive_of(a), primitive_of(b), details)
             self._compare_operands(x, y, details)
         if self._moved(x, y):
             details.append(Detail("owner"))
@@ -155,13 +157,13 @@ class Classifier:
                 details.append(Detail("operand", *at))
 
     def _lone(self, p: object, q: object) -> list[int]:
-        """Those of two operands that are unmatched vertices, as members of the union-find."""
+        """Those of two operands that are unmatched vertices, as members of `_groups`."""
         lone = [p] if isinstance(p, int) and self._left.mates[p] == UNMATCHED else []
         return [*lone, ~q] if isinstance(q, int) and self._right.mates[q] == UNMATCHED else lone
 
     def _join_user(self, x: int, p: object, q: object) -> None:
         for vertex in self._lone(p, q):
-            self._join(x, vertex)
+            self._groups.join(x, vertex)
 
     def _follows(self, ours: Operand, theirs: Operand) -> bool:
         """Whether two operands differ only because calls were added or removed on the way to them."""
@@ -171,7 +173,7 @@ class Classifier:
         if not lone or not all(self._is_listed(halves[v < 0], ~v if v < 0 else v) for v in lone):
             return False
         if len(lone) == 2:  # Something gave way to something else.
-            self._join(*lone)
+            self._groups.join(*lone)
             return True
         if isinstance(p, int) and isinstance(q, int):
             side = lone[0] < 0
@@ -222,17 +224,8 @@ class Classifier:
         member = ~vertex if side else vertex
         for neighbour in index.below[vertex] + index.above[vertex]:
             if mates[neighbour] == UNMATCHED:
-                self._join(member, ~neighbour if side else neighbour)
+                self._groups.join(member, ~neighbour if side else neighbour)
                 continue
             x = mates[neighbour] if side else neighbour
             if any(detail.aspect == "operator" for detail in self._changed.get(x, ())):
-                self._join(member, x)
-
-    def _leader(self, member: int) -> int:
-        leaders = self._leaders
-        while (next_up := leaders.get(member, member)) != member:
-            leaders[member] = member = leaders.get(next_up, next_up)
-        return member
-
-    def _join(self, a: int, b: int) -> None:
-        self._leaders[self._leader(a)] = self._leader(b)
+                self._groups.join(member, x)

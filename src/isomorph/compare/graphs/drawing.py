@@ -28,7 +28,10 @@ def draw(
     for item in list(items) if expand else ():
         if not isinstance(item, ir.ValueNode):
             items.update(dict.fromkeys(neighbours(speller, item)))
-    shown = sorted(filter(_is_drawn, items), key=lambda item: speller.order.get(item, -1))
+    numbers = speller.index.numbers
+    shown = sorted(
+        filter(_is_drawn, items), key=lambda item: -1 if isinstance(item, ir.ValueNode) else numbers[item]
+    )
     places = {item: place for place, item in enumerate(shown)}
     boxes = []
     for item in shown:

@@ -7,7 +7,9 @@ from typing import Any
 from isomorph import ir
 from isomorph.compare.graphs.constants import Constant, Constants
 from isomorph.compare.graphs.edits import Dialect, Vertex
+from isomorph.ir.graph import primitive_of
 from isomorph.structure import AccessKind, AccessPath, AccessStep
+from isomorph.structure.rewriting import walk
 
 # A vertex's number or a constant, and which result of the vertex is meant: 0 if it has only one.
 Operand = tuple[int | ir.ValueNode, int]
@@ -48,16 +50,9 @@ class GraphIndex:
     def is_outside(self, vertex: Vertex) -> bool:
         return vertex in self._outside
 
-    def primitive(self, vertex: Vertex) -> ir.Primitive | None:
-        if type(vertex) is ir.CNode:
-            callee = vertex.inputs[0]
-            if type(callee) is ir.ValueNode and type(callee.value) is ir.Primitive:
-                return callee.value
-        return None
-
     def first_position(self, vertex: Vertex) -> int:
         """Where in its inputs a vertex's operands begin."""
-        return 0 if self.primitive(vertex) is None else 1
+        return 0 if primitive_of(vertex) is None else 1
 
     def constant(self, node: ir.ValueNode) -> Constant:
         return self.constants.of(node.value)
@@ -68,7 +63,7 @@ class GraphIndex:
     def sources(self, vertex: Vertex) -> list[Vertex | ir.ValueNode]:
         """The arguments of a call, or the output of a graph, seen through projections."""
         operands = self.operands[self.numbers[vertex]]
-        if isinstance(vertex, ir.CNode) and self.primitive(vertex) is None:
+        if isinstance(vertex, ir.CNode) and primitive_of(vertex) is None:
             operands = operands[1:]
         return [self.nodes[source] if isinstance(source, int) else source for source, _ in operands]
 
@@ -142,7 +137,7 @@ class GraphIndex:
             elif graphs := self.constants.of(source[0].value).graphs:
                 inside += graphs
         below += inside
-        return (sources if self.primitive(vertex) is None else sources[1:]), below
+        return (sources if primitive_of(vertex) is None else sources[1:]), below
 
     def _number_vertices(self) -> None:
         opened: dict[Vertex, tuple[list[tuple[Any, int]], list[Vertex]]] = {}
@@ -184,14 +179,5 @@ def _inputs(vertex: Vertex) -> tuple[ir.GraphNode, ...]:
 
 
 def _path_inside(value: object, graph: Vertex) -> AccessPath:
-    from isomorph.compare.parts import children
-
-    pending = [(value, AccessPath.root())]
-    seen: dict[int, object] = {}
-    for item, path in pending:
-        if item is graph:
-            return path
-        if id(item) not in seen and not isinstance(item, ir.FuncGraph | ir.GraphNode):
-            seen[id(item)] = item
-            pending += children(item, path)
-    return AccessPath.root()
+    found = walk(value, of=ir.FuncGraph, prune=lambda node: isinstance(node, Vertex), paths=True)
+    return next((path for path, each in found if each is graph), AccessPath.root())

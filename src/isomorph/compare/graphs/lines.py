@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
 
 from isomorph import ir
 from isomorph.compare.changes import Line
@@ -50,10 +49,6 @@ class Speller:
         self.index = index
         self.spelling = spelling
 
-    @cached_property
-    def order(self) -> dict[object, int]:
-        return {vertex: number for number, vertex in enumerate(self.index.nodes)}
-
     def name(self, node: Vertex | ir.GraphNode) -> str:
         if isinstance(node, ir.ValueNode):
             if isinstance(node.value, ir.FuncGraph):
@@ -67,7 +62,7 @@ class Speller:
         if isinstance(node, ir.CNode):
             if self.spelling.returns(node):
                 return "return"
-            return self.spelling.sigil + (node.name or str(self.order.get(node, "_")))
+            return self.spelling.sigil + (node.name or str(self.index.numbers.get(node, "_")))
         assert isinstance(node, ir.Parameter)
         return node.name
 

@@ -3,8 +3,9 @@
 from isomorph import ir
 from isomorph.compare.graphs.edits import Detail, Edit, Vertex
 from isomorph.compare.graphs.lines import RESULT, TYPE, Speller, Token
-from isomorph.compare.graphs.spelling import Spelling, is_small, primitive_of
+from isomorph.compare.graphs.spelling import Spelling, is_small
 from isomorph.compare.tensors import tensor_label, tensor_message
+from isomorph.ir.graph import primitive_of
 from isomorph.structure import structural_equal
 
 _DETAILS_SHOWN = 6

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from isomorph import ir
 from isomorph.compare.graphs.edits import Edit, Vertex
 from isomorph.compare.graphs.lines import Speller
+from isomorph.compare.graphs.unions import Unions
 
 _OPERATORS_SHOWN = 8
 _MANY_PARAMETERS = 4
@@ -13,17 +14,11 @@ _MANY_PARAMETERS = 4
 
 def gather(edits: Sequence[Edit], a: Speller, b: Speller) -> dict[int, list[Edit]]:
     """The matcher's groups, joined where they are evidently the work of one rewrite."""
-    leaders: dict[int, int] = {}
-
-    def leader(number: int) -> int:
-        while (above := leaders.get(number, number)) != number:
-            leaders[number] = leaders.get(above, above)
-            number = above
-        return number
+    unions = Unions()
 
     def join(*members: Edit) -> None:
         for member in members[1:]:
-            leaders[leader(member.group)] = leader(members[0].group)
+            unions.join(member.group, members[0].group)
 
     own = {edit.left: edit for edit in edits if edit.left is not None}
     added = {edit.right: edit for edit in edits if edit.kind == "added"}
@@ -52,7 +47,7 @@ def gather(edits: Sequence[Edit], a: Speller, b: Speller) -> dict[int, list[Edit
 
     groups: dict[int, list[Edit]] = {}
     for edit in edits:
-        groups.setdefault(leader(edit.group), []).append(edit)
+        groups.setdefault(unions.leader(edit.group), []).append(edit)
     return groups
 
 
@@ -71,8 +66,8 @@ def pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
             added += [right] if isinstance(right, ir.CNode) else []
         elif left is not None:
             touched[edit.users[0][0] if isinstance(left, ir.ValueNode) else left] = None
-    old = [a.operator(call) for call in sorted(removed, key=a.order.__getitem__)]
-    new = [b.operator(call) for call in sorted(added, key=b.order.__getitem__)]
+    old = [a.operator(call) for call in sorted(removed, key=a.index.numbers.__getitem__)]
+    new = [b.operator(call) for call in sorted(added, key=b.index.numbers.__getitem__)]
     others = _listed(map(a.noun, touched))
     verb = b.spelling.verb(old, new)
     if old and new:

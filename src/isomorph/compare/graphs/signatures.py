@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 
 from isomorph import ir
 from isomorph.compare.graphs.index import GraphIndex
+from isomorph.ir.graph import primitive_of
 
 
 class Signatures:
@@ -41,7 +42,7 @@ class Signatures:
 
     def _label(self, index: GraphIndex, number: int, identity: Hashable) -> None:
         vertex = index.nodes[number]
-        primitive = index.primitive(vertex)
+        primitive = primitive_of(vertex)
         op: Hashable = type(vertex) if primitive is None else primitive.name
         callee = None if primitive is None else index.constants.of(primitive)
         own = hash((op, identity)) if callee is None else callee.exact

@@ -6,6 +6,7 @@ from isomorph import ir
 from isomorph.compare.graphs.edits import Vertex
 from isomorph.compare.tensors import tensor_label
 from isomorph.ir.base import render
+from isomorph.ir.graph import primitive_of
 
 _WIDTH = 80
 _ELEMENTS_SHOWN = 8
@@ -16,13 +17,6 @@ def is_small(value: ir.Value) -> bool:
     if not isinstance(value, ir.TensorValue):
         return len(render(value, limit=_WIDTH)) <= _WIDTH
     return len(value.shape) <= 1 and sum(value.shape) <= _ELEMENTS_SHOWN
-
-
-def primitive_of(call: ir.CNode) -> ir.Primitive | None:
-    callee = call.inputs[0]
-    if isinstance(callee, ir.ValueNode) and isinstance(callee.value, ir.Primitive):
-        return callee.value
-    return None
 
 
 class Spelling:

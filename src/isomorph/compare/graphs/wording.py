@@ -145,7 +145,7 @@ class _Describer:
         speller = self._sides[side]
         if not own:
             return Side(boxes=lambda: self._gap(1 - side, others))
-        own = sorted(own, key=speller.order.__getitem__)
+        own = sorted(own, key=speller.index.numbers.__getitem__)
         return Side(
             lambda: [speller.line(vertex, folder=folder) for vertex in own],
             lambda: draw(speller, own, self._states[side]),

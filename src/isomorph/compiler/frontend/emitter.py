@@ -12,10 +12,11 @@ import numpy as np
 
 from isomorph import ir
 from isomorph.compiler import primitives
-from isomorph.compiler.errors import CompileError, Location, locations
+from isomorph.compiler.errors import CompileError, Location
 from isomorph.compiler.frontend.outside import SCALARS, Outside, is_data
 from isomorph.compiler.frontend.prelude import STAND_INS
 from isomorph.compiler.frontend.values import Function, Static, Value
+from isomorph.compiler.patterns import emit, finish
 
 NOTHING: frozenset[str] = frozenset()
 
@@ -28,10 +29,6 @@ class Library(Protocol):
 
 def new_graph(name: str, parameters: Sequence[str] = ()) -> ir.FuncGraph:
     return ir.FuncGraph([ir.Parameter(parameter) for parameter in parameters], name=name)
-
-
-def finish(graph: ir.FuncGraph, output: ir.GraphNode) -> None:
-    graph.output = output  # type: ignore[misc]
 
 
 def _describe(value: object) -> str:
@@ -66,11 +63,8 @@ class Emitter:
         self.graph = before
 
     def emit(self, callee: str | Value, *arguments: Value, name: str = "") -> ir.CNode:
-        head = ir.ValueNode(ir.Primitive(callee)) if isinstance(callee, str) else self.node(callee)
-        call = ir.CNode(self.graph, [head, *map(self.node, arguments)], name)
-        if self.location:
-            locations[call] = self.location
-        return call
+        head = callee if isinstance(callee, str) else self.node(callee)
+        return emit(self.graph, head, *map(self.node, arguments), name=name, at=self.location)
 
     def node(self, value: Value) -> ir.GraphNode:
         if isinstance(value, ir.GraphNode):

@@ -8,12 +8,13 @@ import numpy as np
 
 from isomorph import ir
 from isomorph.compiler import primitives
-from isomorph.compiler.frontend.emitter import finish, new_graph
+from isomorph.compiler.frontend.emitter import new_graph
 from isomorph.compiler.frontend.outside import SCALARS
 from isomorph.compiler.frontend.results import REDUCING_METHODS, VIEWING_METHODS
 from isomorph.compiler.frontend.scope import Scope, signature_of
 from isomorph.compiler.frontend.syntax import BINARY
 from isomorph.compiler.frontend.values import Closure, Static, Value
+from isomorph.compiler.patterns import finish
 
 _UNARY: dict[type[ast.AST], str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not_", ast.Invert: "invert"}
 _COMPARISONS: dict[type[ast.AST], str] = {

@@ -1,6 +1,6 @@
 """What a program takes from outside its source, and how to tell later that it has changed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from functools import partial
 from types import CellType, FunctionType
 from typing import Any
@@ -53,31 +53,8 @@ def name_reader(function: FunctionType, name: str) -> Read:
     return lambda: space.get(name, built_in.get(name, MISSING))
 
 
-def _contents(container: Any) -> tuple[object, ...]:
+def contents(container: Any) -> tuple[object, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
-
-
-def _mutables(value: Any) -> Iterator[Any]:
-    if isinstance(value, np.ndarray | list | dict):
-        yield value
-    if isinstance(value, tuple | list | dict):
-        for item in _contents(value):
-            yield from _mutables(item)
-
-
-def check_apart(updated: Mapping[int, str], *arguments: Any) -> None:
-    """Raise if an argument that is updated in place overlaps another, where Python would show the change."""
-    for position, name in updated.items():
-        target = arguments[position]
-        if not isinstance(target, np.ndarray | list | dict):
-            continue
-        for other in _mutables(arguments[:position] + arguments[position + 1 :]):
-            arrays = isinstance(target, np.ndarray) and isinstance(other, np.ndarray)
-            if other is target or (arrays and np.shares_memory(target, other)):
-                raise TypeError(
-                    f"{name} is updated in place and shares memory with another argument or a global, "
-                    "and compiled values are immutable: pass a copy"
-                )
 
 
 class Outside:
@@ -106,7 +83,7 @@ class Outside:
 
     def fix_contents(self, container: object) -> None:
         if not isinstance(container, tuple):
-            self._containers[id(container)] = container, _contents(container)
+            self._containers[id(container)] = container, contents(container)
 
     def inputs(self) -> tuple[Any, ...]:
         return tuple([read() for read in self._inputs])
@@ -116,7 +93,7 @@ class Outside:
             if read() is not value:
                 return False
         for container, before in self._containers.values():
-            now = _contents(container)
+            now = contents(container)
             if len(now) != len(before) or any(a is not b for a, b in zip(now, before, strict=True)):
                 return False
         return not self._inputs or all(is_data(read()) for read in self._inputs)

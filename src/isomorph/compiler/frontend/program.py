@@ -9,13 +9,15 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError
-from isomorph.compiler.frontend.emitter import Emitter, finish, new_graph
-from isomorph.compiler.frontend.outside import Outside, check_apart
+from isomorph.compiler.frontend.emitter import Emitter, new_graph
+from isomorph.compiler.frontend.outside import Outside
+from isomorph.compiler.frontend.overlap import check_apart
 from isomorph.compiler.frontend.results import Results
 from isomorph.compiler.frontend.scope import Context, signature_of
 from isomorph.compiler.frontend.statements import Body
 from isomorph.compiler.frontend.syntax import Definition, definition_of
 from isomorph.compiler.frontend.values import Function, Static
+from isomorph.compiler.patterns import finish
 
 
 class Program:

@@ -6,7 +6,6 @@ from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 from isomorph import ir
-from isomorph.compiler.frontend.emitter import finish
 from isomorph.compiler.frontend.expressions import Expressions
 from isomorph.compiler.frontend.flow import CHECKED, Flow, jumps_out
 from isomorph.compiler.frontend.results import Results
@@ -14,6 +13,7 @@ from isomorph.compiler.frontend.scope import Context, Translator
 from isomorph.compiler.frontend.sharing import Sharing
 from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, walk, writes
 from isomorph.compiler.frontend.values import Closure, Static, Value
+from isomorph.compiler.patterns import finish
 
 
 class End(NamedTuple):

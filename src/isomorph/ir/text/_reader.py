@@ -24,6 +24,7 @@ from isomorph.ir.types._syntax import Syntax, error_at, parse_tree, unquoted
 from isomorph.ir.types.base import as_type
 from isomorph.ir.values import Primitive
 from isomorph.structure import Map
+from isomorph.structure.collector import collector_paused
 from isomorph.structure.printing import brief
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ _DEFINITIONS = ("graph", "call", "const", "parameter")
 _PADDING, _PADDING_PER_CHARACTER = 1 << 26, 64
 
 
+@collector_paused()
 def from_text(text: str) -> FuncGraph:
     """Read the first graph of `text`. Bad text is a ValueError that gives the line and the column."""
     tree = parse_tree(text, "text", GRAMMAR, "text/graphs.lark")

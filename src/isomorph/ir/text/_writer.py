@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from isomorph.ir._checks import wrong
+from isomorph.ir._fold import Memo, fold
 from isomorph.ir.base import Value, quoted
 from isomorph.ir.graph import CNode, FuncGraph, Parameter, ValueNode
 from isomorph.ir.shapes import Dim
 from isomorph.ir.text._spelling import Plan, Speller, Text, leaf
 from isomorph.ir.values import Primitive
-from isomorph.structure import CycleError
-from isomorph.structure.printing import brief
+from isomorph.structure.collector import collector_paused
 
 # A longer value is written once, as a `const`. That keeps the text linear however values nest and share.
 _LONGEST = 400
 _BARE = re.compile(r"[\w.]+")
 
 
+@collector_paused()
 def to_text(graph: FuncGraph, *, full: bool = False) -> str:
     """`graph` and every graph that it reaches, one call a line.
 
@@ -38,8 +39,7 @@ class Writer:
 
     def __init__(self, full: bool) -> None:
         self._speller = Speller(full)
-        # The item is held, or its address could be reused. None marks one in progress.
-        self._texts: dict[int, tuple[Any, Text] | None] = {}
+        self._texts: Memo[Any, Text] = {}
         self._taken: set[str] = set()
         self._suffixes: Counter[str] = Counter()
         self._constants: dict[tuple[str, str], str] = {}
@@ -57,36 +57,20 @@ class Writer:
 
     def write(self, root: Any) -> Text:
         """The text that stands for `root`. What it needs defined is added to `lines`."""
-        if known := self._texts.get(id(root)):
-            return known[1]
-        texts = self._texts
-        stack: list[tuple[Any, Iterator[Any], Any, list[Text]]] = []
+        joins = []  # Of the items in progress.
 
-        def start(item: Any) -> None:
-            parts, join = self._plan(item)
-            texts[id(item)] = None
-            stack.append((item, iter(parts), join, []))
+        def parts(item: Any) -> Sequence[Any]:
+            inner, join = self._plan(item)
+            joins.append(join)
+            return inner
 
-        start(root)
-        while True:
-            item, pending, join, results = stack[-1]
-            for part in pending:
-                if id(part) not in texts:
-                    start(part)
-                    break
-                known = texts[id(part)]
-                if known is None:
-                    raise CycleError(f"{brief(part)} contains itself")
-                results.append(known[1])
-            else:
-                text: Text = join(results)
-                if len(text.bare) > _LONGEST and isinstance(item, Value) and type(item) is not FuncGraph:
-                    text = self._constant(text.operand, "")
-                texts[id(item)] = item, text
-                stack.pop()
-                if not stack:
-                    return text
-                stack[-1][3].append(text)
+        def joined(item: Any, texts: list[Text]) -> Text:
+            text = joins.pop()(texts)
+            if len(text.bare) > _LONGEST and isinstance(item, Value) and type(item) is not FuncGraph:
+                return self._constant(text.operand, "")
+            return text
+
+        return fold(root, parts, joined, memo=self._texts)
 
     def lines(self) -> list[str]:
         """The definitions of all that was written."""

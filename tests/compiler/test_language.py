@@ -416,3 +416,15 @@ def test_data_is_read_again_and_functions_are_watched(monkeypatch):
         assert program.is_current()
     functions[0] = math.sin
     assert not program.is_current()
+
+
+def test_a_tail_call_stays_one_beside_a_check(monkeypatch):
+    def less(n):
+        n -= 1
+        return n
+
+    def count(n, total):
+        return less(total) + total if n == 0 else count(n - 1, total + n)
+
+    monkeypatch.setattr("isomorph.compiler.runtime.MAX_CALL_DEPTH", 10)
+    assert compiler.jit(count)(5_000, 0) == 5_000 * 5_001 - 1

@@ -49,8 +49,6 @@ class Emitter:
         self.library = library
         self.graph = graph
         self.location = location
-        # Calls of functions that update an argument which something else may see.
-        self.updating: list[ir.CNode] = []
         self._open: set[int] = set()
 
     def error(self, message: str) -> CompileError:
@@ -218,10 +216,7 @@ class Emitter:
             # `spare` is worked out on demand, and few functions need it.
             names = (list(bound)[at] if isinstance(at, int) else at for at in spare)
             owned = callee.updates and callee.updates.intersection(names)
-            call = self.emit(callee.make(self.graph, owned), *bound.values(), name=name)
-            if owned != callee.updates:
-                self.updating.append(call)
-            return call
+            return self.emit(callee.make(self.graph, owned), *bound.values(), name=name)
         if keywords:
             raise self.error(
                 "keyword arguments need a function that is known when compiling: pass by position"

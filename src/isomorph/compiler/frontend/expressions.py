@@ -9,11 +9,13 @@ import numpy as np
 from isomorph import ir
 from isomorph.compiler import primitives
 from isomorph.compiler.frontend.emitter import new_graph
+from isomorph.compiler.frontend.flow import CHECKED
 from isomorph.compiler.frontend.outside import SCALARS
 from isomorph.compiler.frontend.results import REDUCING_METHODS, VIEWING_METHODS
 from isomorph.compiler.frontend.scope import Scope, signature_of
 from isomorph.compiler.frontend.syntax import BINARY
 from isomorph.compiler.frontend.values import Closure, Static, Value
+from isomorph.compiler.operations import primitive_name
 from isomorph.compiler.patterns import finish
 
 _UNARY: dict[type[ast.AST], str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not_", ast.Invert: "invert"}
@@ -123,10 +125,19 @@ class Expressions(Scope):
         self, test: Value, then: Callable[[], Value], otherwise: Callable[[], Value], name: str
     ) -> Value:
         graphs = self.block_graph("then"), self.block_graph("else")
+        before, has_checks = self.variables[CHECKED], False
         for graph, write in zip(graphs, (then, otherwise), strict=True):
+            self.variables[CHECKED] = Static(None)
             with self.inside(graph):
-                finish(graph, self.node(write()))
-        return self.switch(test, *graphs, name=name)
+                finish(graph, self.checked(write()))
+            has_checks |= not isinstance(self.variables[CHECKED], Static)
+        self.variables[CHECKED] = before
+        choice = self.switch(test, *graphs, name=name)
+        return self._kept(choice) if has_checks else choice
+
+    def _kept(self, call: ir.CNode) -> ir.CNode:
+        self.require(self.emit("is_", call, Static(None)))
+        return call
 
     def _logic(self, conjunction: bool, operands: Sequence[ast.expr], name: str = "") -> Value:
         first = self.operand(operands[0])
@@ -197,4 +208,7 @@ class Expressions(Scope):
         keywords = {key: self.expression(value) for key, value in named.items()}
         given: list[tuple[int | str, ast.expr]] = [*enumerate(node.args), *named.items()]
         spare = (key for key, argument in given if not self.is_visible(argument))
-        return self.call(callee, [*receiver, *arguments], keywords, spare, name)
+        result = self.call(callee, [*receiver, *arguments], keywords, spare, name)
+        if not isinstance(result, ir.CNode) or primitive_name(result) or node in self.definition.returned:
+            return result
+        return self._kept(result) if self.translator.keeps_calls else result

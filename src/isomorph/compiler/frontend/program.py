@@ -32,8 +32,9 @@ class Program:
 
 
 class _Reader:
-    def __init__(self, lift: bool) -> None:
+    def __init__(self, lift: bool, keeps_calls: bool) -> None:
         self.outside = Outside(lift)
+        self.has_checks, self.keeps_calls = False, keeps_calls
         # Bodies wait here, so that recursion resolves and a long chain of calls takes no stack.
         self.waiting: deque[Body] = deque()
         self._functions: dict[FunctionType, Function] = {}
@@ -81,7 +82,10 @@ def read_program(
     With `lift`, global and captured data become leading parameters; without it, constants.
     """
     try:
-        return _read(fn, _Reader(lift), functions)
+        reader = _Reader(lift, keeps_calls=False)
+        program = _read(fn, reader, functions)
+        # Any call may lead to the check, and in Python it would have an effect even if its result is unused.
+        return _read(fn, _Reader(lift, keeps_calls=True), functions) if reader.has_checks else program
     except RecursionError:
         raise CompileError("the function is nested too deeply to compile") from None
 

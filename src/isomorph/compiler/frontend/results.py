@@ -35,14 +35,6 @@ class Results:
         variables = hidden | definition.locals
         return Sharing(definition, flow, owned, lambda callee: self._gives(function, variables, callee))
 
-    def updates(self, function: FunctionType, variables: set[str], node: ast.expr) -> bool:
-        """Whether the callee `node` is known to update one of its parameters in place."""
-        callee = _resolve(function, variables, node)
-        try:
-            return isinstance(callee, FunctionType) and bool(definition_of(callee).updated)
-        except CompileError:
-            return False
-
     def _gives(self, function: FunctionType, variables: set[str], node: ast.expr) -> Gives:
         if isinstance(node, ast.Call):
             # Gradients are always new objects.

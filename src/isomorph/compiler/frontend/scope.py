@@ -13,6 +13,7 @@ import numpy as np
 
 from isomorph import ir
 from isomorph.compiler.frontend.emitter import NOTHING, Emitter, Library
+from isomorph.compiler.frontend.flow import CHECKED
 from isomorph.compiler.frontend.outside import MISSING, Read, is_data, name_reader
 from isomorph.compiler.frontend.syntax import Definition
 from isomorph.compiler.frontend.values import Closure, Function, Static, Value
@@ -29,6 +30,10 @@ class Context:
 
 
 class Translator(Library, Protocol):
+    # Whether some function checks an update in place; and so, whether unused calls must run all the same.
+    has_checks: bool
+    keeps_calls: bool
+
     def define(
         self, name: str, definition: Definition, signature: Signature, context: Context
     ) -> Function: ...
@@ -61,6 +66,7 @@ class Scope(Emitter):
         self.context = context
         # A variable that is unassigned on some path is left out.
         self.variables: dict[str, Value] = dict(zip(definition.parameters, graph.parameters, strict=True))
+        self.variables[CHECKED] = Static(None)
         # The variables that may be assigned from here on.
         self.changing = NOTHING
 
@@ -69,6 +75,15 @@ class Scope(Emitter):
         before, self.location = self.location, self.definition.file.locate(node)
         yield
         self.location = before
+
+    def require(self, check: ir.CNode) -> None:
+        """Make the result depend on `check`, which is no array, so that `augment` gives its first operand."""
+        self.variables[CHECKED] = self.emit("augment", self.variables[CHECKED], check, name="checked")
+
+    def checked(self, value: Value) -> ir.GraphNode:
+        """`value`, once all that is required so far has run."""
+        checks = self.variables[CHECKED]
+        return self.node(value) if isinstance(checks, Static) else self.emit("augment", value, checks)
 
     def look_up(self, name: str) -> Value:
         function = self.context.function

@@ -12,7 +12,7 @@ from isomorph.compiler.frontend.results import Results
 from isomorph.compiler.frontend.scope import Context, Translator
 from isomorph.compiler.frontend.sharing import Sharing
 from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, walk, writes
-from isomorph.compiler.frontend.values import Closure, Static, Value
+from isomorph.compiler.frontend.values import Static, Value
 from isomorph.compiler.patterns import finish
 
 
@@ -48,28 +48,18 @@ class Body(Expressions):
         self._results = results
         self._flow = Flow(definition)
         self._loops: list[Loop] = []
-        self.variables[CHECKED] = Static(None)
 
     def translate(self) -> None:
         if self._block(self.definition.body):
             self._return(Static(None))
 
     def _return(self, value: Value) -> None:
-        if not isinstance(self.variables[CHECKED], Static):
-            value = self.emit("augment", value, self.variables[CHECKED])
-        finish(self.graph, self.node(value))
-
-    def _require(self, check: ir.CNode) -> None:
-        """Make the result depend on `check`, which is no array, so that `augment` gives its first operand."""
-        self.variables[CHECKED] = self.emit("augment", self.variables[CHECKED], check, name="checked")
+        finish(self.graph, self.checked(value))
 
     def _may_check(self, node: ast.AST) -> bool:
-        if not isinstance(node, ast.Call):
-            return isinstance(node, ast.AugAssign) and self.is_visible(node)
-        if isinstance(local := self.variables.get(getattr(node.func, "id", "")), Closure):
-            return bool(local.definition.updated)
-        variables = {*self.context.enclosing, *self.definition.locals}
-        return self._results.updates(self.context.function, variables, node.func)
+        if isinstance(node, ast.Call):
+            return self.translator.keeps_calls
+        return isinstance(node, ast.AugAssign) and self.is_visible(node)
 
     @cached_property
     def _sharing(self) -> Sharing:
@@ -86,9 +76,6 @@ class Body(Expressions):
             with self.at(statement):
                 if not self._statement(statement):
                     return False
-                while self.updating:
-                    if (call := self.updating.pop()).graph is self.graph:
-                        self._require(self.emit("is_", call, Static(None)))
         return True
 
     def _statement(self, node: ast.stmt) -> bool:
@@ -116,7 +103,8 @@ class Body(Expressions):
                 old: Value = self.operand(node.target)
                 if self.is_visible(node):
                     old = self.emit("unshared", old)
-                    self._require(old)
+                    self.require(old)
+                    self.translator.has_checks = True
                 new = self.emit(BINARY[type(node.op)], old, self.operand(node.value))
                 self.variables[name] = self.emit("augment", new, old, name=name)
             case ast.FunctionDef():
@@ -167,7 +155,7 @@ class Body(Expressions):
         future = self._flow.before[node]
         items = self._items(node.iter) if isinstance(node, ast.For) else None
         assigned = writes(*node.body, *([node.target] if isinstance(node, ast.For) else []))
-        if any(map(self._may_check, walk(node.body))):
+        if any(map(self._may_check, walk([node]))):
             assigned.add(CHECKED)
         carried = [n for n in self.variables if n in assigned and self._flow.is_live(n, future)]
         header = self.block_graph("for" if items else "while", [*(["index"] if items else []), *carried])
@@ -193,6 +181,7 @@ class Body(Expressions):
             with self.at(node.iter if isinstance(node, ast.For) else node.test):
                 if isinstance(node, ast.While):
                     test = self.operand(node.test)
+                    variables[CHECKED] = self.variables[CHECKED]
                 else:
                     assert items
                     test = self.emit("lt", header.parameters[0], items.length)

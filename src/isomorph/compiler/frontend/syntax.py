@@ -143,6 +143,17 @@ class Definition:
         return frozenset(writes(*targets).intersection(self.parameters))
 
     @cached_property
+    def returned(self) -> set[ast.expr]:
+        """The expressions in tail position."""
+        found = [node.value for node in self.nodes if isinstance(node, ast.Return) and node.value]
+        for node in found:
+            if isinstance(node, ast.IfExp):
+                found += node.body, node.orelse
+            elif isinstance(node, ast.BoolOp):
+                found.append(node.values[-1])
+        return set(found)
+
+    @cached_property
     def passed_on(self) -> set[str]:
         """The names that it uses other than by calling them."""
         callees = {node.func for node in self.nodes if isinstance(node, ast.Call)}

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import ModuleType
 
 import numpy as np
@@ -90,9 +91,8 @@ class Expressions(Scope):
                 return self._compare(self.expression(node.left), node.ops, node.comparators, name)
             case ast.IfExp():
                 test = self.operand(node.test)
-                return self._choose(
-                    test, lambda: self.operand(node.body), lambda: self.operand(node.orelse), name
-                )
+                then, otherwise = (partial(self.operand, arm) for arm in (node.body, node.orelse))
+                return self._choose(test, then, otherwise, name, is_returned=node in self.definition.returned)
             case ast.Tuple() | ast.List():
                 kind = "make_tuple" if isinstance(node, ast.Tuple) else "make_list"
                 return self.emit(kind, *map(self.operand, node.elts), name=name)
@@ -122,7 +122,12 @@ class Expressions(Scope):
         return value
 
     def _choose(
-        self, test: Value, then: Callable[[], Value], otherwise: Callable[[], Value], name: str
+        self,
+        test: Value,
+        then: Callable[[], Value],
+        otherwise: Callable[[], Value],
+        name: str,
+        is_returned: bool = False,
     ) -> Value:
         graphs = self.block_graph("then"), self.block_graph("else")
         before, has_checks = self.variables[CHECKED], False
@@ -133,7 +138,7 @@ class Expressions(Scope):
             has_checks |= not isinstance(self.variables[CHECKED], Static)
         self.variables[CHECKED] = before
         choice = self.switch(test, *graphs, name=name)
-        return self._kept(choice) if has_checks else choice
+        return self._kept(choice) if has_checks and not is_returned else choice
 
     def _kept(self, call: ir.CNode) -> ir.CNode:
         self.require(self.emit("is_", call, Static(None)))

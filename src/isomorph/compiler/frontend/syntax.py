@@ -149,8 +149,6 @@ class Definition:
         for node in found:
             if isinstance(node, ast.IfExp):
                 found += node.body, node.orelse
-            elif isinstance(node, ast.BoolOp):
-                found.append(node.values[-1])
         return set(found)
 
     @cached_property

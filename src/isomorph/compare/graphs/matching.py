@@ -22,6 +22,8 @@ _ANCHOR_ROUNDS = 4
 _SHAKE = 4.0
 _PROGRESS_EVERY = 1024
 
+_Key = Callable[[Signatures, int, str], Hashable]
+
 
 def pair_parameters(
     a: ir.FuncGraph, b: ir.FuncGraph, by_name: bool
@@ -70,11 +72,14 @@ class Matcher:
             self._anchor(*self._left_over(lambda s, v, _: (s.down[-1][v], s.up[-1][v])))
             if self._paired == before:
                 break
+        if self._weights_are_retyped():
+            # Little is anchored, and growing blindly could slip by a whole repeated block.
+            self._pair_equal_crowds(lambda s, v, _: s.operators_around[v], least=1)
         self._spread()
         # Islands between large edits, such as fusions. Names are the last hint.
         self._anchor(*self._left_over(lambda s, v, _: (s.down[2][v], s.up[1][v])))
         self._anchor(*self._left_over(lambda s, v, name: name and (s.local[v], name)))
-        self._pair_equal_crowds()
+        self._pair_equal_crowds(lambda s, v, _: s.local[v], least=3)
         self._spread()
         return self._budget > 0
 
@@ -84,13 +89,18 @@ class Matcher:
         self._fresh += border
         self._spread()
 
+    def _weights_are_retyped(self) -> bool:
+        ours, theirs = self._left.signatures, self._right.signatures
+        kept = {theirs.local[y] for y in theirs.weights}
+        return 2 * sum(ours.local[x] in kept for x in ours.weights) < len(ours.weights)
+
     def _score(self, x: int, y: int) -> float | None:
         score = self._scorer.score(x, y)
         if score is None or not self._shake:
             return score
         return score + _SHAKE * (hash((x, y, self._shake)) % 1024 / 1024)
 
-    def _left_over(self, key: Callable[[Signatures, int, str], Hashable]) -> list[list[tuple[int, Hashable]]]:
+    def _left_over(self, key: _Key) -> list[list[tuple[int, Hashable]]]:
         """For each side, the unmatched vertices that have a key, given their signatures and their names."""
         return [
             [
@@ -101,10 +111,10 @@ class Matcher:
             for index, signatures, mates in (self._left, self._right)
         ]
 
-    def _pair_equal_crowds(self) -> None:
+    def _pair_equal_crowds(self, key: _Key, least: int) -> None:
         """Where several of one label are left, and as many on each side, they were probably all kept."""
-        for ours, theirs in _by_key(*self._left_over(lambda s, v, _: s.local[v])):
-            if len(ours) == len(theirs) > 2:
+        for ours, theirs in _by_key(*self._left_over(key)):
+            if len(ours) == len(theirs) >= least:
                 for x, y in zip(ours, theirs, strict=True):
                     self._pair_if_plain(x, y)
 

@@ -1,6 +1,7 @@
 """Hashes of each vertex with more and more of its surroundings."""
 
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 
 from isomorph import ir
 from isomorph.compare.graphs.index import GraphIndex
@@ -11,6 +12,7 @@ class Signatures:
     """Each attribute has an item for each vertex. `identities` gives paired vertices a common label."""
 
     def __init__(self, index: GraphIndex, identities: Mapping[int, Hashable]) -> None:
+        self._index = index
         self.op: list[int] = []
         self.local: list[int] = []  # With attributes and constants, but not the contents of weights.
         self.exact: list[int] = []
@@ -39,6 +41,16 @@ class Signatures:
                 hash((own, sum(map(get, above)))) for own, above in zip(self.local, index.above, strict=True)
             ]
             self.up.append(level)
+
+    @cached_property
+    def operators_around(self) -> list[int]:
+        """The operators up to two edges away, with no attributes and no constants."""
+        level = self.op
+        for _ in range(2):
+            get = level.__getitem__
+            edges = zip(self.op, self._index.below, self._index.above, strict=True)
+            level = [hash((op, sum(map(get, above)), *map(get, below))) for op, below, above in edges]
+        return level
 
     def _label(self, index: GraphIndex, number: int, identity: Hashable) -> None:
         vertex = index.nodes[number]

@@ -91,7 +91,7 @@ def test_a_model_may_start_with_any_field():
 
 
 @pytest.mark.parametrize(
-    ("start", "size", "cause"), [(b"PK", 1 << 30, "does not start like"), (b"# ", 3 << 30, "at most 2 GiB")]
+    ("start", "size", "cause"), [(b"PK", 1 << 30, "in binary form"), (b"# ", 3 << 30, "at most 2 GiB")]
 )
 def test_a_huge_file_is_refused_unread(start, size, cause, tmp_path):
     path = tmp_path / "huge"

@@ -201,3 +201,10 @@ def test_tolerated_weights_become_a_note(run):
 def test_a_bad_tolerance(run, value):
     with pytest.raises(SystemExit, match="2"):
         run(f"diff --atol={value}", A, B)
+
+
+@pytest.mark.parametrize("flag", ["--skip-weights", "--atol 1"])
+def test_a_note_names_the_operator_that_makes_a_constant_count(run, flag):
+    status, out, _ = run(f"diff {flag}", *(model("y = local.Op(x, w)", w=[each]) for each in (1.0, 1.5)))
+    assert status == 1
+    assert out.endswith("so they count: local::Op\n")

@@ -15,11 +15,33 @@ def looping(body, before=""):
 
 
 @pytest.mark.parametrize("use", ["u = Neg(x)", "u = local.Op<g = h () => (r) { r = Neg(x) }>()"])
-@pytest.mark.parametrize("hiding", ["x = Abs(i)", "x = Constant<value_int = 1>()"])
-def test_a_use_before_the_output_that_hides_an_outer_name(use, hiding):
-    load(looping(f"{hiding} {use}"))
+def test_a_use_before_the_output_that_hides_an_outer_name(use):
+    load(looping(f"x = Abs(i) {use}"))
     with pytest.raises(ModelError, match="cannot decide: 'x' is used before"):
-        load(looping(f"{use} {hiding}"))
+        load(looping(f"{use} x = Abs(i)"))
+
+
+def branching(inner, before="", after="", **initializers):
+    arms = f"then_branch = g () => (r) {inner}, else_branch = h () => (r) {{ r = Neg(x) }}"
+    return model(f"{before} y = If<{arms}>(x) {after}", **initializers)
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        "<int64[1] NAME = {5}> { r = Neg(NAME) }",
+        "{ NAME = Constant<value_ints = [5]>() r = Neg(NAME) }",
+        "{ r = local.Op<g = k () => (s) <int64[1] NAME = {5}> { s = Neg(NAME) }>() }",
+    ],
+)
+def test_a_constant_that_hides_an_outer_value(inner):
+    """onnxruntime and the reference evaluator both may use the outer one, so renaming changes the result."""
+    w, x, k = (inner.replace("NAME", name) for name in "wxk")
+    for proto in (branching(w, w=[7]), branching(w, before="w = Abs(x)"), branching(x)):
+        with pytest.raises(ModelError, match=r"cannot decide: the constant '.' of a subgraph hides"):
+            load(proto)
+    assert same(branching(k), branching(w, w=[5]))
+    assert same(branching(k), branching(w, after="w = Abs(x)"))
 
 
 def test_a_node_inside_a_loop_is_not_the_one_outside():

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import AttributeProto, helper
 
-from isomorph.onnx import _schemas, _weights
+from isomorph.onnx import _data_inputs, _schemas
 from tests.onnx.models import all_differ, model, same
 
 
@@ -102,5 +102,11 @@ def test_the_shipped_table_is_what_the_tool_makes():
 
 def test_the_weight_tables_name_real_operators():
     known = {name.removeprefix("::") for name in _schemas.table()["operators"]}
-    assert _weights._PURE | _weights._DATA_INPUTS.keys() <= known
-    assert not _weights._PURE & _weights._DATA_INPUTS.keys()
+    assert _data_inputs._PURE | _data_inputs._DATA_INPUTS.keys() <= known
+    assert not _data_inputs._PURE & _data_inputs._DATA_INPUTS.keys()
+
+
+def test_the_weight_tables_name_real_operators_of_onnxruntime():
+    schemas = pytest.importorskip("onnxruntime.capi._pybind_state").get_all_operator_schema()
+    known = {f"{schema.domain}::{schema.name}" for schema in schemas}
+    assert _data_inputs._PURE_IN_ONNXRUNTIME | _data_inputs._DATA_INPUTS_IN_ONNXRUNTIME.keys() <= known

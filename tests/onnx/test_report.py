@@ -71,6 +71,12 @@ CASES = [
     (looping("float[2] p"), looping("float[3] q"), "input p: type f32[2] -> f32[3]"),
     (calling("r = Neg(p)"), calling("t = Abs(p) r = Neg(t)"), "t = Abs(p), before r"),
     (calling("r = Neg(p)"), calling("r = Neg(p)", opset=17), "opset ai.onnx: 18 -> 17"),
+    (
+        calling("r = Neg(p)"),
+        model("y = local.F(x)", opset=19, functions=function("F (p) => (r) { r = Neg(p) }")),
+        "opset ai.onnx: 18 -> 19",
+    ),
+    (io('(float["?"] x) => (y)'), io("(float[?] x) => (y)"), 'input x: type f32["?"] -> f32[?]'),
     (calling("r = Neg(p)"), NEG, "operator local::F -> Neg"),
     (calling("r = Neg(p)"), model("y = local.F(x)"), "definition of function local::F"),
     (
@@ -115,3 +121,39 @@ def test_a_fusion_reads_as_one():
     report = str(iso.diff(load(a), load(b)))
     assert "fused ReduceMean, Sub, Pow, Div into LayerNormalization" in report
     assert "\n2. " not in report
+
+
+def test_repeated_blocks_do_not_slip_when_every_weight_changes_its_type():
+    def stack(dtype, before, after):
+        block = """
+            n# = Mul(h#, g#) i# = Shape(h#) j# = Shape(h#) k# = Shape(h#)
+            p# = Gather(i#, zero) q# = Gather(j#, zero) s# = Gather(k#, zero) t# = Concat<axis=0>(p#, q#, s#)
+            m# = MatMul(n#, w#) r# = Reshape(m#, t#) a# = Add(h#, r#)
+            f# = MatMul(a#, v#) e# = Add(f#, b#) NEXT = Add(a#, e#)
+        """
+        blocks = "".join(block.replace("#", str(i)).replace("NEXT", f"h{i + 1}") for i in range(4))
+        weights = {f"{name}{i}": np.full(20, i + ord(name), dtype) for name in "gwvb" for i in range(4)}
+        return model(
+            before + (blocks if before else blocks.replace("h0", "x").replace("h4", "y")) + after,
+            zero=0,
+            **weights,
+        )
+
+    single = stack(np.float32, "", "")
+    half = stack(np.float16, "h0 = Cast<to=10>(x) ", "y = Cast<to=1>(h4)")
+    diff = iso.diff(load(single), load(half))
+    assert sorted(change.kind for change in diff) == ["added"] * 2 + ["changed"] * 16
+
+
+def test_a_model_is_related_to_its_inlined_self():
+    body = " ".join(f"t{i + 1} = {('Neg', 'Abs', 'Exp')[i % 3]}(t{i})" for i in range(60))
+    inlined = model(f"t0 = Relu(x) {body} y = Relu(t60)")
+    assert "unrelated" not in str(
+        iso.diff(load(calling(f"t0 = Relu(p) {body} r = Relu(t60)")), load(inlined))
+    )
+
+
+def test_long_results_leave_the_operator_in_sight():
+    a, b, c = (letter * 60 for letter in "abc")
+    quantised = model(f"{a}, {b}, {c} = DynamicQuantizeLinear(x) t = Abs({a}) y = Neg(t)")
+    assert "= DynamicQuantizeLinear(x)" in str(iso.diff(load(NEG), load(quantised)))

@@ -94,6 +94,33 @@ def test_in_a_newer_opset_the_contents_count():
     assert not is_skipped("y = Add(x, w)", opset=999)
 
 
+MODIFIED = "ai.onnx.preview.FlexAttention<score_mod = g (p) => (r) {{ {} }}>"
+
+
+@pytest.mark.parametrize(
+    ("body", "skipped"),
+    [
+        ("y = DequantizePacked(w)", True),
+        ("t = Pack(w) y = Unpack(t, x)", True),
+        ("y = Unpack(x, w)", False),
+        ("y = ai.onnx.preview.FlexAttention(w, x, x)", True),
+        (f"y = {MODIFIED.format('r = Add(p, w)')}(w, x, x)", True),
+        (f"y = {MODIFIED.format('r = NonZero(p)')}(x, w, x)", False),
+        (f"s = {MODIFIED.format('r = Add(p, w)')}(x, x, x) y = Reshape(x, s)", False),
+        ("y = com.microsoft.MatMulNBits(x, w, x)", True),
+        ("y = com.microsoft.GroupQueryAttention(w, x, x, x, x, x, x)", True),
+        ("y = com.microsoft.GroupQueryAttention(x, x, x, x, x, x, w)", False),
+        ("y = com.microsoft.ExpandDims(x, w)", False),
+    ],
+)
+def test_newer_operators_and_those_of_onnxruntime(body, skipped):
+    assert is_skipped(body, opset='"" : 29, "ai.onnx.preview" : 1, "com.microsoft" : 1') == skipped
+
+
+def test_in_a_newer_version_of_onnxruntimes_domain_the_contents_count():
+    assert not is_skipped("y = com.microsoft.Gelu(w)", opset='"com.microsoft" : 2')
+
+
 def test_the_default_of_an_input():
     io = "(float[2] x, int64[2] w) => (float[2] y)"
     assert is_skipped("y = Add(x, w)", io=io)

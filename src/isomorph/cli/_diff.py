@@ -45,6 +45,7 @@ def _compare_models(left: Model, right: Model, args: argparse.Namespace, progres
     """Only the verdict, if no report is wanted."""
     # These need NumPy, and `load` has the better message if the extra is not installed.
     from isomorph.onnx._diff import diff_models
+    from isomorph.onnx._notes import doubted_weights
     from isomorph.onnx._tolerance import Judge, Tolerance
 
     tolerance = None
@@ -55,6 +56,8 @@ def _compare_models(left: Model, right: Model, args: argparse.Namespace, progres
     diff = diff_models(left, right, Differ(False, False, progress=progress.advance), tolerance)
     if args.skip_weights:
         diff._ignored = ", ".join(filter(None, ["the contents of weights", diff._ignored]))
+    if (args.skip_weights or tolerance) and any(change._view.subject == "constant" for change in diff):
+        diff.notes += tuple(doubted_weights(left, right))
     if diff.within_tolerance:
         diff._verdict = "same within tolerance"
     return diff

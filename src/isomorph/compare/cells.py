@@ -44,6 +44,8 @@ def windowed(line: Line, width: int | None) -> tuple[str, str, str]:
     if width is None or cells(before + token + after) <= width:
         return before, token, after
     before, after = (_FOLDERS.sub(_DOTS + "/", part) for part in (before, after))
+    if line.mark is None and (at := after.find(" = ")) > width // 3:  # Keep the operator in sight.
+        after = shortened(after[:at], max(width // 3, width - cells(after[at:]))) + after[at:]
     token = shortened(token, max(width // 2, width - cells(before + after)))
     room = width - cells(token)
     before = clipped(before, max(room - cells(after), room * 2 // 3), keep_end=True)

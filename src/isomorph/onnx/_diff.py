@@ -20,6 +20,9 @@ from isomorph.onnx._tolerance import Judge, Tolerance
 from isomorph.onnx._unrelated import unrelated
 from isomorph.structure import AccessPath, get_first_structural_mismatch, structural_equal
 
+# For each domain, its version and where that stands.
+_Versions = dict[str, tuple[int | None, AccessPath]]
+
 
 class ModelDiff(Diff):
     """A diff that also holds the engine's verdict and the name map."""
@@ -50,6 +53,7 @@ class _Explainer:
     def __init__(self, left: Model, right: Model, differ: Differ, judge: Judge | None) -> None:
         self._left, self._right, self._differ, self._judge = left, right, differ, judge
         self._weights = frozenset(left.source.weights), frozenset(right.source.weights)
+        self._imported = _imported(left), _imported(right)
         self._matches: list[GraphEdits] = []
         self._notes: list[str] = []
         self._groups = 0
@@ -62,7 +66,7 @@ class _Explainer:
         sides = Speller(edits.left, a), Speller(edits.right, b)
         interface = Interface((left, right), edits, sides, self._differ)
         changes = [
-            *self._opsets(left.opsets, right.opsets, path_to("opsets"), ""),
+            *self._opsets(*self._imported, ""),
             *interface.inputs(self._judge),
             *self._describe(edits, ""),
             *interface.outputs(),
@@ -78,7 +82,8 @@ class _Explainer:
                 "matching ran out of time, so a changed node may be listed as removed and added"
             )
         names, ignored, notes = remarks(left, right, self._pairs())
-        verdict = unrelated(edits, changes)
+        # Inlining a function changes most of the main graph.
+        verdict = unrelated(edits, changes) if left.functions.keys() == right.functions.keys() else ""
         notes = [*self._notes, *(self._judge.notes() if self._judge else ()), *notes]
         diff = ModelDiff(changes, notes, _ignored="" if verdict else ignored, _verdict=verdict)
         diff.names = names
@@ -115,21 +120,18 @@ class _Explainer:
                 groups[group.number] = group._replace(number=self._groups)
             yield replace(each, _view=each._view._replace(group=groups[group.number]))
 
-    def _opsets(
-        self, a: Mapping[str, int | None], b: Mapping[str, int | None], path: AccessPath, function: str
-    ) -> Iterator[Change]:
+    def _opsets(self, a: _Versions, b: _Versions, function: str) -> Iterator[Change]:
         """A domain that only one side uses is left out: the nodes that use it are the cause."""
         for domain in sorted(a.keys() & b.keys()):
-            versions = a[domain], b[domain]
-            inherited = function and versions == (
-                self._left.opsets.get(domain),
-                self._right.opsets.get(domain),
-            )
+            versions, paths = (a[domain][0], b[domain][0]), (a[domain][1], b[domain][1])
+            inherited = function and versions == tuple(each[domain][0] for each in self._imported)
             if versions[0] != versions[1] and not inherited:
                 name = domain or "ai.onnx"
-                place = path.map_item(domain), Side(name=name, scope=(function,) if function else ())
+                side = Side(name=name, scope=(function,) if function else ())
                 before, after = ("(none)" if version is None else version for version in versions)
-                yield change("opset", f"opset {name}: {before} -> {after}", place, place)
+                yield change(
+                    "opset", f"opset {name}: {before} -> {after}", (paths[0], side), (paths[1], side)
+                )
 
     def _functions(self) -> Iterator[Change]:
         left, right = self._left.functions, self._right.functions
@@ -138,7 +140,7 @@ class _Explainer:
             path, label = path_to("functions").map_item(name), operator_text(name)
             if name in left and name in right:
                 a, b = left[name], right[name]
-                yield from self._opsets(a.opsets, b.opsets, path.attr("opsets"), label)
+                yield from self._opsets(_versions(a.opsets, path), _versions(b.opsets, path), label)
                 yield from self._declarations(name, path.attr("attributes"))
                 if not structural_equal(a.graph, b.graph):
                     yield from self._describe(self._match(a.graph, b.graph, path.attr("graph"), False), name)
@@ -177,6 +179,18 @@ class _Explainer:
                         if _is_constant(x) and _is_constant(y):
                             yield x, y
             yield from ((e.left, e.right) for e in match.edits if isinstance(e.left, ir.ValueNode))
+
+
+def _versions(opsets: Mapping[str, int | None], owner: AccessPath) -> _Versions:
+    return {domain: (version, owner.attr("opsets").map_item(domain)) for domain, version in opsets.items()}
+
+
+def _imported(model: Model) -> _Versions:
+    """A domain that only functions use stands in `opsets` only if the model's version is not theirs."""
+    found: _Versions = {}
+    for name, function in model.functions.items():
+        found |= _versions(function.opsets, path_to("functions").map_item(name))
+    return found | _versions(model.opsets, path_to())
 
 
 def _is_constant(node: ir.GraphNode) -> bool:

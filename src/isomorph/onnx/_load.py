@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 
 from isomorph.onnx._attributes import AttributeReader
 from isomorph.onnx._build import Builder
+from isomorph.onnx._data_inputs import data_inputs
 from isomorph.onnx._errors import ModelError
 from isomorph.onnx._external import ExternalFiles
 from isomorph.onnx._fields import check_fields
@@ -46,7 +47,7 @@ def _check_start(start: bytes) -> None:
     if start.startswith(b"version https://git-lfs"):
         raise ModelError("a Git LFS pointer, not the model itself")
     if not may_be_model(start):
-        raise ModelError("not an ONNX model: it does not start like one")
+        raise ModelError("not an ONNX model in binary form; onnx.load and onnx.save convert the text forms")
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -95,10 +96,10 @@ def _convert(
     builder = Builder(deciding_values(main, bodies), skip_weights)
     graph = builder.build(main)
     input_defaults = tuple(builder.constant(use) if use else None for use in main.graph.defaults)
-    versions = _versions(main, opsets)
+    versions = _versions(main)
     functions = {}
     for name, body in bodies.items():
-        own = _versions(body, Opsets(library.protos[name].opset_import, opsets))
+        own = _versions(body)
         functions[name] = Function(builder.build(body), Map(library.attributes(name)), Map(own))
         # Some runtimes inline a function under the model's opsets, so a disagreement counts.
         versions |= {
@@ -119,6 +120,7 @@ def _convert(
             {name: function for name, function in library.protos.items() if name not in bodies},
             skip_weights,
         ),
+        _unknown_operators([body for _, body in everything]),
     )
     return Model(
         graph=graph,
@@ -159,5 +161,10 @@ def _operators(body: Body) -> list[Operator]:
     return list(dict.fromkeys(call.operator for call in body.calls))
 
 
-def _versions(body: Body, opsets: Opsets) -> dict[str, int | None]:
-    return {operator.domain: opsets.version(operator.domain) for operator in _operators(body)}
+def _unknown_operators(bodies: list[Body]) -> tuple[str, ...]:
+    operators = [operator for body in bodies for operator in _operators(body) if not operator.is_function]
+    return tuple(sorted({operator.name for operator in operators if data_inputs(operator) is None}))
+
+
+def _versions(body: Body) -> dict[str, int | None]:
+    return {operator.domain: operator.version for operator in _operators(body)}

@@ -42,6 +42,8 @@ class Source(Node, name="isomorph.onnx.Source"):
     weights: tuple[ir.ValueNode, ...]
     # By subject ("metadata", "dead nodes"...), what does not count: equal tuples mean nothing to remark on.
     ignored: dict[str, tuple[Any, ...]]
+    # The operators in use whose every input is taken to decide a shape.
+    unknown_operators: tuple[str, ...] = ()
 
 
 class Model(Node, name="isomorph.onnx.Model"):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import isomorph.ir as ir
 from isomorph.onnx._model import Model
-from isomorph.onnx._spelling import projection
+from isomorph.onnx._spelling import operator_text, projection
 
 _KEYS_SHOWN = 4
 
@@ -57,6 +57,15 @@ def remarks(left: Model, right: Model, pairs: Iterable[tuple[Any, Any]]) -> Rema
         if mine != right.source.ignored[subject]
     ]
     return Remarks(dict(sorted(names.items())), ", ".join(ignored), notes)
+
+
+def doubted_weights(left: Model, right: Model) -> list[str]:
+    """Why constants that look like weights were neither skipped nor given a tolerance."""
+    names = sorted({*left.source.unknown_operators, *right.source.unknown_operators})
+    shown = ", ".join([*map(operator_text, names[:_KEYS_SHOWN]), *["..."] * (len(names) > _KEYS_SHOWN)])
+    return [f"constants that reach an unknown operator may decide a shape, so they count: {shown}"] * bool(
+        names
+    )
 
 
 def _note(subject: str, a: tuple[Any, ...], b: tuple[Any, ...]) -> str:

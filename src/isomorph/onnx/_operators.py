@@ -71,6 +71,7 @@ class Library:
 class Operator:
     name: str
     domain: str
+    version: int | None
     # None for a local function, and for whatever is compared literally.
     schema: Schema | None
     is_function: bool
@@ -140,9 +141,10 @@ class OperatorReader:
             raise ModelError("the operator is missing")
         if op_type == "Gradient" and domain in ("ai.onnx.preview.training", "ai.onnx.training"):
             raise cannot_decide("Gradient names values inside strings")
-        schema = None if overload else find_schema(domain, text(op_type), self._opsets.version(domain))
+        version = self._opsets.version(domain)
+        schema = None if overload else find_schema(domain, text(op_type), version)
         if name not in self._library.protos:
-            return Operator(name, domain, schema, False, schema_defaults(schema) if schema else {})
+            return Operator(name, domain, version, schema, False, schema_defaults(schema) if schema else {})
         if schema or name == "Constant":  # The specification leaves it to the runtime which of the two wins.
             raise cannot_decide(f"local function {name!r} has the name of a standard operator")
-        return Operator(name, domain, None, True, self._library.defaults(name))
+        return Operator(name, domain, version, None, True, self._library.defaults(name))

@@ -7,11 +7,12 @@ import onnx
 
 import isomorph.ir as ir
 from isomorph.onnx._attributes import AttributeReader, Subgraphs
-from isomorph.onnx._errors import ModelError, cannot_decide
+from isomorph.onnx._errors import ModelError
 from isomorph.onnx._external import ExternalFiles
 from isomorph.onnx._model import Scope
 from isomorph.onnx._names import text
 from isomorph.onnx._operators import Library, Operator, OperatorReader, Opsets
+from isomorph.onnx._scopes import Names
 from isomorph.onnx._tensors import read_dense, read_sparse
 from isomorph.onnx._types import Declared, TypeReader
 from isomorph.onnx._wiring import Body, Call, Constant, Graph, Value, sort_calls
@@ -29,45 +30,6 @@ class Context:
     node_names: dict[Scope, tuple[tuple[str, str], ...]] = field(default_factory=dict)
 
 
-class _Names:
-    """One lexical scope."""
-
-    def __init__(self, path: Scope, outer: "_Names | None") -> None:
-        self.path = path
-        self.outer = outer
-        self._defined: dict[str, Value | Constant] = {}
-        # The outputs that hide an outer name, each with its node's position, and the node being resolved.
-        self._hiding: dict[str, int] = {}
-        self.position = 0
-
-    def note_hiding(self, outputs: list[str]) -> None:
-        outer = self.outer
-        while outer:
-            self._hiding |= {name: self.position for name in outputs if name in outer._defined}
-            outer = outer.outer
-
-    def define(self, name: str, definition: Value | Constant) -> None:
-        if not name:
-            raise ModelError("an input or an initializer has no name")
-        if self._defined.setdefault(name, definition) is not definition:
-            raise ModelError(f"{text(name)!r} is defined twice")
-
-    def use(self, name: str) -> Value:
-        # A runtime that goes through the nodes in order gives such a use the outer value.
-        if self._hiding and self._hiding.get(name, 0) > self.position:
-            raise cannot_decide(
-                f"{text(name)!r} is used before a node that hides the outer value of that name"
-            )
-        found = self._defined.get(name)
-        if isinstance(found, Value):
-            return found
-        if found:
-            return Value(found.name, constant=found)
-        if self.outer is None:
-            raise ModelError(f"{text(name)!r} is used but never defined")
-        return self.outer.use(name)
-
-
 class Resolver:
     """Reads one body: the main graph or a function, with the subgraphs in it."""
 
@@ -79,10 +41,10 @@ class Resolver:
         self._constants: list[Constant] = []
 
     def main(self, proto: onnx.GraphProto) -> Body:
-        return self._body(self._graph(proto, _Names((), None)))
+        return self._body(self._graph(proto, Names((), None)))
 
     def function(self, name: str, proto: onnx.FunctionProto) -> Body:
-        names = _Names((name,), None)
+        names = Names((name,), None)
         untyped = Declared(None)
         graph = self._start(name, [(formal, untyped) for formal in proto.input], {}, names)
         self._finish(graph, proto.node, [(formal, untyped) for formal in proto.output], names)
@@ -93,7 +55,7 @@ class Resolver:
         live = sort_calls([output.call for output in graph.outputs if output.call], finished)
         return Body(graph, live, sort_calls(self._calls, finished), self._constants)
 
-    def _graph(self, proto: onnx.GraphProto, names: _Names) -> Graph:
+    def _graph(self, proto: onnx.GraphProto, names: Names) -> Graph:
         files, types = self._context.files, self._context.types
         tensors = [(t.name, read_dense(t, files)) for t in proto.initializer]
         sparse = [(t.values.name, read_sparse(t, files)) for t in proto.sparse_initializer]
@@ -118,7 +80,7 @@ class Resolver:
         return graph
 
     def _start(
-        self, label: str, inputs: list[tuple[str, Declared]], initializers: dict[str, Constant], names: _Names
+        self, label: str, inputs: list[tuple[str, Declared]], initializers: dict[str, Constant], names: Names
     ) -> Graph:
         parameters = tuple(ir.Parameter(text(name), declared.abstract) for name, declared in inputs)
         graph = Graph(
@@ -138,7 +100,7 @@ class Resolver:
         graph: Graph,
         nodes: Iterable[onnx.NodeProto],
         outputs: list[tuple[str, Declared]],
-        names: _Names,
+        names: Names,
     ) -> None:
         # All definitions come before any use, since the nodes need not be sorted.
         pending: list[tuple[int, Call, list[str], Subgraphs]] = []
@@ -165,7 +127,7 @@ class Resolver:
         graph.output_types = [declared for _, declared in outputs]
 
     def _define(
-        self, node: onnx.NodeProto, label: str, results: list[str], graph: Graph, names: _Names
+        self, node: onnx.NodeProto, label: str, results: list[str], graph: Graph, names: Names
     ) -> tuple[Call, list[str], Subgraphs] | None:
         """Define the node's outputs. What is left to resolve is returned: nothing, for a constant."""
         operator, inputs = self._operators.operator(node), node.input[:]
@@ -192,9 +154,9 @@ class Resolver:
         self._calls.append(call)
         return call, inputs, subgraphs
 
-    def _subgraphs(self, owner: str, subgraphs: Subgraphs, names: _Names) -> tuple[tuple[str, Graph], ...]:
+    def _subgraphs(self, owner: str, subgraphs: Subgraphs, names: Names) -> tuple[tuple[str, Graph], ...]:
         graphs = []
         for key, proto in subgraphs:
             label = key if isinstance(key, str) else f"{key[0]}[{key[1]}]"
-            graphs.append((label, self._graph(proto, _Names((*names.path, owner, label), names))))
+            graphs.append((label, self._graph(proto, Names((*names.path, owner, label), names))))
         return tuple(graphs)

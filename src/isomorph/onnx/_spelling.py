@@ -25,6 +25,8 @@ from isomorph.onnx._names import (
 _ITEMS_SHOWN = 12
 _QUANTISED = re.compile(r"Quant|Dequant|QLinear|Integer|NBits|::Q[A-Z]")
 _RETURN_LABELS = {"types": "types of outputs", "input_defaults": "inputs with a default"}
+# A `dim_param` of "?" is not an unset dimension, which is printed so.
+_QUESTION, _QUOTED = ir.DimExpr(("?",)), ir.DimExpr(('"?"',))
 _WIDTH_NAMES = {"Float": "f", "BFloat": "bf", "Int": "i", "UInt": "u"}
 
 
@@ -98,7 +100,10 @@ class OnnxSpelling(Spelling):
 
     def abstract(self, abstract: ir.Abstract | None) -> str:
         if isinstance(abstract, ir.AbstractTensor) and not isinstance(abstract, ir.AbstractSparseTensor):
-            return _short_type(f"{abstract.element}{shape_text(abstract.shape)}")
+            shape = abstract.shape and tuple(
+                _QUOTED if size == _QUESTION else size for size in abstract.shape
+            )
+            return _short_type(f"{abstract.element}{shape_text(shape)}")
         return super().abstract(abstract)
 
     def operator(self, call: ir.CNode) -> str:

@@ -1,55 +1,10 @@
-"""Finds the values whose contents reach an input that decides a shape or an axis.
-
-The tables list what is known to be harmless. Any input of any other operator is taken to decide.
-"""
+"""Finds the values whose contents reach an input that decides a shape or an axis."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from isomorph.onnx._data_inputs import FLEX_ATTENTION, UNREAD_INPUT, data_inputs
 from isomorph.onnx._wiring import Body, Call, Value
-
-# No input of these decides a shape or an axis.
-_PURE = frozenset(
-    """
-    Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh Attention AveragePool BatchNormalization
-    Bernoulli BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike CausalConvWithState
-    Ceil Celu Clip Concat ConcatFromSequence Conv ConvInteger ConvTranspose Cos Cosh DeformConv DepthToSpace
-    DequantizeLinear Det Div Dropout DynamicQuantizeLinear Einsum Elu Equal Erf Exp Expm1 EyeLike Flatten
-    Floor GRU Gather GatherElements GatherND GeGLU Gelu Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool
-    Greater GreaterOrEqual GridSample GroupNormalization GroupedMatMul HardSigmoid HardSwish Hardmax Identity
-    InstanceNormalization IsInf IsNaN LRN LSTM LayerNormalization LeakyRelu Less LessOrEqual LinearAttention
-    Log Log1p LogCumSumExp LogSoftmax LpNormalization LpPool MatMul MatMulInteger Max MaxPool MaxRoiPool Mean
-    MeanVarianceNormalization Min Mish Mod Mul Multinomial Neg NegativeLogLikelihoodLoss Not Optional
-    OptionalGetElement OptionalHasElement Or PRelu Pow QLinearConv QLinearMatMul QuantizeLinear
-    RMSNormalization RNN RandomNormalLike RandomUniformLike Reciprocal RegexFullMatch Relu ReverseSequence
-    RoiAlign RotaryEmbedding Round Scatter ScatterElements ScatterND Selu SequenceConstruct SequenceLength
-    Shape Shrink Sigmoid Sign Sin Sinh Size Softmax SoftmaxCrossEntropyLoss Softplus Softsign SpaceToDepth
-    Sqrt StringConcat Sub Sum SwiGLU Swish Tan Tanh TensorScatter TfIdfVectorizer ThresholdedRelu Transpose
-    Trilu Where Xor
-    """.split()  # noqa: SIM905
-) | {
-    f"ai.onnx.ml::{name}"
-    for name in """
-    ArrayFeatureExtractor Binarizer CategoryMapper FeatureVectorizer Imputer LabelEncoder LinearClassifier
-    LinearRegressor Normalizer OneHotEncoder SVMClassifier SVMRegressor Scaler TreeEnsemble
-    TreeEnsembleClassifier TreeEnsembleRegressor ZipMap
-    """.split()  # noqa: SIM905
-}
-
-# The inputs that are plain data, for operators whose other inputs decide.
-_DATA_INPUTS: dict[str, tuple[int, ...]] = dict.fromkeys(
-    """
-    AffineGrid CenterCropPad Col2Im Compress CumProd CumSum DFT Expand ReduceL1 ReduceL2 ReduceLogSum
-    ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Reshape Resize
-    SequenceAt SequenceErase Slice Split SplitToSequence Squeeze Tile TopK Unsqueeze Upsample
-    """.split(),  # noqa: SIM905
-    (0,),
-) | {"MaxUnpool": (0, 1), "OneHot": (0, 2), "Pad": (0, 2), "STFT": (0, 2), "SequenceInsert": (0, 1)}
-
-# The inputs of which an operator reads only the shape or the type.
-_UNREAD_INPUT = {"CastLike": 1} | dict.fromkeys(
-    ("EyeLike", "RandomNormalLike", "RandomUniformLike", "SequenceLength", "Shape", "Size"), 0
-)
 
 
 @dataclass
@@ -119,7 +74,7 @@ class _Flow:
     def _read_inputs(self, call: Call) -> list[Value | None]:
         if summary := self._summaries.get(call.operator.name):
             return _arguments(call, summary, summary.through_results)
-        unread = _UNREAD_INPUT.get(call.operator.name)
+        unread = UNREAD_INPUT.get(call.operator.name)
         return [value for i, value in enumerate(call.inputs) if i != unread]
 
     def _seed(self, call: Call) -> None:
@@ -128,14 +83,17 @@ class _Flow:
             self._seed_subgraphs(call)
         elif summary := self._summaries.get(name):
             self.seeds += _arguments(call, summary, summary.always)
-        elif call.operator.schema is None:
-            self.seeds += call.inputs
-        elif name not in _PURE:
-            data = _DATA_INPUTS.get(name, ())
+        else:
+            data = data_inputs(call.operator) or ()
             self.seeds += [value for i, value in enumerate(call.inputs) if i not in data]
 
     def _seed_subgraphs(self, call: Call) -> None:
         name, (_, body) = call.operator.name, call.subgraphs[0]
+        if name == FLEX_ATTENTION and call.operator.schema:  # Its subgraphs keep the shape of the scores.
+            for _, graph in call.subgraphs:
+                for value in graph.inputs:
+                    self._into_input[value] += _flex_sources(call)
+            return
         if not _is_plain_iteration(call):
             # An If's condition chooses between shapes. Of any other operator we know nothing.
             self.seeds += call.inputs
@@ -161,10 +119,16 @@ def _is_plain_iteration(call: Call) -> bool:
 def _through_subgraphs(call: Call, index: int) -> list[Value | None]:
     """The sources of one output. After no turns, a carried value is the one that went in."""
     name, body = call.operator.name, call.subgraphs[0][1]
+    if name == FLEX_ATTENTION:
+        return _flex_sources(call)
     if name == "Loop":
         return _at(body.outputs, index + 1) + _at(call.inputs, index + 2)
     results = [value for _, graph in call.subgraphs for value in _at(graph.outputs, index)]
     return results + _at(call.inputs, index) if name == "Scan" else results
+
+
+def _flex_sources(call: Call) -> list[Value | None]:
+    return call.inputs + [output for _, graph in call.subgraphs for output in graph.outputs]
 
 
 def _arguments(call: Call, summary: _Summary, formals: set[Value]) -> list[Value | None]:

@@ -313,3 +313,25 @@ def declare(namespace, annotated="a", bases=(iso.Node,), **options):
 def test_bad_declarations_are_refused(attempt, message):
     with pytest.raises((TypeError, ValueError), match=message):
         attempt()
+
+
+@pytest.mark.parametrize("marker", [dataclasses.KW_ONLY, "dataclasses.KW_ONLY"])
+def test_the_marker_of_keyword_only_fields(marker):
+    cls = type(iso.Node)("Marked", (iso.Node,), {"__annotations__": {"a": int, "_": marker, "b": int}})
+    assert repr(cls(1, b=2)) == "Marked(a=1, b=2)"
+    with pytest.raises(TypeError, match="takes 1 positional"):
+        cls(1, 2)
+
+
+def test_two_bases_with_fields():
+    with pytest.raises(TypeError, match="two bases with fields"):
+        type(iso.Node)("Both", (Add, Var), {})
+
+
+def test_our_field_in_a_dataclass_is_not_silently_a_default():
+    @dataclasses.dataclass
+    class Binder:
+        variable: object = iso.field(role="def")
+
+    with pytest.raises(iso.StructureError, match=r"Binder\.variable .* only a Node reads"):
+        iso.structural_hash(Binder(1))

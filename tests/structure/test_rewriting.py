@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import gc
 import sys
+import threading
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from types import SimpleNamespace
 
@@ -288,3 +289,47 @@ def test_depth_and_sharing():
     for root, count in ((deep, 1_000_001), (wide, 201)):
         assert sum(1 for _ in iso.walk(root)) == count
         assert next(iso.walk(iso.rewrite(root, bump, of=Num))).value == 1
+
+
+@dataclasses.dataclass
+class Rotation:
+    """Its constructor converts, sorts, derives, resets and makes a variable."""
+
+    items: list
+    angle: float
+    rank: int = dataclasses.field(init=False, default=0)
+    lock: object = dataclasses.field(init=False, compare=False)
+
+    def __post_init__(self):
+        self.items = sorted(self.items, key=repr)
+        self.angle = self.angle / 180
+        self.rank = len(self.items)
+        self.lock = threading.Lock()
+        self.dtype = None
+        self.result = Var("result")
+
+
+@attrs.frozen
+class Scaled:
+    item: object
+    size: int = attrs.field(converter=lambda size: 8 * size)
+
+
+def test_a_constructor_does_not_convert_twice_or_reset_what_was_assigned_later():
+    x = Var("x")
+    rotation = Rotation([x], 90.0)
+    rotation.dtype = "f16"
+    program = Fn((x, rotation.result), (rotation, Scaled(x, 2), Rotation([1], 1.0).items, Scaled([1], 3)))
+    for copy in (iso.refresh(program), iso.share(program), iso.rewrite(program, iso.replace, of=Var)):
+        assert iso.structural_equal(copy, program)
+    changed = iso.substitute(rotation, {x: 1})
+    assert (changed.items, changed.angle, changed.dtype, changed.result) == ([1], 0.5, "f16", rotation.result)
+    assert changed.lock is not rotation.lock
+
+
+def test_replace_derives_anew_and_sets_what_it_is_asked_to():
+    rotation = Rotation([1], 90.0)
+    longer = iso.replace(rotation, items=[3, 2])
+    assert (longer.items, longer.rank, longer.angle) == ([2, 3], 2, 0.5)
+    assert iso.replace(rotation, angle=45.0).angle == 0.25
+    assert iso.replace(rotation, rank=7).rank == 7

@@ -250,3 +250,8 @@ def test_jax_arrays(jax):
 def test_jax_tracers_and_random_keys_are_refused(jax):
     assert_refused(jax.random.key(0))
     jax.eval_shape(assert_refused, np.zeros(2, "f4"))
+
+
+def test_numpys_functions_go_by_identity():
+    assert iso.structural_equal([np.sum, np.add], [np.sum, np.add])
+    assert len({iso.fingerprint(each) for each in (np.sum, np.mean, np.linalg.norm, np.add)}) == 4

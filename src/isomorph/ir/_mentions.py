@@ -45,8 +45,8 @@ def with_parts(item: Any, parts: list[Any]) -> Any:
     """The inverse of `parts_of`."""
     if isinstance(item, Node):
         return item.__layout__.from_values(parts)
-    layout, _, _ = take_apart(item)
-    return build_value(type(item), layout, layout.names, parts, False)
+    layout, fields, _ = take_apart(item)
+    return build_value(type(item), layout, layout.names, parts, False, (fields, ()))
 
 
 class Mentions:

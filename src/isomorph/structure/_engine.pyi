@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from .constructing import Edit
 from .fields import Field, Kind, Role
 from .paths import AccessPath
 
@@ -89,7 +90,12 @@ def assemble(
     kept: list[Any] | None = None,
 ) -> Any: ...
 def build_value(
-    cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any], exactly: bool
+    cls: type,
+    layout: Layout,
+    names: tuple[str, ...],
+    parts: list[Any],
+    exactly: bool,
+    edit: Edit | None = None,
 ) -> Any: ...
 def rewrite_once(
     root: object, fn: Callable[..., object], classes: object, with_old: bool

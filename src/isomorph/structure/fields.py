@@ -71,8 +71,11 @@ def check_name(name: object) -> None:
 def take_fields(class_name: str, namespace: dict[str, Any]) -> list[Field]:
     """The fields in a class body. Their defaults leave the namespace, where slots will stand."""
     fields = []
+    by_keyword = False
     for name, annotation in _annotations(namespace).items():
-        if _is_class_var(annotation):
+        marker = _marker(annotation)
+        by_keyword |= marker == "KW_ONLY"
+        if marker in ("ClassVar", "KW_ONLY"):
             continue
         declared = namespace.pop(name, ABSENT)
         if not isinstance(declared, Field):
@@ -83,7 +86,7 @@ def take_fields(class_name: str, namespace: dict[str, Any]) -> list[Field]:
             )
         if isinstance(declared.default, list | dict | set | bytearray):
             raise ValueError(f"the default of {class_name}.{name} is mutable; use default_factory=")
-        fields.append(declared._replace(name=name))
+        fields.append(declared._replace(name=name, kw_only=declared.kw_only or by_keyword))
     for name, value in namespace.items():
         if isinstance(value, Field):
             raise TypeError(f"the field {class_name}.{name} needs an annotation")
@@ -114,8 +117,11 @@ def _annotations(namespace: Mapping[str, Any]) -> Mapping[str, object]:
     return dict(namespace.get("__annotations__", {}))
 
 
-def _is_class_var(annotation: object) -> bool:
+def _marker(annotation: object) -> str:
+    """The name ClassVar or KW_ONLY if the annotation is that, however it is spelled."""
     annotation = getattr(annotation, "__forward_arg__", annotation)
     if isinstance(annotation, str):
-        return annotation.partition("[")[0].strip("'\" ").rpartition(".")[2] == "ClassVar"
-    return annotation is ClassVar or (get_origin(annotation) or None) is ClassVar
+        return annotation.partition("[")[0].strip("'\" ").rpartition(".")[2]
+    if annotation is getattr(sys.modules.get("dataclasses"), "KW_ONLY", ABSENT):
+        return "KW_ONLY"
+    return "ClassVar" if annotation is ClassVar or (get_origin(annotation) or None) is ClassVar else ""

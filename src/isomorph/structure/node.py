@@ -85,6 +85,8 @@ class NodeMeta(type):
         inherited = {f.name: f for parent in reversed(parents) for f in parent.fields}
         own = take_fields(class_name, namespace) if parents else []
         fields = tuple((inherited | {f.name: f for f in own}).values())
+        if len(inherited) > max((len(parent.fields) for parent in parents), default=0):
+            raise TypeError(f"{class_name} has two bases with fields, but slots come from one base only")
         check_order(class_name, fields)
 
         extra_slots = namespace.get("__slots__", ())

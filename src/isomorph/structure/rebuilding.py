@@ -7,10 +7,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from ._engine import ABSENT, Layout, NodeLayout, build_value
+from .constructing import Edit, construct
 from .errors import StructureError
 from .naming import qualified_name
 from .records import AttributeReader, declaration
-from .restoring import construct, defaults, empty_instance, restore
+from .restoring import defaults, empty_instance, restore
 
 _DEEPEST, _MOST_REPEATED = 2_000, 1_000_000
 _CONTAINERS = (tuple, list, dict)
@@ -30,7 +31,9 @@ def check_rebuildable(cls: type, layout: Layout) -> None:
         )
 
 
-def rebuild(cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any], exactly: bool) -> Any:
+def rebuild(
+    cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any], exactly: bool, edit: Edit | None
+) -> Any:
     """For all but plain nodes. `parts` are the values of the fields called `names`, and then the items."""
     fields, items = dict(zip(names, parts, strict=False)), parts[len(names) :]
     if layout.rebuild is not None:
@@ -47,7 +50,7 @@ def rebuild(cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any],
     assert reader is not None
     if exactly and not reader.only:
         return restore(empty_instance(cls, reader, fields), reader, fields)
-    return construct(cls, reader, fields)
+    return construct(cls, reader, fields, edit)
 
 
 def _check_unfolded(values: Iterable[Any], what: str) -> None:

@@ -1,13 +1,13 @@
 """Foreign classes whose instances are a set of attributes: dataclasses, attrs classes and the like."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import FunctionType, MemberDescriptorType
 from typing import Any, NamedTuple
 
 from .errors import StructureError
-from .fields import Role
+from .fields import Field, Role
 from .hooks import Reading
 
 Roles = dict[str, Role | None]
@@ -33,9 +33,11 @@ def declaration(cls: Any) -> Declaration | None:
     if hasattr(cls, "__dataclass_fields__"):
         import dataclasses
 
+        _refuse_our_fields(cls, dataclasses.fields(cls))
         fields: Roles = {f.name: None if f.compare else "ignore" for f in dataclasses.fields(cls)}
         return Declaration(fields, cls.__dataclass_params__.frozen)
     if hasattr(cls, "__attrs_attrs__"):
+        _refuse_our_fields(cls, cls.__attrs_attrs__)
         fields = {a.name: None if a.eq else "ignore" for a in cls.__attrs_attrs__}
         return Declaration(fields, cls.__setattr__.__name__ == "_frozen_setattrs")
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
@@ -48,6 +50,15 @@ def declaration(cls: Any) -> Declaration | None:
         positions: Roles = {name: "ignore" for name in cls._attributes if name not in cls._fields}
         return Declaration(dict.fromkeys(cls._fields) | positions, optional=True, native_base=tree)
     return None
+
+
+def _refuse_our_fields(cls: type, declared: Iterable[Any]) -> None:
+    for each in declared:
+        if isinstance(each.default, Field):
+            raise StructureError(
+                f"{cls.__name__}.{each.name} is declared with isomorph.field, which only a Node reads; "
+                "give the role with isomorph.register(..., roles=...)"
+            )
 
 
 def plain_declaration(cls: type) -> Declaration:

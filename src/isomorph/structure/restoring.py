@@ -1,7 +1,6 @@
 """New instances of the foreign classes that records.py reads."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable
 from functools import partial
 from itertools import repeat
@@ -87,44 +86,3 @@ def restore(instance: Any, reader: AttributeReader, fields: dict[str, Any]) -> A
                 f"cannot set {name!r} on a new {qualified_name(cls)}; register it with rebuild="
             ) from error
     return instance
-
-
-def construct(cls: Any, reader: AttributeReader, fields: dict[str, Any]) -> Any:
-    """Call the constructor, so that its checks run and what it derives is derived anew."""
-    arguments = _arguments(cls, reader, fields)
-    if arguments is None:
-        if reader.only:
-            raise StructureError(
-                f"{qualified_name(cls)}() does not take its fields as keywords; register it with rebuild="
-            )
-        return restore(empty_instance(cls, reader, fields), reader, fields)
-    instance = cls(**{parameter: fields[name] for name, parameter in arguments.items()})
-    # What the constructor left unset, or at its default, was put there afterwards.
-    defaulted = defaults(cls) if len(arguments) < len(fields) else {}
-    rest = [name for name in fields if name not in arguments]
-    return restore(
-        instance, reader, {n: fields[n] for n in rest if n in defaulted or not hasattr(instance, n)}
-    )
-
-
-def _arguments(cls: Any, reader: AttributeReader, fields: dict[str, Any]) -> dict[str, str] | None:
-    """From fields to the constructor's parameters; None if the fields do not supply just those.
-
-    Only a dataclass's and an attrs class's own constructor is known to take the fields as they are stored.
-    """
-    if reader.parameters is None:
-        trusted = reader.only or dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")
-        try:
-            reader.parameters = dict(inspect.signature(cls).parameters) if trusted else False
-        except ValueError:
-            reader.parameters = False
-    if reader.parameters is False:
-        return None
-    arguments = {}
-    for parameter in reader.parameters.values():
-        name = parameter.name if parameter.name in fields else f"_{parameter.name}"
-        if name in fields and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            arguments[name] = parameter.name
-        elif not reader.only or parameter.default is parameter.empty:
-            return None
-    return arguments

@@ -108,4 +108,4 @@ def replace(node: T, /, **changes: object) -> T:
     parts = [changes.get(name, value) for name, value in zip(names, values, strict=True)]
     if isinstance(layout, NodeLayout):
         return layout.from_values(parts)  # type: ignore[no-any-return]
-    return _engine.build_value(cls, layout, names, parts, False)  # type: ignore[no-any-return]
+    return _engine.build_value(cls, layout, names, parts, False, (values, changes))  # type: ignore[no-any-return]

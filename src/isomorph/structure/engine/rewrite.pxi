@@ -122,10 +122,10 @@ cdef object with_children(object old, Layout layout, object read, list children)
         parts = list((<NodeLayout>layout).field_values(old) if layout.plan.shape == NODE else read)
         for at, child in zip(layout.compared, children):
             parts[at] = child
-    return build_value(type(old), layout, layout.names, parts, False)
+    return build_value(type(old), layout, layout.names, parts, False, (read, ()))
 
 
-cpdef object build_value(object cls, Layout layout, tuple names, list parts, bint exactly):
+cpdef object build_value(object cls, Layout layout, tuple names, list parts, bint exactly, edit=None):
     """The inverse of `all_parts`. `exactly` keeps a foreign class's constructor from changing anything."""
     if layout is None:
         raise TypeError("building a value takes its layout")
@@ -135,7 +135,7 @@ cpdef object build_value(object cls, Layout layout, tuple names, list parts, bin
         return tuple(parts)
     from .rebuilding import rebuild
 
-    return rebuild(cls, layout, names, parts, exactly)
+    return rebuild(cls, layout, names, parts, exactly, edit)
 
 
 def rewrite_once(root, fn, classes, bint with_old):

@@ -2,6 +2,7 @@
 
 from .._engine import Layout
 from ..records import base_in
+from ..standard import IDENTITY
 from .content import CONTENT_LAYOUTS
 
 
@@ -12,6 +13,8 @@ def tensor_layout(cls: type) -> Layout | None:
         from .arrays import numpy_layout
 
         return numpy_layout(cls)
+    if (cls.__module__, cls.__name__) == ("numpy", "_ArrayFunctionDispatcher"):  # Such as `np.sum`.
+        return IDENTITY
     if any(base_in(cls, "torch", name) for name in ("Tensor", "dtype", "Size", "device")):
         from .pytorch import torch_layout
 

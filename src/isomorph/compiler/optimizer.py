@@ -9,6 +9,7 @@ from functools import partial
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError, Location, locations
+from isomorph.compiler.keys import StandIns
 from isomorph.compiler.patterns import emit, finish, graph_in, mentioned
 from isomorph.compiler.simplifications import simplified
 from isomorph.ir._mentions import Mentions
@@ -69,6 +70,7 @@ class _Copier:
         self._loop_heads = self._find_loop_heads()
         self._sizes = self._find_sizes()
         self._budget = _GROWTH * sum(map(len, self._calls.values())) + _ALLOWANCE
+        self._stand_ins = StandIns(analysis)
         self._held = Mentions(passive=False)
         self._constants: dict[ir.Value, ir.ValueNode] = {}
         # For each new graph: the old one, and the frame that it captures from.
@@ -136,7 +138,7 @@ class _Copier:
         if isinstance(value, ir.FuncGraph):
             return self._closure(value, frame.of(self._analysis.parent(value)))
         if not self._held.inside(value):
-            return self._constant(value)
+            return self._constant(self._stand_ins.put_in(value))
         if not isinstance(value, ir.ValueSequence):
             raise CompileError(f"cannot optimise a graph that stands inside a {type(value).__name__}")
         maker = "make_tuple" if isinstance(value, ir.ValueTuple) else "make_list"

@@ -18,8 +18,8 @@ _LONGEST_SUM = 16  # Of environments, for a look-up to be taken into its terms.
 
 def simplified(name: str, operands: tuple[Node, ...], make: Make) -> Node | ir.Value | None:
     """What to use in place of the call, if anything."""
-    rule = _RULES.get(name)
-    found = None if rule is None else rule(make, *operands)
+    arity, rule = _RULES.get(name, (None, None))
+    found = rule(make, *operands) if rule and arity == len(operands) else None
     return _folded(name, operands) if found is None else found
 
 
@@ -42,7 +42,7 @@ def _folded(name: str, operands: tuple[Node, ...]) -> ir.Value | None:
         return None
     if name == "mul" and str in map(type, values):
         return None
-    if name == "pow" and type(values[1]) is int and abs(values[1]) > _LARGEST_EXPONENT:
+    if name == "pow" and any(type(each) is int and abs(each) > _LARGEST_EXPONENT for each in values[1:]):
         return None
     try:
         result = operation.run(*values)
@@ -148,21 +148,22 @@ def _is_none(expected: bool) -> Callable[..., ir.Value | None]:
     return rule
 
 
-_RULES: dict[str, Callable[..., Node | ir.Value | None]] = {
-    "getitem": _getitem,
-    "unpack": _unpack,
-    "len": _len,
-    "items_of": lambda _, container: None if _items(container) is None else container,
-    "switch": _switch,
-    "settle": _settle,
-    "is_": _is_none(True),
-    "is_not": _is_none(False),
-    "grad_add": _sum,
-    "env_add": _sum,
-    "env_getitem": _env_getitem,
-    "env_setitem": _env_setitem,
-    "mul": _absorbing(0, 1),
-    "div": _absorbing(0),
-    "neg": _absorbing(0),
-    "unbroadcast": _absorbing(0),
+# With the number of operands. A call with any other is left to fail if it ever runs.
+_RULES: dict[str, tuple[int, Callable[..., Node | ir.Value | None]]] = {
+    "getitem": (2, _getitem),
+    "unpack": (2, _unpack),
+    "len": (1, _len),
+    "items_of": (1, lambda _, container: None if _items(container) is None else container),
+    "switch": (3, _switch),
+    "settle": (1, _settle),
+    "is_": (2, _is_none(True)),
+    "is_not": (2, _is_none(False)),
+    "grad_add": (2, _sum),
+    "env_add": (2, _sum),
+    "env_getitem": (3, _env_getitem),
+    "env_setitem": (3, _env_setitem),
+    "mul": (2, _absorbing(0, 1)),
+    "div": (2, _absorbing(0)),
+    "neg": (1, _absorbing(0)),
+    "unbroadcast": (2, _absorbing(0)),
 }

@@ -69,6 +69,10 @@ case("getitem", "(x, y, x * y, x)[::-2]")
 case("getitem", "[x, (y, x * y)][1][-1]", V)
 case("getitem", "{'a': x * y, 'b': y}['a']")
 
+case("or_", "({'a': x, 'b': y, 'c': x * x} | {'b': x * y, 'd': y})['b']")
+case("or_", "({'a': x * y, 'b': y} | {'b': x})['a']", V)
+case("entries_like", "entries_like({'a': x * y, 'b': y}, {'a': x, 'c': y}, ('c',))['a']")
+
 case("np.where", "np.where(x > 0.5, x * x, y)", M, V)
 case("np.where", "np.where([[True], [False]], x, [y, 1.0, y])")
 case("np.where", "np.where(x > y, x, y)")

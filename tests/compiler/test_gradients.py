@@ -2,6 +2,9 @@
 
 import functools
 import math
+import subprocess
+import sys
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -167,3 +170,66 @@ def test_a_primitive_of_ones_own():
         grad(lambda x: opaque(x))(1.0)
     with pytest.raises(TypeError, match="one rule, or None, for each argument"):
         compiler.primitive(math.hypot, grad=lambda d, out, x, y: d)
+
+
+def test_a_primitive_without_a_name_passes_for_no_other():
+    first, second = (compiler.primitive(function).name for function in (math.cbrt, math.cbrt))
+    script = "import math, isomorph.compiler as c; print(c.primitive(math.cbrt).name)"
+    elsewhere = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+    assert len({first, second, elsewhere}) == 3
+
+
+def horner(x, n):
+    total = 0.0
+    for _ in range(n):
+        total = total * x + 1
+    return total
+
+
+def branching(x):
+    y = x * x
+
+    def scaled(z):
+        return y * z
+
+    return scaled(x) if x > 0 else x
+
+
+@pytest.mark.parametrize("optimised", [False, True])
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("function", [horner, branching])
+def test_the_graph_of_a_gradient_is_closed(function, order, optimised):
+    def build():
+        graph = compiler.parse(functools.reduce(lambda f, _: grad(f), range(order), function))
+        return compiler.optimize(graph) if optimised else graph
+
+    graph = build()
+    assert iso.fingerprint(graph) == iso.fingerprint(build()) == iso.fingerprint(iso.loads(iso.dumps(graph)))
+
+
+@pytest.mark.parametrize("data", [np.ma.array([1.0, 9.0], mask=[0, 1]), {"w": [Fraction(1)]}])
+def test_data_with_arithmetic_of_its_own_is_refused(data):
+    def mean(x, c):
+        return np.mean(x * c)
+
+    with pytest.raises(TypeError, match="plain NumPy arrays, not a"):
+        grad(mean)(2.0, data)
+    assert compiler.jit(mean)(2.0, np.ma.array([1.0, 9.0], mask=[0, 1])) == 2.0
+
+
+def test_the_mean_of_more_elements_than_float16_can_count():
+    assert grad(lambda x: np.mean(x))(np.ones((256, 256), np.float16))[0, 0] == 2.0**-16
+
+
+def test_a_gradient_through_a_key_is_refused():
+    assert grad(lambda p: {p[0]: 2 * p[1]}["w"])(("w", 1.0)) == (None, 2.0)
+    with pytest.raises(TypeError, match="key of a dict"):
+        grad(lambda x: 3 * sum({x: 1}))(2.0)
+
+
+def test_a_deep_argument():
+    chain = None
+    for _ in range(5_000):
+        chain = (2.0, chain)
+    gradient = grad(lambda t: t[0] * t[1][0])(chain)
+    assert (gradient[0], gradient[1][0], gradient[1][1][0]) == (2.0, 2.0, 0.0)

@@ -1,5 +1,8 @@
 """Optimising, generating code, and caching it."""
 
+import pickle
+from collections import namedtuple
+
 import numpy as np
 import pytest
 
@@ -115,3 +118,60 @@ def test_the_optimiser_keeps_the_meaning_of_hand_made_graphs():
         entry = compiled.generate(optimised).entry
         for fuel in range(3):
             assert drive(entry(fuel, 5)) == run(graph, fuel, 5), seed
+
+
+def test_the_parts_of_a_result_share_no_memory():
+    def state(w):
+        return np.zeros_like(w), {"v": (np.zeros_like(w),)}, np.zeros_like(w).T, [1], [1]
+
+    m, inner, view, first, second = compiler.jit(state)(np.ones(2))
+    m += 1
+    first.append(2)
+    assert (inner["v"][0].tolist(), view.tolist(), second) == ([0, 0], [0, 0], [1])
+
+
+def test_a_result_may_be_deep_shared_or_cyclic():
+    def same(x):
+        return x
+
+    deep, doubled, cyclic = None, (), []
+    for _ in range(5_000):
+        deep, doubled = [np.ones(1), deep], (doubled, doubled)
+    cyclic.append(cyclic)
+    assert all(compiler.jit(same)(each) is each for each in (deep, doubled, cyclic))
+
+
+def test_an_attribute_that_is_not_numpys_is_refused():
+    state = namedtuple("State", "T mean")(300.0, 2.0)
+    assert compiler.jit(lambda s, x: s[1] * x.sum())(state, np.ones(2)) == 4
+    with pytest.raises(TypeError, match=r"reads \.T as a NumPy array's, but a .*State has its own"):
+        compiler.jit(lambda s: s[0].T * 2)([state])
+
+
+@compiler.jit
+def decorated(x):
+    return 2 * x
+
+
+class Model:
+    @compiler.jit
+    def scaled(self, x):
+        return 3 * x
+
+
+def test_as_a_decorator():
+    assert pickle.loads(pickle.dumps(decorated)) is decorated
+    assert pickle.loads(pickle.dumps(compiler.grad(helper)))(1.0) == 1.0
+    assert Model().scaled(2) == 6
+
+
+def test_an_unhashable_callable_is_refused_by_name():
+    layer = type("Layer", (), {"__call__": lambda self, x: x, "__hash__": None})()
+    with pytest.raises(compiler.CompileError, match="Layer"):
+        compiler.jit(lambda f, x: f(x))(layer, 1.0)
+
+
+@pytest.mark.parametrize("call", ["getitem(%x)", "mul(%x)", "pow(2)", "switch(%x, %x)", "len()"])
+def test_the_optimiser_leaves_a_call_with_too_few_operands(call):
+    graph = ir.from_text(f"graph @f(%x) {{ %a = {call} return %a }}")
+    iso.assert_structural_equal(compiler.optimize(graph), graph)

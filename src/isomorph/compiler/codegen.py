@@ -29,7 +29,6 @@ _serials = count(1)
 class Code(NamedTuple):
     source: str
     entry: Callable[..., Any]  # Its result must go through `runtime.drive`.
-    makes_closures: bool
 
 
 class _Call(NamedTuple):
@@ -49,7 +48,7 @@ def generate(graph: ir.FuncGraph) -> Code:
     entry = module.namespace[module.name(graph)]
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)  # For tracebacks.
     weakref.finalize(entry, linecache.cache.pop, file, None)
-    return Code(source, entry, module.makes_closures)
+    return Code(source, entry)
 
 
 class _Module:
@@ -58,7 +57,6 @@ class _Module:
         self.uses = Counter(graph for each in analysis.graphs for graph in mentioned(analysis, each))
         self.uses[root] += 1
         self.namespace: dict[str, Any] = {"partial": partial, "Generator": GeneratorType}
-        self.makes_closures = False
         self._names: dict[object, str] = {}
         self._keys: dict[ir.Value, int] = {}
         self._wanted = {root: None}
@@ -88,7 +86,6 @@ class _Module:
         if not isinstance(node, ir.ValueNode):
             return self.name(node)
         if isinstance(node.value, ir.FuncGraph):
-            self.makes_closures = True
             names = self.function(node.value)
             return f"partial({', '.join(names)})" if names[1:] else names[0]
         if isinstance(node.value, ir.SymbolicKeyInstance):

@@ -5,15 +5,18 @@ import inspect
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, NamedTuple
 
 from isomorph import ir
 from isomorph.compiler import optimizer
+from isomorph.compiler.boundary import check_arguments, exported
 from isomorph.compiler.codegen import Code, generate
 from isomorph.compiler.expansion import expand_gradients
 from isomorph.compiler.frontend import Program, read_program
-from isomorph.compiler.runtime import drive, exported
+from isomorph.compiler.runtime import drive
 from isomorph.structure import StructuralKey
+from isomorph.structure.naming import found_by_name
 
 _CACHED_PROGRAMS = 512
 _VERSIONS = 16  # Of one function, for the different functions that it is given as arguments.
@@ -22,6 +25,7 @@ _VERSIONS = 16  # Of one function, for the different functions that it is given 
 class _Build(NamedTuple):
     code: Code
     rules: list[Program]
+    differentiates: bool
 
 
 # By structure, so that functions that differ only in their names compile once.
@@ -34,8 +38,9 @@ def _build(graph: ir.FuncGraph, optimize: bool) -> _Build:
     with _lock:
         build = _builds.pop(key, None)
         if build is None or not all(rule.is_current() for rule in build.rules):
-            graph, rules = expand_gradients(graph, optimize)
-            build = _Build(generate(optimizer.optimize(graph) if optimize else graph), rules)
+            expanded, rules = expand_gradients(graph, optimize)
+            code = generate(optimizer.optimize(expanded) if optimize else expanded)
+            build = _Build(code, rules, differentiates=expanded is not graph)
         _builds[key] = build
         if len(_builds) > _CACHED_PROGRAMS:
             _builds.popitem(last=False)
@@ -43,7 +48,7 @@ def _build(graph: ir.FuncGraph, optimize: bool) -> _Build:
 
 
 class Compiled:
-    """A function that runs as generated Python code."""
+    """A function that runs as generated Python code. Made by `jit`, `grad` and `value_and_grad`."""
 
     def __init__(
         self, fn: Callable[..., Any], mode: str, argnum: int | tuple[int, ...], optimize: bool
@@ -53,7 +58,8 @@ class Compiled:
         functools.update_wrapper(self, fn, updated=())
         self._compiled_from = fn, mode, argnum
         self._optimize = optimize
-        self._versions: dict[tuple[Any, ...], tuple[Program, _Build]] = {}
+        # By the addresses of the functions among the arguments, which each entry keeps alive.
+        self._versions: dict[tuple[Any, ...], tuple[Program, _Build, object]] = {}
         self._arity = -1  # Of a call that needs no binding, once one has been seen.
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -63,12 +69,16 @@ class Compiled:
         if any(map(callable, arguments)):
             functions = tuple((at, each) for at, each in enumerate(arguments) if _is_function(each))
             arguments = tuple(each for each in arguments if not _is_function(each))
-        program, (code, _) = self._version(functions)
+        program, build = self._version(functions)
+        if build.differentiates or program.attributes:
+            check_arguments(arguments, program.attributes, build.differentiates)
         arguments = (*program.inputs(), *arguments)
-        if program.check_arguments is not None:
-            program.check_arguments(*arguments)
-        result = drive(code.entry(*arguments))
-        return exported(result) if code.makes_closures else result
+        if program.check_apart is not None:
+            program.check_apart(*arguments)
+        return exported(drive(build.code.entry(*arguments)))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     @property
     def source(self) -> str:
@@ -79,7 +89,9 @@ class Compiled:
         fn, mode, _ = self._compiled_from
         return f"{mode}({getattr(fn, '__qualname__', fn)})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if found_by_name(self):  # As a decorator it has taken the name of its function.
+            return str(vars(self)["__qualname__"])
         return Compiled, (*self._compiled_from, self._optimize)
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -95,16 +107,17 @@ class Compiled:
         return tuple(bound.arguments.values())
 
     def _version(self, functions: tuple[tuple[int, Any], ...]) -> tuple[Program, _Build]:
-        known = self._versions.get(functions)
+        key = tuple([(at, id(function)) for at, function in functions])
+        known = self._versions.get(key)
         if known is not None and known[0].is_current():
             rules = known[1].rules
             if not rules or all(rule.is_current() for rule in rules):
-                return known
+                return known[:2]
         program = read_program(self, lift=True, functions=dict(functions))
         if len(self._versions) >= _VERSIONS:
             self._versions.clear()
-        known = self._versions[functions] = program, _build(program.graph, self._optimize)
-        return known
+        known = self._versions[key] = program, _build(program.graph, self._optimize), functions
+        return known[:2]
 
 
 def _is_function(argument: object) -> bool:

@@ -1,6 +1,7 @@
 """Users' own primitives."""
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
@@ -33,6 +34,8 @@ def primitive(
                 f"a gradient rule of {label} takes (d, out) and {taken} arguments, but grad= has "
                 f"{len(rules or ())} rules; give one rule, or None, for each argument"
             )
+    if name is None:  # Another process must not take its own primitive of that label for this one.
+        label += f"_{os.urandom(8).hex()}"
     # The name is all that a graph holds, so a second primitive of one name must not pass for the first.
     names = (label if number == 1 else f"{label}_{number}" for number in count(1))
     unique = next(each for each in names if each not in OPERATIONS and each not in ("grad", "value_and_grad"))

@@ -12,6 +12,7 @@ from isomorph import ir
 from isomorph.compiler.activity import active_nodes
 from isomorph.compiler.errors import CompileError, locations
 from isomorph.compiler.frontend import Program, read_program
+from isomorph.compiler.keys import StandIns
 from isomorph.compiler.operations import OPERATIONS, Rule, primitive_name
 from isomorph.compiler.patterns import branches_of, emit, finish, graph_in, if_of
 
@@ -39,6 +40,7 @@ class Transform:
         self.values: dict[ir.GraphNode, ir.GraphNode] = dict(outside)
         self.results: dict[ir.CNode, ir.CNode] = {}  # The `(result, back)` of each call of a graph.
         self.rules: dict[Rule, Program] = {}  # Those of users, which may read globals that change.
+        self._stand_ins = StandIns(analysis)
         self._keys: dict[ir.GraphNode, ir.ValueNode] = {}
         # All graphs come first and are linked afterwards, so that recursion resolves.
         self.forward: dict[ir.FuncGraph, ir.FuncGraph] = {}
@@ -54,6 +56,8 @@ class Transform:
     def value(self, node: ir.GraphNode) -> ir.GraphNode:
         if (graph := graph_in(node)) is not None:
             return ir.ValueNode(self.forward[graph])
+        if isinstance(node, ir.ValueNode) and (new := self._stand_ins.put_in(node.value)) is not node.value:
+            return ir.ValueNode(new)
         return self.values.get(node, node)
 
     def key(self, node: ir.GraphNode) -> ir.ValueNode:
@@ -172,6 +176,8 @@ class _Backward:
 
     def _propagate_dict(self, keys: list[ir.GraphNode], items: list[ir.GraphNode], d: ir.GraphNode) -> None:
         graph = self._graph
+        for key in filter(self._is_active, keys):
+            self._contribute(key, emit(graph, "key_gradient", self._transform.value(key)))
         keys = [self._transform.value(key) for key in keys]
         literal = [key.value for key in keys if isinstance(key, ir.ValueNode)]
         distinct = len(set(literal)) == len(keys)

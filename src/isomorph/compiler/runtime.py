@@ -4,8 +4,7 @@ A function that may recurse is a generator. It yields each call that it waits fo
 tail position, so the depth of calls takes room in a list here, and none on Python's stack.
 """
 
-from functools import partial
-from types import FunctionType, GeneratorType
+from types import GeneratorType
 from typing import Any
 
 from isomorph.structure.collector import collector_paused
@@ -47,15 +46,3 @@ def _run(running: Any, waiting: list[Any], limit: int) -> Any:
             running, value = inner, None
             if len(waiting) > limit:
                 return running
-
-
-def exported(value: Any, depth: int = 0) -> Any:
-    """A result in which closures can be called from Python."""
-    cls = type(value)
-    if cls is partial or cls is FunctionType:
-        return lambda *arguments: exported(drive(value(*arguments)))
-    if depth < 16 and (cls is tuple or cls is list):
-        return cls([exported(item, depth + 1) for item in value])
-    if depth < 16 and cls is dict:
-        return {key: exported(item, depth + 1) for key, item in value.items()}
-    return value

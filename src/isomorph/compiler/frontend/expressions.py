@@ -8,7 +8,6 @@ from types import ModuleType
 import numpy as np
 
 from isomorph import ir
-from isomorph.compiler import primitives
 from isomorph.compiler.frontend.emitter import new_graph
 from isomorph.compiler.frontend.flow import CHECKED
 from isomorph.compiler.frontend.outside import SCALARS
@@ -174,6 +173,7 @@ class Expressions(Scope):
     def _attribute(self, owner: Value, attribute: str, name: str = "") -> Value:
         if isinstance(owner, Static) and _is_namespace(owner):
             return self.member(owner.value, attribute)
+        self.library.outside.attributes.add(attribute)
         if attribute in ("shape", "ndim", "size", "dtype"):
             return self.emit(attribute, owner, name=name)
         if attribute == "T":
@@ -190,9 +190,8 @@ class Expressions(Scope):
             owner = self.expression(node.value)
             if _is_namespace(owner):
                 return self._attribute(owner, node.attr), []
-            if node.attr in (*REDUCING_METHODS, *VIEWING_METHODS) and primitives.lookup(
-                getattr(np, node.attr)
-            ):
+            if node.attr in (*REDUCING_METHODS, *VIEWING_METHODS):
+                self.library.outside.attributes.add(node.attr)
                 return Static(getattr(np, node.attr)), [owner]
             raise self.error(f"the method {node.attr!r} is not supported in compiled code")
 

@@ -14,13 +14,13 @@ Read = Callable[[], Any]
 
 SCALARS = frozenset({bool, int, float, str, type(None)})
 _NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
-_ATOMS = SCALARS | _NUMPY_SCALARS | {range}
+ATOMS = SCALARS | _NUMPY_SCALARS | {range}
 
 
 def is_data(value: Any, depth: int = 0) -> bool:
     """Exact types only, since a subclass may give the operators another meaning."""
     kind = type(value)
-    if kind in _ATOMS:
+    if kind in ATOMS:
         return True
     if kind is np.ndarray:
         return value.dtype.kind in "biuf"
@@ -31,7 +31,7 @@ def is_data(value: Any, depth: int = 0) -> bool:
     elif kind is not tuple and kind is not list:
         return False
     # The limit ends the search in a list that holds itself.
-    return _ATOMS.issuperset(map(type, value)) or (depth < 64 and all(is_data(v, depth + 1) for v in value))
+    return ATOMS.issuperset(map(type, value)) or (depth < 64 and all(is_data(v, depth + 1) for v in value))
 
 
 def _cell_contents(cell: CellType) -> object:
@@ -61,6 +61,7 @@ class Outside:
     def __init__(self, lift: bool) -> None:
         self.lift = lift
         self.parameters: dict[object, ir.Parameter] = {}
+        self.attributes: set[str] = set()  # Those that are read as an array's.
         self._inputs: list[Read] = []
         self._fixed: dict[object, tuple[Read, object]] = {}
         self._containers: dict[int, tuple[object, tuple[object, ...]]] = {}

@@ -27,8 +27,9 @@ class Program:
         self.graph = graph
         self.is_current: Callable[[], bool] = outside.is_current
         self.inputs: Callable[[], tuple[Any, ...]] = outside.inputs
+        self.attributes = outside.attributes
         # If there is one, it must see the graph's arguments before each run.
-        self.check_arguments = partial(check_apart, updated) if updated else None
+        self.check_apart = partial(check_apart, updated) if updated else None
 
 
 class _Reader:

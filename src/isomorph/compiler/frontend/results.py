@@ -13,12 +13,12 @@ from isomorph.compiler.frontend.sharing import Gives, Sharing
 from isomorph.compiler.frontend.syntax import Definition, definition_of
 
 # Array methods that are the NumPy function of the same name, and make a new array.
-REDUCING_METHODS = ("sum", "mean", "max", "min", "prod", "dot", "clip", "any", "all", "argmax", "argmin")
-VIEWING_METHODS = ("reshape", "transpose", "ravel", "squeeze", "swapaxes")
+REDUCING_METHODS = ("sum", "mean", "max", "min", "dot", "clip")
+VIEWING_METHODS = ("reshape", "transpose")
 
 _FRESH = (
-    *(abs, float, int, bool, len, range, np.shape, np.ndim, np.size, np.where, np.concatenate, np.stack),
-    *(np.array, np.zeros, np.ones, np.zeros_like, np.ones_like, np.full, np.arange, np.eye, np.outer),
+    *(abs, float, int, bool, len, range, np.shape, np.ndim, np.size, np.where, np.concatenate),
+    *(np.array, np.zeros, np.ones, np.zeros_like, np.ones_like),
     *[getattr(np, name) for name in REDUCING_METHODS],
 )
 _SELECTING = (min, max, sum, tuple, list, enumerate, zip, reversed)

@@ -83,7 +83,8 @@ def _sum(d: Any, out: Any, x: Any, axis: Any, keepdims: Any) -> Any:
 
 
 def _mean(d: Any, out: Any, x: Any, axis: Any, keepdims: Any) -> Any:
-    return unbroadcast(spread(d / reduced_count(x, out), x, axis), x)
+    # Not `d / count`: a count may be too large for float16.
+    return unbroadcast(spread(d * (1.0 / reduced_count(x, out)), x, axis), x)
 
 
 def _extreme(d: Any, out: Any, x: Any, axis: Any, keepdims: Any) -> Any:

@@ -172,9 +172,23 @@ def quotient(d: Any, x: Any, y: Any) -> Any:
     return 0.0 if d is ZERO else as_real(x) // as_real(y)
 
 
+@operation(lambda g, out, d, like, hidden: entries_like(g, d, hidden))
+def entries_like(d: Any, like: Any, hidden: Any) -> Any:
+    """For `|` on dicts: the entries of `d` at the keys of `like`, with ZERO at those in `hidden`."""
+    if not (isinstance(d, dict) and isinstance(like, dict)):
+        return ZERO
+    return {key: ZERO if key in hidden else d.get(key, ZERO) for key in like}
+
+
 native("not_", operator.not_, None, template="not {0}")
 native("and_", operator.and_, None, None, template="{0} & {1}")
-native("or_", operator.or_, None, None, template="{0} | {1}")
+native(
+    "or_",
+    operator.or_,
+    lambda d, out, x, y: entries_like(d, x, y),
+    lambda d, out, x, y: entries_like(d, y, ()),
+    template="{0} | {1}",
+)
 native("xor", operator.xor, None, None, template="{0} ^ {1}")
 native("invert", operator.invert, None, template="~{0}")
 native("contains", operator.contains, None, None, template="{1} in {0}")

@@ -34,6 +34,18 @@ native(
 )
 
 
+@operation()
+def key_gradient(key: Any) -> Any:
+    """ZERO. A dict's gradient has room only for its values, so a key must not need one."""
+    parts = [key]
+    for part in parts:
+        if isinstance(part, tuple):
+            parts += part
+        elif isinstance(part, (float, np.floating)):
+            raise TypeError(f"cannot differentiate through {key!r}, which is used as the key of a dict")
+    return ZERO
+
+
 def _is_basic(index: Any) -> bool:
     """Whether an array index is sure to select no element twice."""
     parts = index if isinstance(index, tuple) else (index,)

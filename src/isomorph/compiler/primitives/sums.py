@@ -3,14 +3,16 @@
 # Rules name primitives that are defined further down.
 # mypy: disable-error-code="has-type"
 
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 
 from isomorph.compiler.primitives.bindings import operation
 from isomorph.compiler.primitives.deferred import Deferred
-from isomorph.compiler.primitives.shapes import SCALARS, SEQUENCES, floating
+from isomorph.compiler.primitives.shapes import SCALARS, floating
 from isomorph.compiler.primitives.symbolic import ZERO
+from isomorph.compiler.runtime import drive
 
 _CONTAINERS = (dict, tuple, list)
 
@@ -86,12 +88,19 @@ def env_setitem(env: Any, key: Any, value: Any) -> Any:
     return {**env, key: value}
 
 
-def _materialize(d: Any, like: Any) -> Any:
+def _materialize_parts(d: Any, like: Any) -> Generator[Any, Any, Any]:
+    parts = []
+    for key, item in like.items() if isinstance(like, dict) else enumerate(like):
+        is_nested = isinstance(item, _CONTAINERS)
+        parts.append((yield _materialize_parts(d[key], item)) if is_nested else _materialize(d[key], item))
     if isinstance(like, dict):
-        return {key: _materialize(d[key], item) for key, item in like.items()}
-    if isinstance(like, SEQUENCES):
-        parts = [_materialize(d[index], item) for index, item in enumerate(like)]
-        return parts if isinstance(like, list) else getattr(type(like), "_make", tuple)(parts)
+        return dict(zip(like, parts, strict=True))
+    return parts if isinstance(like, list) else getattr(type(like), "_make", tuple)(parts)
+
+
+def _materialize(d: Any, like: Any) -> Any:
+    if isinstance(like, _CONTAINERS):
+        return drive(_materialize_parts(d, like))
     if np.iscomplexobj(like) or (d is not ZERO and np.iscomplexobj(d)):
         raise TypeError("cannot differentiate through complex numbers")
     if d is ZERO:

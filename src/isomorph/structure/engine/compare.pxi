@@ -12,7 +12,7 @@ cdef inline bint same_number(PyObject* a, PyObject* b, uint8_t shape) noexcept:
     cdef int a_overflow = 0, b_overflow = 0
     if shape != INT:
         return shape == FLOAT and float_bits(a) == float_bits(b)
-    if PyLong_AsLongLongAndOverflow(a, &a_overflow) != PyLong_AsLongLongAndOverflow(b, &b_overflow):
+    if int_word(a, &a_overflow) != int_word(b, &b_overflow):
         return False
     return not (a_overflow or b_overflow)
 
@@ -158,6 +158,8 @@ cdef class Comparison:
         cdef PyObject* y
         cdef Plan* inner
         self.steps += plan.count
+        prefetch_successors(a)
+        prefetch_successors(b)
         for index in range(plan.count):
             x = slot_at(a, plan.offsets[index])[0]
             y = slot_at(b, plan.offsets[index])[0]

@@ -32,7 +32,22 @@ cdef extern from "Python.h":
     #define iso_member_is_slot(d) (((PyMemberDescrObject*)(d))->d_member->type == T_OBJECT_EX)
     #define iso_set_vectorcall(t, f) (((PyTypeObject*)(t))->tp_vectorcall = (vectorcallfunc)(f))
     #define iso_allow_vectorcall(t) (((PyTypeObject*)(t))->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
+    #if PY_VERSION_HEX >= 0x030C0000
+    #define iso_is_one_digit(n) PyUnstable_Long_IsCompact((PyLongObject*)(n))
+    #define iso_one_digit(n) PyUnstable_Long_CompactValue((PyLongObject*)(n))
+    #else
+    #define iso_is_one_digit(n) ((size_t)(Py_SIZE(n) + 1) < 3)
+    #define iso_one_digit(n) (Py_SIZE(n) * (Py_ssize_t)((PyLongObject*)(n))->ob_digit[0])
+    #endif
+    #ifdef __GNUC__
+    #define iso_prefetch(address) __builtin_prefetch(address)
+    #else
+    #define iso_prefetch(address) ((void)(address))
+    #endif
     """
+    bint is_one_digit "iso_is_one_digit"(PyObject*)
+    Py_ssize_t one_digit "iso_one_digit"(PyObject*)
+    void prefetch "iso_prefetch"(void*)
     PyObject* type_of "iso_type"(PyObject*)
     object allocate "iso_alloc"(PyObject*)
     PyObject** slot_at "iso_slot"(PyObject*, Py_ssize_t)
@@ -74,6 +89,11 @@ cdef void* resized(void* block, size_t size) except NULL:
     if moved == NULL:
         raise MemoryError()
     return moved
+
+
+cdef inline int64_t int_word(PyObject* number, int* overflow) noexcept:
+    """`overflow` must be 0, and is set if the int does not fit."""
+    return one_digit(number) if is_one_digit(number) else PyLong_AsLongLongAndOverflow(number, overflow)
 
 
 cdef inline uint64_t float_bits(PyObject* number) noexcept:

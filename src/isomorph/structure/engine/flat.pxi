@@ -14,7 +14,7 @@ cdef inline int write_word(Output* out, uint32_t word) except -1:
 cdef inline bint is_plain(PyObject* leaf, uint8_t shape) noexcept:
     cdef int overflow = 0
     if shape == INT:
-        PyLong_AsLongLongAndOverflow(leaf, &overflow)
+        int_word(leaf, &overflow)
         return not overflow
     if shape == STR:
         return PyUnicode_IS_ASCII(leaf)

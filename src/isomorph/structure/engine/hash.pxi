@@ -10,7 +10,7 @@ cdef inline bint hash_word(PyObject* atom, Plan* plan, uint64_t* result) noexcep
     cdef int overflow = 0
     cdef uint64_t word
     if plan.shape == INT:
-        word = <uint64_t>PyLong_AsLongLongAndOverflow(atom, &overflow)
+        word = <uint64_t>int_word(atom, &overflow)
     elif plan.shape == STR:
         word = <uint64_t>PyObject_Hash(atom) + PyUnicode_GET_LENGTH(atom)
     elif plan.shape == FLOAT:
@@ -93,15 +93,16 @@ cdef class Hasher:
                 fold(parent, entry.value, entry.traits)
                 return parent
         cdef uint64_t steps = self.steps
-        cdef uint64_t identity = <uintptr_t>child if plan.kind == VAR and mode == USE else 0
         cdef Py_ssize_t room = dive_room(&self.stack)
         cdef Frame* frame = parent + 1
         cdef bint done = False
         if plan.shape == NODE and room:
-            done = self.dive(frame, room - 1, child, plan, mode_inside(plan, mode), plan.seed + identity)
+            done = self.dive(
+                frame, room - 1, child, plan, mode_inside(plan, mode), seed_of(child, plan, mode)
+            )
         else:
             frame = push(&self.stack, child, plan, mode, self.skip)
-            frame.state = frame.plan.seed + identity
+            frame.state = seed_of(frame.value, frame.plan, mode)
             if frame.access == SORTING:
                 self.sort(frame)
         frame.shared = shared
@@ -122,6 +123,7 @@ cdef class Hasher:
         cdef uint8_t traits = 0
         cdef bint deepest = True
         self.steps += plan.count
+        prefetch_successors(node)
         for index in range(plan.count):
             child = slot_at(node, plan.offsets[index])[0]
             inner = NULL if child == NULL else known_plan(child)
@@ -133,7 +135,13 @@ cdef class Hasher:
             elif inner.kind >= DAG:
                 number = self.numbering.find(child, inner)
                 if number < 0:
-                    break
+                    if room == 0 or self.met is not None or not self.numbering.has_room_for_node():
+                        break
+                    number = self.numbering.count
+                    if not self.define(frame + 1, room - 1, child, inner, max(mode, plan.modes[index])):
+                        index += 1
+                        deepest = False
+                        break
                 word = mix(REFERENCE_SEED, number)
                 traits |= OPEN
             elif (<NodeBase>child).note.hash:
@@ -159,12 +167,27 @@ cdef class Hasher:
             self.stack.top = frame
         return False
 
+    cdef inline bint define(
+        self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode
+    ) noexcept:
+        """Number a variable or dag node, and dive into it."""
+        cdef Py_ssize_t number = self.numbering.add_node(node)
+        cdef uint64_t steps = self.steps, seed = seed_of(node, plan, mode)
+        cdef bint done = self.dive(frame, room, node, plan, mode_inside(plan, mode), seed)
+        frame.number, frame.steps = <uint32_t>number, steps
+        if done:
+            self.fold_definition(frame, mix(frame.state, plan.count))
+        return done
+
+    cdef inline void fold_definition(self, Frame* frame, uint64_t result) noexcept:
+        self.definitions = mix(mix(self.definitions, frame.number), result)
+        self.steps = frame.steps
+
     cdef inline int finish(self, Frame* frame, PyObject* value, Plan* plan, Py_ssize_t count) except -1:
         cdef uint64_t result = mix(frame.state, count)
         cdef Entry* entry
         if plan.kind >= DAG:
-            self.definitions = mix(mix(self.definitions, frame.number), result)
-            self.steps = frame.steps
+            self.fold_definition(frame, result)
             fold(frame - 1, mix(REFERENCE_SEED, frame.number), OPEN)
             return 0
         fold(frame - 1, result, frame.traits)
@@ -200,6 +223,11 @@ cdef class Hasher:
 
     cdef uint64_t result(self) noexcept:
         return mix(mix(self.stack.frames.state, self.definitions), 0)
+
+
+cdef inline uint64_t seed_of(PyObject* value, Plan* plan, uint8_t mode) noexcept:
+    """The identity of a free variable counts."""
+    return plan.seed + (<uintptr_t>value if plan.kind == VAR and mode == USE else 0)
 
 
 cdef inline void fold(Frame* parent, uint64_t child, uint8_t traits) noexcept:

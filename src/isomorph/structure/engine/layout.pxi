@@ -171,6 +171,8 @@ cdef int remember(object cls, Layout layout, uint64_t described_at) except -1:
         return 0
     # No Python code may run between the two stores, so what they replace is freed afterwards.
     _replaced = watched.get(address)
+    if 8 * plans.used > plans.mask:  # Kept sparse: every value of every walk is looked up in it.
+        table_grow(&plans)
     cdef Entry* entry = table_put(&plans, <PyObject*>cls, 0, False)
     watched[address] = watch
     entry.value = <uintptr_t>&layout.plan

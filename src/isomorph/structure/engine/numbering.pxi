@@ -41,9 +41,19 @@ cdef class Numbering:
         if self.count == self.capacity:
             self.grow()
         if plan.is_node and self.lane >= 0:
-            (<NodeBase>member).note.numbers[self.lane] = <uint32_t>self.count
-        else:
-            table_put(&self.guesses, member, 0, False).value = self.count
+            return self.add_node(member)
+        table_put(&self.guesses, member, 0, False).value = self.count
+        return self.append(member)
+
+    cdef inline bint has_room_for_node(self) noexcept:
+        """Whether `add_node` may be called, which allocates nothing."""
+        return self.count < self.capacity and self.lane >= 0
+
+    cdef inline Py_ssize_t add_node(self, PyObject* member) noexcept:
+        (<NodeBase>member).note.numbers[self.lane] = <uint32_t>self.count
+        return self.append(member)
+
+    cdef inline Py_ssize_t append(self, PyObject* member) noexcept:
         Py_INCREF(member)
         self.members[self.count] = member
         self.count += 1

@@ -71,13 +71,13 @@ cdef int replace_by_digest(Output* out, Py_ssize_t start) except -1:
 
 
 cdef inline int write_atom(Output* out, PyObject* atom, uint8_t shape) except -1:
-    cdef int overflow
+    cdef int overflow = 0
     cdef int64_t small
     cdef uint64_t bits
     cdef uint8_t raw[9]
     cdef int i
     if shape == INT:
-        small = PyLong_AsLongLongAndOverflow(atom, &overflow)
+        small = int_word(atom, &overflow)
         if not overflow:
             return write_counted(out, c"i", (<uint64_t>small << 1) ^ <uint64_t>(small >> 63))
         return write_converted(out, atom)

@@ -13,7 +13,7 @@ cdef enum:
     SIGNAL_PERIOD = 1 << 12
     LONG_TEXT = 256
     # A *dive* goes through plain nodes on the C stack, at most this deep. It runs no Python code, so it
-    # owns nothing, and it writes frames only if it meets something that the main loop must deal with.
+    # need not own them, and it writes frames only if it meets something that the main loop must deal with.
     DIVE_DEPTH = 32
 
 cdef struct Frame:
@@ -199,6 +199,11 @@ cdef Frame* push_slowly(Stack* stack, object borrowed, Layout known, uint8_t mod
 
 cdef inline Py_ssize_t dive_room(Stack* stack) noexcept:
     return min(stack.last - stack.top, <Py_ssize_t>DIVE_DEPTH)
+
+
+cdef inline void prefetch_successors(PyObject* node) noexcept:
+    """Nodes are walked in about the order in which they were made, and CPython allocates them in a row."""
+    prefetch(<void*>(<uintptr_t>node + 256))
 
 
 cdef inline void surface(Frame* frame, PyObject* node, Plan* plan, uint8_t mode, Py_ssize_t index) noexcept:

@@ -55,9 +55,13 @@ class Job(NamedTuple):
     label: str
     arguments: tuple[str, ...]  # The code for `python -c`, and its arguments.
     status: int = 0
+    evicted: tuple[str, ...] = ()  # The files to drop from the page cache first.
 
 
 def run(job: Job, folder: Path) -> Cost:
+    for name in job.evicted:
+        with open(folder / name, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     # An installed package has its bytecode; a checkout may not.
     environment = os.environ | {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -124,14 +128,15 @@ def external(folder: Path) -> None:
     for name in "ab":
         write_layers(folder, name)
     heading("Two models of 3 GB each (target: 500 MB)", "Time", "CPU time", "Peak memory")
-    report(
-        folder,
-        Job("Reading both data files", (READ, "a.data", "b.data")),
-        Job("`import onnx`, a part of each row below", ("import onnx",)),
-        isomorph("hash a.onnx b.onnx"),
-        isomorph("diff a.onnx b.onnx", "the same"),
-        rounds=2,
-    )
+    read = Job("Reading both data files", (READ, "a.data", "b.data"))
+    jobs = isomorph("hash a.onnx b.onnx"), isomorph("diff a.onnx b.onnx", "the same")
+    start = Job("`import onnx`, a part of each `isomorph` row", ("import onnx",))
+    importing, _, *costs = report(folder, start, read, *jobs, rounds=3)
+    if hasattr(os, "posix_fadvise"):
+        cold = [
+            job._replace(label=f"{job.label}, from disk", evicted=read.arguments[1:]) for job in (read, *jobs)
+        ]
+        report(folder, *cold, rounds=2)
     # In the last matrix, so that no comparison can end early.
     weights = np.memmap(folder / "b.data", np.float32, "r+")
     weights[-2 * WIDTH] += 0.001
@@ -144,6 +149,8 @@ def external(folder: Path) -> None:
         isomorph("diff --atol 1e-6 a.onnx b.onnx", "changed by more", 1),
         rounds=2,
     )
+    hashing, comparing = ((cost.cpu - importing.cpu) / (cost.wall - importing.wall) for cost in costs)
+    print(f"\nCores in use after the import: {hashing:.1f} for `hash`, {comparing:.1f} for `diff`.")
 
 
 def main() -> None:

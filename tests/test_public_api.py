@@ -17,6 +17,8 @@ from isomorph.cli._main import _parser
 
 MODULES = ("isomorph", "isomorph.ir", "isomorph.ir.types", "isomorph.onnx", "isomorph.compiler")
 PROTOCOLS = {"__bool__", "__call__", "__contains__", "__getitem__", "__iter__", "__len__"}
+# Users receive these, and never call their classes.
+RESULTS = {"AccessPath", "Change", "Compiled", "Diff", "Model"}
 EXPORTED = {
     value
     for module in map(import_module, MODULES)
@@ -74,7 +76,7 @@ def describe_class(name, cls):
     if issubclass(cls, enum.Enum):
         yield from (f"    {member.name}" for member in cls)
         return
-    if not issubclass(cls, BaseException) or "__init__" in vars(cls):
+    if name not in RESULTS and (not issubclass(cls, BaseException) or "__init__" in vars(cls)):
         yield f"    {signature(cls)}"
     for key, member in members(cls).items():
         if isinstance(member, classmethod | staticmethod):

@@ -247,3 +247,23 @@ def test_maps_and_keys_are_copied_and_pickled(duplicate):
     for value in (Map({"a": [1]}), StructuralKey(["a"], True)):
         assert duplicate(value) == value
         assert_same(duplicate(value), value)
+
+
+def test_dicts_of_atoms_are_as_exact_as_any_others():
+    class Name(str):
+        pass
+
+    values = [None, True, 1, 1.0, 0.0, -0.0, 2**70, "1", b"1", (1,)]
+    dicts = [{"a": 0, "b": value} for value in values] + [
+        {"a": 0, "c": 1},
+        {"a": 0},
+        {"a": 0, 1: 1},
+        {"a": 0, True: 1},
+    ]
+    for i, left in enumerate(dicts):
+        for j, right in enumerate(dicts):
+            assert iso.structural_equal(left, dict(reversed(right.items()))) == (i == j)
+    assert iso.structural_equal({"a": float("nan")}, {"a": -float("nan")})
+    for pair in itertools.permutations([{"a": 1}, {Name("a"): 1}]):
+        with pytest.raises(iso.UnsupportedTypeError):
+            iso.structural_equal(*pair)

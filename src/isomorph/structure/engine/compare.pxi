@@ -25,6 +25,30 @@ cdef inline int same_atom(PyObject* a, PyObject* b, uint8_t shape) except -1:
     return PyObject_RichCompareBool(a, b, Py_EQ)
 
 
+cdef bint same_flat_dicts(object a, object b) except -1:
+    """True if two dicts plainly hold the same atoms under the same names, which takes no sort.
+
+    Look-ups among exact strs run no Python code.
+    """
+    cdef Py_ssize_t position = 0
+    cdef PyObject* key
+    cdef PyObject* x
+    cdef PyObject* y
+    cdef Plan* plan
+    if len(<dict>a) != len(<dict>b):
+        return False
+    while PyDict_Next(b, &position, &key, &y):
+        plan = known_plan(y)
+        if type_of(key) != <PyObject*>str or plan == NULL or plan.shape > STR or is_long_text(y, plan.shape):
+            return False
+    position = 0
+    while PyDict_Next(a, &position, &key, &x):
+        y = PyDict_GetItemWithError(b, <object>key) if type_of(key) == <PyObject*>str else NULL
+        if y == NULL or type_of(x) != type_of(y) or not same_atom(x, y, known_plan(y).shape):
+            return False
+    return True
+
+
 cdef Py_ssize_t common_fields(Frame* left, Frame* right) except -1:
     """How many leading fields two instances of a dynamic class agree on, in name and role."""
     cdef Py_ssize_t i, count = min(left.count, right.count)
@@ -136,6 +160,9 @@ cdef class Comparison:
         elif (a_shared or b_shared) and table_find(&self.memo, a, <uintptr_t>b) != NULL:
             return True
         cdef uint64_t steps = self.steps
+        if type_of(a) == <PyObject*>dict and same_flat_dicts(<object>a, <object>b):
+            self.steps += 2 * len(<dict>a)
+            return self.finish(a, b, plan, a_shared or b_shared, steps)
         cdef Py_ssize_t room = dive_room(&self.left)
         cdef Py_ssize_t depth = left + 1 - self.left.frames
         if plan.shape != NODE or room == 0:

@@ -157,3 +157,13 @@ def test_long_results_leave_the_operator_in_sight():
     a, b, c = (letter * 60 for letter in "abc")
     quantised = model(f"{a}, {b}, {c} = DynamicQuantizeLinear(x) t = Abs({a}) y = Neg(t)")
     assert "= DynamicQuantizeLinear(x)" in str(iso.diff(load(NEG), load(quantised)))
+
+
+def test_many_equal_replacements_are_shown_once():
+    def layers(operator):
+        body = " ".join(f"a{i} = {operator}(t{i}) t{i + 1} = Add(a{i}, w{i})" for i in range(5))
+        return load(model(f"t0 = Neg(x) {body} y = Neg(t5)", **{f"w{i}": [i] * 20 for i in range(5)}))
+
+    diff = iso.diff(layers("Relu"), layers("Tanh"))
+    assert [change.message for change in diff] == ["operator Relu -> Tanh"] * 5
+    assert "replaced Relu with Tanh (5 times, the first shown)" in str(diff)

@@ -1,7 +1,7 @@
 """One phrase for connected edits, such as a fusion. It holds no names, so that repeats can be folded."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from isomorph import ir
 from isomorph.compare.graphs.edits import Edit, Vertex
@@ -9,7 +9,7 @@ from isomorph.compare.graphs.lines import Speller
 from isomorph.compare.graphs.unions import Unions
 
 _OPERATORS_SHOWN = 8
-_MANY_PARAMETERS = 4
+_MANY_PARAMETERS = _MANY_REPLACEMENTS = 4
 
 
 def gather(edits: Sequence[Edit], a: Speller, b: Speller) -> dict[int, list[Edit]]:
@@ -51,7 +51,24 @@ def gather(edits: Sequence[Edit], a: Speller, b: Speller) -> dict[int, list[Edit
     return groups
 
 
-def pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
+def phrases(groups: Mapping[int, Sequence[Edit]], a: Speller, b: Speller) -> dict[int, str | None]:
+    """For each group. A single edit gets a phrase only if it is one of many equal replacements."""
+    found = {
+        number: _pattern(members, a, b) if len(members) > 1 or _replaces(members[0]) else None
+        for number, members in groups.items()
+    }
+    times = Counter(found.values())
+    return {
+        number: words if len(groups[number]) > 1 or times[words] >= _MANY_REPLACEMENTS else None
+        for number, words in found.items()
+    }
+
+
+def _replaces(edit: Edit) -> bool:
+    return any(detail.aspect == "operator" for detail in edit.details)
+
+
+def _pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
     """None where the edits read as well one by one."""
     side = b if members[0].left is None else a
     if all(edit.kind == members[0].kind and _is_unused_parameter(edit, side) for edit in members):
@@ -61,7 +78,7 @@ def pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
     touched: dict[Vertex, None] = {}
     for edit in members:
         left, right = edit.left, edit.right
-        if edit.kind != "changed" or any(detail.aspect == "operator" for detail in edit.details):
+        if edit.kind != "changed" or _replaces(edit):
             removed += [left] if isinstance(left, ir.CNode) else []
             added += [right] if isinstance(right, ir.CNode) else []
         elif left is not None:

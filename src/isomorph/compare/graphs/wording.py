@@ -9,7 +9,7 @@ from isomorph.compare.graphs.drawing import Item, State, draw, neighbours
 from isomorph.compare.graphs.edits import Edit, GraphEdits, Vertex
 from isomorph.compare.graphs.lines import Speller, Token, common_folder
 from isomorph.compare.graphs.messages import changed_message, constant_message, lone_message
-from isomorph.compare.graphs.patterns import gather, pattern
+from isomorph.compare.graphs.patterns import gather, phrases
 from isomorph.compare.graphs.spelling import Spelling, is_small
 
 _CONTEXT = 24
@@ -52,8 +52,10 @@ class _Describer:
 
     def changes(self) -> list[Change]:
         groups: dict[Edit, Group | None] = {}
-        for number, members in gather(self._edits, *self._sides).items():
-            groups |= dict.fromkeys(members, self._group(number, members))
+        gathered = gather(self._edits, *self._sides)
+        words = phrases(gathered, *self._sides)
+        for number, members in gathered.items():
+            groups |= dict.fromkeys(members, self._group(number, members, words[number]))
         return [self._change(edit, groups[edit]) for edit in self._edits]
 
     def _is_implied(self, edit: Edit) -> bool:
@@ -129,8 +131,7 @@ class _Describer:
         ]
         return draw(self._sides[1 - side], centre, self._states[1 - side], expand=False)
 
-    def _group(self, number: int, members: list[Edit]) -> Group | None:
-        words = pattern(members, *self._sides) if len(members) > 1 else None
+    def _group(self, number: int, members: list[Edit], words: str | None) -> Group | None:
         if words is None:
             return None
         # A changed constant is shown by its user.

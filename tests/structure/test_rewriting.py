@@ -315,21 +315,44 @@ class Scaled:
     size: int = attrs.field(converter=lambda size: 8 * size)
 
 
-def test_a_constructor_does_not_convert_twice_or_reset_what_was_assigned_later():
+@dataclasses.dataclass
+class Product:
+    """Its constructor orders, derives and keeps a closure, and leaves `note` to a later pass."""
+
+    a: object
+    b: object
+    note: str = dataclasses.field(init=False, default="")
+    count: int = dataclasses.field(init=False, default=0)
+    first: object = dataclasses.field(init=False, compare=False)
+
+    def __post_init__(self):
+        self.a, self.b = sorted((self.a, self.b), key=repr)
+        self.count = len({self.a, self.b})
+        self.first = lambda a=self.a: a
+
+
+def test_refresh_and_share_keep_what_a_constructor_would_convert_or_reset():
     x = Var("x")
     rotation = Rotation([x], 90.0)
     rotation.dtype = "f16"
-    program = Fn((x, rotation.result), (rotation, Scaled(x, 2), Rotation([1], 1.0).items, Scaled([1], 3)))
-    for copy in (iso.refresh(program), iso.share(program), iso.rewrite(program, iso.replace, of=Var)):
-        assert iso.structural_equal(copy, program)
-    changed = iso.substitute(rotation, {x: 1})
-    assert (changed.items, changed.angle, changed.dtype, changed.result) == ([1], 0.5, "f16", rotation.result)
-    assert changed.lock is not rotation.lock
+    program = Fn((x, rotation.result), (rotation, Scaled(x, 2), [1], Scaled([1], 3)))
+    for copy in (iso.refresh(program), iso.share(program)):
+        assert copy is not program and iso.structural_equal(copy, program)
+    assert iso.refresh(program).body[0].lock is not rotation.lock
+
+
+def test_a_second_conversion_is_refused():
+    x = Var("x")
+    with pytest.raises(iso.StructureError, match=r"Rotation\(\) changes its field 'angle'"):
+        iso.substitute(Rotation([x], 90.0), {x: 1})
+    with pytest.raises(iso.StructureError, match=r"Scaled\(\) changes its field 'size'"):
+        iso.replace(Scaled(1, 2), item=2)
+    assert iso.replace(Rotation([1], 90.0), angle=45.0).angle == 0.25
 
 
 def test_replace_derives_anew_and_sets_what_it_is_asked_to():
-    rotation = Rotation([1], 90.0)
-    longer = iso.replace(rotation, items=[3, 2])
-    assert (longer.items, longer.rank, longer.angle) == ([2, 3], 2, 0.5)
-    assert iso.replace(rotation, angle=45.0).angle == 0.25
-    assert iso.replace(rotation, rank=7).rank == 7
+    product = Product(2, 2)
+    product.note = "later"
+    changed = iso.replace(product, b=1)
+    assert (changed.a, changed.b, changed.count, changed.first(), changed.note) == (1, 2, 2, 1, "later")
+    assert iso.replace(product, count=7).count == 7

@@ -1,8 +1,4 @@
-"""A changed copy of a foreign instance, through its class's constructor.
-
-The constructor's checks run, and what it derives is derived anew. But it may also convert a value that is
-converted already, or reset one that was assigned later. Running it on the old values shows which it does.
-"""
+"""A changed copy of a foreign instance, through its class's constructor."""
 
 import dataclasses
 import inspect
@@ -13,7 +9,7 @@ from ._engine import structural_equal, take_apart
 from .errors import StructureError, UnsupportedTypeError
 from .naming import qualified_name
 from .records import AttributeReader
-from .restoring import empty_instance, restore
+from .restoring import defaults, empty_instance, restore
 
 _UNSET = object()
 
@@ -22,7 +18,10 @@ Edit = tuple[Sequence[Any], Container[str]]
 
 
 def construct(cls: Any, reader: AttributeReader, fields: dict[str, Any], edit: Edit | None) -> Any:
-    """Without an `edit`, all the values of `fields` are kept."""
+    """The constructor checks the fields and derives the other attributes anew.
+
+    Without an `edit` the copy is to equal the original, so it derives only the ignored ones.
+    """
     arguments = _arguments(cls, reader, fields)
     if arguments is None:
         if reader.only:
@@ -31,21 +30,35 @@ def construct(cls: Any, reader: AttributeReader, fields: dict[str, Any], edit: E
             )
         return restore(empty_instance(cls, reader, fields), reader, fields)
 
-    def built(values: dict[str, Any]) -> Any:
-        return cls(**{parameter: values[name] for name, parameter in arguments.items()})
-
-    instance = built(fields)
-    disputed = [name for name, value in fields.items() if getattr(instance, name, _UNSET) is not value]
+    instance = cls(**{parameter: fields[name] for name, parameter in arguments.items()})
+    held = {name: getattr(instance, name, _UNSET) for name in fields}
+    disputed = [name for name, value in fields.items() if held[name] is not value]
     if not disputed:
         return instance
-    before, asked = edit or (fields.values(), ())
-    old = dict(zip(fields, before, strict=True))
-    twin = instance if edit is None else built(old)
+
+    def counts(name: str) -> bool:
+        return reader.fields.get(name, reader.roles.get(name)) != "ignore"
+
+    before, asked = edit or ((), ())
+    for name, old in zip(fields, before, strict=False):
+        is_untouched = name in arguments and fields[name] is old and name not in asked
+        # A constructor may put its operands in order.
+        is_moved = any(held[name] is fields[other] for other in arguments)
+        if is_untouched and counts(name) and not is_moved and not _is_remade(old, held[name]):
+            raise StructureError(
+                f"{qualified_name(cls)}() changes its field {name!r}, which it has converted once already; "
+                "register it with rebuild="
+            )
+    makers = defaults(cls)
 
     def is_kept(name: str) -> bool:
-        if name in asked:
-            return name not in arguments
-        return not hasattr(instance, name) or not _is_remade(old[name], getattr(twin, name, _UNSET))
+        if edit is None and counts(name):
+            return True
+        if name in arguments:
+            return False
+        # What the constructor left unset, or at its default, was put there afterwards.
+        is_default = name in makers and _is_remade(makers[name](), held[name])
+        return name in asked or held[name] is _UNSET or is_default
 
     return restore(instance, reader, {name: fields[name] for name in disputed if is_kept(name)})
 
@@ -62,7 +75,7 @@ def _is_remade(old: object, new: object) -> bool:
             return False
         try:
             layout, fields, items = take_apart(a)
-        except UnsupportedTypeError:  # An ignored cache, say, which is better made anew.
+        except UnsupportedTypeError:  # Such as a lock from a default factory.
             continue
         if layout.kind in ("var", "dag"):
             return False

@@ -64,11 +64,16 @@ def rewrite_to_fixed_point(
     )
 
 
-def rewritten(root: object, fn: Callable[..., object], of: Classes, with_old: bool) -> Any:
-    """`with_old` has `fn` called with the node as it was, and as it is with its new children."""
+def rewritten(
+    root: object, fn: Callable[..., object], of: Classes, with_old: bool, keeps_equal: bool = False
+) -> Any:
+    """`with_old` has `fn` called with the node as it was, and as it is with its new children.
+
+    With `keeps_equal`, no foreign class's constructor may change what counts.
+    """
     if not callable(fn):
         raise TypeError(f"rewriting takes a function, not {fn!r}")
-    result, links = _engine.rewrite_once(root, fn, of, with_old)
+    result, links = _engine.rewrite_once(root, fn, of, with_old, keeps_equal)
     return relinked(result, links) if links else result
 
 
@@ -108,4 +113,4 @@ def replace(node: T, /, **changes: object) -> T:
     parts = [changes.get(name, value) for name, value in zip(names, values, strict=True)]
     if isinstance(layout, NodeLayout):
         return layout.from_values(parts)  # type: ignore[no-any-return]
-    return _engine.build_value(cls, layout, names, parts, False, (values, changes))  # type: ignore[no-any-return]
+    return _engine.build_value(cls, layout, names, parts, False, (values, changes) if changes else None)  # type: ignore[no-any-return]

@@ -22,7 +22,7 @@ def share(root: T) -> T:
     pinned |= {id(part): part for part in walk(keys, of=object)}
     # Inside a cycle, a subtree meets its twin only once both hold the new target of the back edge.
     for _ in range(3):
-        result, links = _engine.rewrite_once(result, _Sharer(pinned), object, True)
+        result, links = _engine.rewrite_once(result, _Sharer(pinned), object, with_old=True, keeps_equal=True)
         if not links:
             break
         result = relinked(result, links)

@@ -79,7 +79,9 @@ def _renamed(root: object, fresh: Mapping[int, object], replacements: Mapping[in
             return replacements[id(old)]
         return replace(new) if id(old) in fresh and new is old else new
 
-    return rewritten(root, rename, None, with_old=True) if fresh or replacements else root
+    if not fresh and not replacements:
+        return root
+    return rewritten(root, rename, None, with_old=True, keeps_equal=not replacements)
 
 
 def _is_variable(value: object) -> bool:

@@ -14,7 +14,7 @@ cdef class Rewriter:
     cdef Table seen
     cdef Selection selection
     cdef object fn
-    cdef bint with_old
+    cdef bint with_old, keeps_equal
     cdef list results  # The new children of the open values.
     cdef list finished
     cdef dict holders  # For each target of a back edge, the values that hold such an edge; both by address.
@@ -76,7 +76,7 @@ cdef class Rewriter:
         pop(&self.stack)
         if children is not None:
             try:
-                new = with_children(old, layout, read, children)
+                new = with_children(old, layout, read, children, self.keeps_equal)
             except Exception as error:
                 self.blame(error)
                 raise
@@ -115,14 +115,14 @@ cdef class Rewriter:
         return 0
 
 
-cdef object with_children(object old, Layout layout, object read, list children):
+cdef object with_children(object old, Layout layout, object read, list children, bint keeps_equal):
     """A value like `old` with other children. `read` is what was read out of it, if it is a record."""
     cdef list parts = children
     if len(layout.compared) < len(layout.names):
         parts = list((<NodeLayout>layout).field_values(old) if layout.plan.shape == NODE else read)
         for at, child in zip(layout.compared, children):
             parts[at] = child
-    return build_value(type(old), layout, layout.names, parts, False, (read, ()))
+    return build_value(type(old), layout, layout.names, parts, False, None if keeps_equal else (read, ()))
 
 
 cpdef object build_value(object cls, Layout layout, tuple names, list parts, bint exactly, edit=None):
@@ -138,10 +138,11 @@ cpdef object build_value(object cls, Layout layout, tuple names, list parts, bin
     return rebuild(cls, layout, names, parts, exactly, edit)
 
 
-def rewrite_once(root, fn, classes, bint with_old):
+def rewrite_once(root, fn, classes, bint with_old, bint keeps_equal):
     """The result, and by the address of each replaced target of a back edge: (old, new, holders)."""
     cdef Rewriter rewriter = Rewriter.__new__(Rewriter)
     rewriter.selection, rewriter.fn, rewriter.with_old = Selection(classes), fn, with_old
+    rewriter.keeps_equal = keeps_equal
     rewriter.results, rewriter.finished, rewriter.holders, rewriter.links = [], [], {}, {}
     stack_start(&rewriter.stack, (root,), USE)
     rewriter.stack.top.number = 0

@@ -151,3 +151,12 @@ def test_a_closure_is_found_in_whatever_the_engine_can_open(hold, held):
     copy = ir.clone(graph)
     assert held(constants(copy.output)[0]).output is copy.parameters[0]
     assert structural_equal(copy, graph)
+
+
+def test_what_an_ignored_field_holds_is_left_alone():
+    outer, inner = ir.GraphBuilder("outer", "x"), ir.GraphBuilder("inner")
+    origin = [Branch(inner.returns(outer.parameters[0])), object.__new__(Branch)]
+    origin.append(origin)
+    graph = outer.returns(outer.call("use", Table(inner.graph, origin), Table(1, origin)))
+    ir.verify(graph)
+    assert [table.origin is origin for table in constants(ir.clone(graph).output)] == [True, True]

@@ -11,7 +11,7 @@ from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringI
 from isomorph.ir.tensors import TensorValue
 from isomorph.ir.values import Primitive
 from isomorph.structure import Node, UnsupportedTypeError
-from isomorph.structure._engine import build_value, layout_of, take_apart
+from isomorph.structure._engine import Layout, NodeLayout, build_value, layout_of, take_apart
 
 Mention: TypeAlias = FuncGraph | GraphNode
 
@@ -25,28 +25,34 @@ def is_leaf(item: Any) -> bool:
     return type(item) in _LEAVES or (type(item) is Primitive and not item.attributes)
 
 
+def _opened(item: Any) -> tuple[Layout, list[Any], list[int]]:
+    """Its layout, the values of its fields followed by its items, and the positions of those that count."""
+    if isinstance(item, Node):  # By its declared fields, which can be set again even if it has a hook.
+        own = item.__layout__
+        return own, list(own.field_values(item)), [i for i, f in enumerate(own.fields) if f.role != "ignore"]
+    layout, fields, items = take_apart(item)
+    return layout, [*fields, *items], [*layout.compared, *range(len(fields), len(fields) + len(items))]
+
+
 def parts_of(item: Any) -> Sequence[Any]:
-    """The values of all its fields, and then its items."""
-    if is_leaf(item):
-        return ()
-    if isinstance(item, Node):
-        return item.__layout__.field_values(item)
+    """Its items, and the fields that are not ignored."""
     try:
-        layout = layout_of(type(item))
-    except UnsupportedTypeError:  # An ignored field may hold anything.
+        if is_leaf(item) or layout_of(type(item)).opaque:
+            return ()
+    except UnsupportedTypeError:  # A hook may hide such a field.
         return ()
-    if layout.opaque:
-        return ()
-    _, fields, items = take_apart(item)
-    return fields + items
+    _, values, counted = _opened(item)
+    return [values[i] for i in counted]
 
 
 def with_parts(item: Any, parts: list[Any]) -> Any:
     """The inverse of `parts_of`."""
-    if isinstance(item, Node):
-        return item.__layout__.from_values(parts)
-    layout, fields, _ = take_apart(item)
-    return build_value(type(item), layout, layout.names, parts, False, (fields, ()))
+    layout, values, counted = _opened(item)
+    for i, part in zip(counted, parts, strict=True):
+        values[i] = part
+    if isinstance(layout, NodeLayout):
+        return layout.from_values(values)
+    return build_value(type(item), layout, layout.names, values, False)
 
 
 class Mentions:

@@ -7,6 +7,7 @@ from operator import is_
 from typing import Any
 
 from isomorph.ir._checks import as_tuple, wrong
+from isomorph.ir._fold import Memo, fold
 from isomorph.ir._mentions import is_leaf, parts_of, with_parts
 from isomorph.ir._survey import as_graph, label
 from isomorph.ir.analysis import Analysis
@@ -43,7 +44,7 @@ def inline(
     if len(given) != len(graph.parameters):
         raise TypeError(f"{label(graph)} takes {len(graph.parameters)} arguments, not {len(given)}")
     copier = _Copier(graph, analysis)
-    copier.copies[id(graph)] = graph
+    copier.put(graph, graph)
     copier.owners[graph] = into
     keyed = copier.survey.values.keyed
     taken: set[GraphNode] = set()
@@ -53,7 +54,7 @@ def inline(
                 same = Parameter(parameter.name)
                 argument = CNode(into, (FuncGraph((same,), same, "identity"), argument), parameter.name)
             taken.add(argument)
-        copier.copies[id(parameter)] = argument
+        copier.put(parameter, argument)
     result: GraphNode = copier.copy(graph.output)
     copier.finish()
     return result
@@ -85,9 +86,7 @@ class _Copier:
             raise wrong("analysis", "an Analysis", analysis)
         self._scope = _scope(analysis._known(graph), analysis)
         self.survey = analysis._passive
-        # By address, since values compare by content.
-        self.copies: dict[int, Any] = {}
-        self._held: list[object] = []  # What a hook gives may be a temporary, whose address would be reused.
+        self._copies: Memo[Any, Any] = {}
         self.owners: dict[FuncGraph, FuncGraph] = {}
         self._unfinished: list[FuncGraph] = []
 
@@ -95,23 +94,23 @@ class _Copier:
         """Outputs come last: without them, everything refers only to what was built before it."""
         while self._unfinished:
             graph = self._unfinished.pop()
-            self.copies[id(graph)].output = self.copy(graph.output)
+            self.copy(graph).output = self.copy(graph.output)
 
     def copy(self, root: Any) -> Any:
-        copies = self.copies
-        stack: list[tuple[Any, Sequence[Any] | None]] = [(root, None)]
-        while stack:
-            item, parts = stack.pop()
-            if parts is not None:
-                copies[id(item)] = self._build(item, parts, [copies[id(part)] for part in parts])
-            elif id(item) not in copies:
-                parts = self._parts(item)
-                if parts is None:
-                    copies[id(item)] = item
-                else:
-                    stack.append((item, parts))
-                    stack += [(part, None) for part in parts if id(part) not in copies]
-        return copies[id(root)]
+        opened: list[Sequence[Any] | None] = []  # The parts of the items in progress.
+
+        def parts(item: Any) -> Sequence[Any]:
+            opened.append(self._parts(item))
+            return opened[-1] or ()
+
+        def built(item: Any, copies: list[Any]) -> Any:
+            old = opened.pop()
+            return item if old is None else self._build(item, old, copies)
+
+        return fold(root, parts, built, memo=self._copies)
+
+    def put(self, item: object, copy: object) -> None:
+        self._copies[id(item)] = item, copy
 
     def _parts(self, item: Any) -> Sequence[Any] | None:
         """What must be copied first, or None if `item` stays shared."""
@@ -125,7 +124,6 @@ class _Copier:
             return (item.abstract,) if self.survey.parameters.get(item) in self._scope else None
         if isinstance(item, FuncGraph):
             return item.parameters if item in self._scope else None
-        self._held.append(item)
         return parts_of(item) or None
 
     def _build(self, item: Any, old: Sequence[Any], parts: list[Any]) -> Any:

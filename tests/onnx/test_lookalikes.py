@@ -60,3 +60,10 @@ def test_a_constant_keeps_a_signalling_nan(name, tag, shape):
 
     assert all_differ(spelled(0x7F800001), spelled(0x7FC00001))
     assert same(spelled(0x7F800001), holding(np.full(shape, 0x7F800001, np.uint32).view(np.float32)))
+
+
+@pytest.mark.parametrize("arms", [("then", "else"), ("else", "then")])
+def test_a_constant_that_hides_what_the_other_branch_takes_from_a_later_node(arms):
+    hiding = f"{arms[0]}_branch = g () => (r) <int64[1] k = {{5}}> {{ r = Neg(k) }}"
+    with pytest.raises(ModelError, match="cannot decide: the constant 'k'"):
+        load(model(f"y = If<{hiding}, {arms[1]}_branch = h () => (r) {{ r = Neg(k) }}>(x) k = Abs(x)"))

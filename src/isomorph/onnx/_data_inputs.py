@@ -69,7 +69,7 @@ _DATA_INPUTS: dict[str, tuple[int, ...]] = dict.fromkeys(
 # The other inputs of these include the lengths of a cache.
 _DATA_INPUTS_IN_ONNXRUNTIME = {
     "com.microsoft::Attention": (0, 1, 2, 4, 5),
-    "com.microsoft::GroupQueryAttention": (0, 1, 2, 3, 4, 7, 8, 10),
+    "com.microsoft::GroupQueryAttention": (0, 1, 2, 3, 4, 7, 8, *range(10, 16)),
     "com.microsoft::MultiHeadAttention": (0, 1, 2, 3, 5, 6, 7),
     "com.microsoft::QAttention": (0, 1, 2, 3, 4, 6, 7, 8),
 }

@@ -18,6 +18,9 @@ class Names:
         self._hiding: dict[str, int] = {}
         self.position = 0
         self._positions: dict[str, int] = {}  # Of the node that defines each name.
+        # The results of later nodes that subgraphs use, in an unsorted file, and those that they hide.
+        self._captured: set[str] = set()
+        self._hidden: set[str] = set()
 
     def note_hiding(self, outputs: list[str]) -> None:
         outer = self.outer
@@ -41,10 +44,11 @@ class Names:
             is_ambiguous = not structural_equal(found.tensor.value(), inner.tensor.value())
         else:
             is_ambiguous = found is not None and (not found.call or self._positions[name] < self.position)
+            if found is not None:
+                self._hidden.add(name)
+                is_ambiguous |= name in self._captured
         if is_ambiguous:
-            raise cannot_decide(
-                f"the constant {text(name)!r} of a subgraph hides an outer value of that name"
-            )
+            raise _hides(name)
         if self.outer:
             self.outer._refuse_hiding(name, inner)
 
@@ -61,4 +65,15 @@ class Names:
             return Value(found.name, constant=found)
         if self.outer is None:
             raise ModelError(f"{text(name)!r} is used but never defined")
+        self.outer._note_capture(name)
         return self.outer.use(name)
+
+    def _note_capture(self, name: str) -> None:
+        if self._positions.get(name, -1) >= self.position:
+            self._captured.add(name)
+            if name in self._hidden:
+                raise _hides(name)
+
+
+def _hides(name: str) -> ModelError:
+    return cannot_decide(f"the constant {text(name)!r} of a subgraph hides an outer value of that name")

@@ -1,9 +1,11 @@
 """Gradients through closures, loops and recursion, and `grad` inside compiled code."""
 
+import enum
 import functools
 import math
 import subprocess
 import sys
+from collections import Counter, OrderedDict
 from fractions import Fraction
 
 import numpy as np
@@ -207,13 +209,15 @@ def test_the_graph_of_a_gradient_is_closed(function, order, optimised):
     assert iso.fingerprint(graph) == iso.fingerprint(build()) == iso.fingerprint(iso.loads(iso.dumps(graph)))
 
 
-@pytest.mark.parametrize("data", [np.ma.array([1.0, 9.0], mask=[0, 1]), {"w": [Fraction(1)]}])
+@pytest.mark.parametrize("data", [np.ma.array([1.0, 9.0], mask=[0, 1]), {"w": [Fraction(1)]}, Counter(k=1.0)])
 def test_data_with_arithmetic_of_its_own_is_refused(data):
     def mean(x, c):
         return np.mean(x * c)
 
     with pytest.raises(TypeError, match="plain NumPy arrays, not a"):
         grad(mean)(2.0, data)
+    with pytest.raises(TypeError, match="plain NumPy arrays, not a"):
+        compiler.jit(lambda: lambda c: grad(mean)(2.0, c))()(data)
     assert compiler.jit(mean)(2.0, np.ma.array([1.0, 9.0], mask=[0, 1])) == 2.0
 
 
@@ -233,3 +237,20 @@ def test_a_deep_argument():
         chain = (2.0, chain)
     gradient = grad(lambda t: t[0] * t[1][0])(chain)
     assert (gradient[0], gradient[1][0], gradient[1][1][0]) == (2.0, 2.0, 0.0)
+
+
+def test_flags_and_ordered_dicts_are_plain_data():
+    mode = enum.IntEnum("Mode", "SQUARE").SQUARE
+    assert grad(lambda p, m: p["x"] ** 2 if m == 1 else 0.0)(OrderedDict(x=3.0), mode) == {"x": 6.0}
+
+
+def test_a_check_of_an_update_hides_no_other_function_from_grad():
+    def scaling(a):
+        k = horner(a, 2)
+        return lambda z: k * z * z
+
+    def next_one(a):
+        a += 1.0
+        return a
+
+    assert compiler.jit(lambda x: grad(scaling(x))(next_one(x)) + x)(2.0) == 2 * 3 * 3 + 2

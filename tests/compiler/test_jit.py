@@ -130,6 +130,12 @@ def test_the_parts_of_a_result_share_no_memory():
     assert (inner["v"][0].tolist(), view.tolist(), second) == ([0, 0], [0, 0], [1])
 
 
+@pytest.mark.parametrize("array", [np.ma.ones(2), np.frombuffer(bytearray(16))])
+def test_nor_do_masked_arrays_or_views_of_a_buffer(array):
+    first, second, whole, view = compiler.jit(lambda x: (x + 1, x + 1, x, x.T))(array)
+    assert not np.shares_memory(first, second) and not np.shares_memory(whole, view)
+
+
 def test_a_result_may_be_deep_shared_or_cyclic():
     def same(x):
         return x

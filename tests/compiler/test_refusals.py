@@ -109,6 +109,7 @@ def test_refused_with_a_caret(load, body, message, marked):
         "y = same(bump)(x)\nreturn x",
         "def relay(a):\n    return bump(a)\ny = relay(x)\nreturn x",
         "for g in (same, bump):\n    y = g(x)\nreturn x",
+        "def apply(g, a):\n    return g(a)\ny = apply(bump, x)\nreturn x",
         "y = bump(x) if x[0] else 0\nreturn x",
         "y = x[0] and (bump(x), 1)[1]\nreturn x",
         "return (bump(x), x)[1]",

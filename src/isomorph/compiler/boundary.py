@@ -1,6 +1,8 @@
 """What goes into compiled code from Python, and what comes back."""
 
-from collections.abc import Collection, Generator, Iterable
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Collection, Generator, Iterable
+from enum import Enum
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -13,21 +15,25 @@ from isomorph.structure.naming import qualified_name
 
 _PLAIN = ATOMS | {np.ndarray, np.memmap, complex, bytes, slice}
 _CONTAINERS = (tuple, list, dict)
-_OPERATORS = ("__add__", "__mul__", "__matmul__", "__getitem__", "__float__")
+_OPERATORS = ("__add__", "__mul__", "__matmul__", "__or__", "__getitem__", "__float__")
+# A subclass of one of these that keeps its operators computes as it does.
+_BASES = (OrderedDict, defaultdict, dict, tuple, list, int, float, str, object)
+
+Check = Callable[[Iterable[Any]], object]
 
 
-def check_arguments(arguments: Iterable[Any], attributes: Collection[str], differentiated: bool) -> None:
+def check_arguments(attributes: Collection[str], differentiated: bool, arguments: Iterable[Any]) -> None:
     """Refuse what the code would take for NumPy's. `attributes` are those that it reads as an array's."""
-    pending, seen = list(arguments), set()
+    pending, seen = list(arguments if attributes or differentiated else ()), set()
     while pending:
         value = pending.pop()
         cls = type(value)
-        if cls in _PLAIN or id(value) in seen or isinstance(value, np.generic | np.dtype | type):
+        if cls in _PLAIN or id(value) in seen or isinstance(value, np.generic | np.dtype | type | Enum):
             continue
         seen.add(id(value))
         if isinstance(value, _CONTAINERS):
             pending += value.values() if isinstance(value, dict) else value
-        elif differentiated and any(hasattr(cls, name) for name in _OPERATORS):
+        if differentiated and _has_own_operators(cls):
             raise TypeError(
                 f"gradients hold only for numbers and plain NumPy arrays, not a {qualified_name(cls)}"
             )
@@ -37,24 +43,43 @@ def check_arguments(arguments: Iterable[Any], attributes: Collection[str], diffe
             )
 
 
-def exported(result: Any) -> Any:
+def _has_own_operators(cls: type) -> bool:
+    return cls not in _BASES and any(
+        name in vars(base) for base in cls.__mro__ if base not in _BASES for name in _OPERATORS
+    )
+
+
+def exported(result: Any, check: Check) -> Any:
     """The result, with closures that Python can call, and with no two parts that share memory.
 
     The optimiser computes two equal arrays once, and the caller may go on to change one of them.
+    `check` sees the arguments of each call of a closure.
     """
     if type(result) in _CONTAINERS:
-        return drive(_Exporter().container(result))
-    return _callable(result)
+        return drive(_Exporter(check).container(result))
+    return _callable(result, check)
 
 
-def _callable(value: Any) -> Any:
-    if type(value) is partial or type(value) is FunctionType:
-        return lambda *arguments: exported(drive(value(*arguments)))
-    return value
+def _callable(value: Any, check: Check) -> Any:
+    if type(value) is not partial and type(value) is not FunctionType:
+        return value
+
+    def closure(*arguments: Any) -> Any:
+        check(arguments)
+        return exported(drive(value(*arguments)), check)
+
+    return closure
+
+
+def _owner(array: Any) -> object:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array if array.base is None else array.base
 
 
 class _Exporter:
-    def __init__(self) -> None:
+    def __init__(self, check: Check) -> None:
+        self._check = check
         self._owners: dict[int, object] = {}  # Of the memory that has been handed out.
         self._left_alone: set[int] = set()  # The containers in progress, and tuples with nothing to change.
 
@@ -68,10 +93,10 @@ class _Exporter:
         for old in value.values() if cls is dict else value:
             if type(old) in _CONTAINERS:
                 new = yield self.container(old)
-            elif type(old) is np.ndarray:
-                new = old if self._claim(old if old.base is None else old.base) else old.copy()
+            elif isinstance(old, np.ndarray):
+                new = old if self._claim(_owner(old)) else old.copy()
             else:
-                new = _callable(old)
+                new = _callable(old, self._check)
             is_new |= new is not old
             parts.append(new)
         if is_new or len(self._owners) > owners:

@@ -70,12 +70,12 @@ class Compiled:
             functions = tuple((at, each) for at, each in enumerate(arguments) if _is_function(each))
             arguments = tuple(each for each in arguments if not _is_function(each))
         program, build = self._version(functions)
-        if build.differentiates or program.attributes:
-            check_arguments(arguments, program.attributes, build.differentiates)
+        check = functools.partial(check_arguments, program.attributes, build.differentiates)
+        check(arguments)
         arguments = (*program.inputs(), *arguments)
         if program.check_apart is not None:
             program.check_apart(*arguments)
-        return exported(drive(build.code.entry(*arguments)))
+        return exported(drive(build.code.entry(*arguments)), check)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -213,6 +213,7 @@ class Expressions(Scope):
         given: list[tuple[int | str, ast.expr]] = [*enumerate(node.args), *named.items()]
         spare = (key for key, argument in given if not self.is_visible(argument))
         result = self.call(callee, [*receiver, *arguments], keywords, spare, name)
-        if not isinstance(result, ir.CNode) or primitive_name(result) or node in self.definition.returned:
+        if not isinstance(result, ir.CNode) or primitive_name(result):
             return result
-        return self._kept(result) if self.translator.keeps_calls else result
+        must_run = self.translator.effects.note_call(self.definition, result)
+        return self._kept(result) if must_run and node not in self.definition.returned else result

@@ -9,6 +9,7 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError
+from isomorph.compiler.frontend.effects import Effects
 from isomorph.compiler.frontend.emitter import Emitter, new_graph
 from isomorph.compiler.frontend.outside import Outside
 from isomorph.compiler.frontend.overlap import check_apart
@@ -33,9 +34,9 @@ class Program:
 
 
 class _Reader:
-    def __init__(self, lift: bool, keeps_calls: bool) -> None:
+    def __init__(self, lift: bool, effects: Effects) -> None:
         self.outside = Outside(lift)
-        self.has_checks, self.keeps_calls = False, keeps_calls
+        self.effects = effects
         # Bodies wait here, so that recursion resolves and a long chain of calls takes no stack.
         self.waiting: deque[Body] = deque()
         self._functions: dict[FunctionType, Function] = {}
@@ -68,6 +69,7 @@ class _Reader:
         def make(_: ir.FuncGraph, owned: frozenset[str]) -> ir.GraphNode:
             if owned not in versions:
                 graph = new_graph(name, definition.parameters)
+                self.effects.definitions[graph] = definition
                 versions[owned] = ir.ValueNode(graph)
                 self.waiting.append(Body(self, graph, definition, context, owned, self._results))
             return versions[owned]
@@ -83,10 +85,12 @@ def read_program(
     With `lift`, global and captured data become leading parameters; without it, constants.
     """
     try:
-        reader = _Reader(lift, keeps_calls=False)
-        program = _read(fn, reader, functions)
-        # Any call may lead to the check, and in Python it would have an effect even if its result is unused.
-        return _read(fn, _Reader(lift, keeps_calls=True), functions) if reader.has_checks else program
+        effects = Effects()
+        program = _read(fn, _Reader(lift, effects), functions)
+        if not effects.checking:
+            return program
+        effects.spread()
+        return _read(fn, _Reader(lift, effects), functions)
     except RecursionError:
         raise CompileError("the function is nested too deeply to compile") from None
 

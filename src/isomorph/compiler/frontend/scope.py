@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from isomorph import ir
+from isomorph.compiler.frontend.effects import Effects
 from isomorph.compiler.frontend.emitter import NOTHING, Emitter, Library
 from isomorph.compiler.frontend.flow import CHECKED
 from isomorph.compiler.frontend.outside import MISSING, Read, is_data, name_reader
@@ -30,9 +31,7 @@ class Context:
 
 
 class Translator(Library, Protocol):
-    # Whether some function checks an update in place; and so, whether unused calls must run all the same.
-    has_checks: bool
-    keeps_calls: bool
+    effects: Effects
 
     def define(
         self, name: str, definition: Definition, signature: Signature, context: Context

@@ -58,7 +58,7 @@ class Body(Expressions):
 
     def _may_check(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
-            return self.translator.keeps_calls
+            return self.definition in self.translator.effects.kept
         return isinstance(node, ast.AugAssign) and self.is_visible(node)
 
     @cached_property
@@ -104,7 +104,7 @@ class Body(Expressions):
                 if self.is_visible(node):
                     old = self.emit("unshared", old)
                     self.require(old)
-                    self.translator.has_checks = True
+                    self.translator.effects.checking.append(self.definition)
                 new = self.emit(BINARY[type(node.op)], old, self.operand(node.value))
                 self.variables[name] = self.emit("augment", new, old, name=name)
             case ast.FunctionDef():

@@ -70,7 +70,7 @@ def growth() -> None:
         for name, make in SHAPES.items()
     }
     for name, operation in OPERATIONS.items():
-        times = [best_times(*(partial(operation, *v) for v in sizes), rounds=2) for sizes in values.values()]
+        times = [best_times(*(partial(operation, *v) for v in sizes), rounds=5) for sizes in values.values()]
         row(f"`{name}`", *(f"{large / small:.0f}" for small, large in times))
 
 

@@ -147,6 +147,7 @@ cdef inline Frame* push(Stack* stack, PyObject* value, Plan* plan, uint8_t mode,
         return push_slowly(stack, <object>value, <Layout>plan.layout, mode, skip)
     cdef Frame* frame = stack.top + 1
     if plan.shape == NODE:
+        prefetch_successors(value)
         frame_start(frame, value, plan, mode)
     elif plan.shape == TUPLE or plan.shape == LIST:
         frame_start(frame, value, plan, mode)

@@ -142,6 +142,7 @@ cdef class Walker:
         cdef Frame* frame
         cdef Plan* plan
         cdef uint8_t mode
+        cdef PyObject* child
         cdef bint selected, shared
         while stack.top != NULL:
             tick(stack)
@@ -155,12 +156,16 @@ cdef class Walker:
                 if selected:
                     return value if path is None else (path, value)
                 continue
-            value = <object>next_child(frame, &mode)
-            shared = Py_REFCNT(<PyObject*>value) > frame.owners + 1
-            plan = plan_of(<PyObject*>value)
+            child = next_child(frame, &mode)
+            plan = known_plan(child)
+            if plan == NULL:
+                meet_class(frame, child)
+                continue
+            if plan.kind >= DAG and self.numbered.find(child, plan) >= 0:
+                continue
+            value = <object>child
+            shared = Py_REFCNT(child) > frame.owners + 1
             if plan.kind >= DAG:
-                if self.numbered.find(<PyObject*>value, plan) >= 0:
-                    continue
                 self.numbered.add(<PyObject*>value, plan)
             elif plan.shape >= KEY and shared:
                 if table_find(&self.seen, <PyObject*>value, 0) != NULL:

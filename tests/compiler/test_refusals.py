@@ -137,6 +137,18 @@ def test_an_updated_argument_must_not_be_another_too():
         compiler.jit(f)(a, a[::-1])
 
 
+def test_an_updated_argument_is_looked_for_at_any_depth():
+    def f(x, y):
+        x += 1
+        return x
+
+    chain = a = np.zeros(2)
+    for _ in range(5_000):
+        chain = (chain,)
+    with pytest.raises(TypeError, match="shares memory"):
+        compiler.jit(f)(a, chain)
+
+
 def test_a_default_is_not_guessed_for_an_unknown_callee(load):
     f = load("return same(lambda a, b=2: a * b)(x)")
     with pytest.raises((TypeError, compiler.CompileError), match="argument"):

@@ -1,7 +1,7 @@
 """What goes into compiled code from Python, and what comes back."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import partial
 from types import FunctionType
@@ -22,17 +22,40 @@ _BASES = (OrderedDict, defaultdict, dict, tuple, list, int, float, str, object)
 Check = Callable[[Iterable[Any]], object]
 
 
-def check_arguments(attributes: Collection[str], differentiated: bool, arguments: Iterable[Any]) -> None:
-    """Refuse what the code would take for NumPy's. `attributes` are those that it reads as an array's."""
-    pending, seen = list(arguments if attributes or differentiated else ()), set()
+def _inside(values: Iterable[Any]) -> Iterator[Any]:
+    """The values, and all that the containers among them hold."""
+    pending, opened = list(values), set()
     while pending:
         value = pending.pop()
-        cls = type(value)
-        if cls in _PLAIN or id(value) in seen or isinstance(value, np.generic | np.dtype | type | Enum):
-            continue
-        seen.add(id(value))
         if isinstance(value, _CONTAINERS):
+            if id(value) in opened:
+                continue
+            opened.add(id(value))
             pending += value.values() if isinstance(value, dict) else value
+        yield value
+
+
+def check_apart(updated: Mapping[int, str], arguments: tuple[Any, ...]) -> None:
+    """Raise if an argument that is updated in place overlaps another, where Python would show the change."""
+    for position, name in updated.items():
+        target = arguments[position]
+        if not isinstance(target, np.ndarray | list | dict):
+            continue
+        for other in _inside(arguments[:position] + arguments[position + 1 :]):
+            arrays = isinstance(target, np.ndarray) and isinstance(other, np.ndarray)
+            if other is target or (arrays and np.shares_memory(target, other)):
+                raise TypeError(
+                    f"{name} is updated in place and shares memory with another argument or a global, "
+                    "and compiled values are immutable: pass a copy"
+                )
+
+
+def check_arguments(attributes: Collection[str], differentiated: bool, arguments: Iterable[Any]) -> None:
+    """Refuse what the code would take for NumPy's. `attributes` are those that it reads as an array's."""
+    for value in _inside(arguments if attributes or differentiated else ()):
+        cls = type(value)
+        if cls in _PLAIN or isinstance(value, np.generic | np.dtype | type | Enum):
+            continue
         if differentiated and _has_own_operators(cls):
             raise TypeError(
                 f"gradients hold only for numbers and plain NumPy arrays, not a {qualified_name(cls)}"
@@ -44,9 +67,7 @@ def check_arguments(attributes: Collection[str], differentiated: bool, arguments
 
 
 def _has_own_operators(cls: type) -> bool:
-    return cls not in _BASES and any(
-        name in vars(base) for base in cls.__mro__ if base not in _BASES for name in _OPERATORS
-    )
+    return any(name in vars(base) for base in cls.__mro__ if base not in _BASES for name in _OPERATORS)
 
 
 def exported(result: Any, check: Check) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from isomorph import ir
 from isomorph.compiler import optimizer
-from isomorph.compiler.boundary import check_arguments, exported
+from isomorph.compiler.boundary import check_apart, check_arguments, exported
 from isomorph.compiler.codegen import Code, generate
 from isomorph.compiler.expansion import expand_gradients
 from isomorph.compiler.frontend import Program, read_program
@@ -73,8 +73,7 @@ class Compiled:
         check = functools.partial(check_arguments, program.attributes, build.differentiates)
         check(arguments)
         arguments = (*program.inputs(), *arguments)
-        if program.check_apart is not None:
-            program.check_apart(*arguments)
+        check_apart(program.updated, arguments)
         return exported(drive(build.code.entry(*arguments)), check)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

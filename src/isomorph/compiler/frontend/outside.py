@@ -53,7 +53,7 @@ def name_reader(function: FunctionType, name: str) -> Read:
     return lambda: space.get(name, built_in.get(name, MISSING))
 
 
-def contents(container: Any) -> tuple[object, ...]:
+def _contents(container: Any) -> tuple[object, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
@@ -84,7 +84,7 @@ class Outside:
 
     def fix_contents(self, container: object) -> None:
         if not isinstance(container, tuple):
-            self._containers[id(container)] = container, contents(container)
+            self._containers[id(container)] = container, _contents(container)
 
     def inputs(self) -> tuple[Any, ...]:
         return tuple([read() for read in self._inputs])
@@ -94,7 +94,7 @@ class Outside:
             if read() is not value:
                 return False
         for container, before in self._containers.values():
-            now = contents(container)
+            now = _contents(container)
             if len(now) != len(before) or any(a is not b for a, b in zip(now, before, strict=True)):
                 return False
         return not self._inputs or all(is_data(read()) for read in self._inputs)

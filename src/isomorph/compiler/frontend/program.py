@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from functools import partial
 from inspect import Signature
 from types import FunctionType, MappingProxyType
 from typing import Any
@@ -12,7 +11,6 @@ from isomorph.compiler.errors import CompileError
 from isomorph.compiler.frontend.effects import Effects
 from isomorph.compiler.frontend.emitter import Emitter, new_graph
 from isomorph.compiler.frontend.outside import Outside
-from isomorph.compiler.frontend.overlap import check_apart
 from isomorph.compiler.frontend.results import Results
 from isomorph.compiler.frontend.scope import Context, signature_of
 from isomorph.compiler.frontend.statements import Body
@@ -29,8 +27,7 @@ class Program:
         self.is_current: Callable[[], bool] = outside.is_current
         self.inputs: Callable[[], tuple[Any, ...]] = outside.inputs
         self.attributes = outside.attributes
-        # If there is one, it must see the graph's arguments before each run.
-        self.check_apart = partial(check_apart, updated) if updated else None
+        self.updated = updated  # The names of the parameters that it updates in place, by position.
 
 
 class _Reader:

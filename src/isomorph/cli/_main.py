@@ -19,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
     args = _parser().parse_args(argv)
     _allow_many_open_files()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As standard error does: a name may be in any script.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = args.run(args)
         sys.stdout.flush()
@@ -41,10 +43,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """The program: `main`, and an exit that does not first scan and free a large graph."""
     gc.disable()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # As standard error is: a name may be in any script.
     status = main()
     gc.freeze()
     sys.exit(status)

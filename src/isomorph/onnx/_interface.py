@@ -12,6 +12,7 @@ from isomorph.compare.graphs.messages import constant_message, type_change
 from isomorph.compare.graphs.wording import vertex_side
 from isomorph.compare.values import Differ
 from isomorph.onnx._model import Model
+from isomorph.onnx._spelling import first_few
 from isomorph.onnx._tolerance import Judge
 from isomorph.structure import AccessPath
 
@@ -172,7 +173,7 @@ def _is_shuffled(positions: list[int]) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join([*names[:_NAMES_SHOWN], *["..."] * (len(names) > _NAMES_SHOWN)])
+    return first_few(names, _NAMES_SHOWN)
 
 
 def _reordered(subject: str, path: AccessPath, mine: Sequence[str], theirs: Sequence[str]) -> Change:

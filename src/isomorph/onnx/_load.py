@@ -16,7 +16,7 @@ from isomorph.onnx._fields import check_fields
 from isomorph.onnx._ignored import summarise
 from isomorph.onnx._model import Function, Model, Source
 from isomorph.onnx._names import text
-from isomorph.onnx._operators import Library, Operator, Opsets
+from isomorph.onnx._operators import Library, Opsets
 from isomorph.onnx._resolve import Context, Resolver
 from isomorph.onnx._start import may_be_model
 from isomorph.onnx._types import TypeReader
@@ -111,7 +111,7 @@ def _convert(
     source = Source(
         output_names,
         context.node_names,
-        {name: {op.name: op.described_defaults() for op in _operators(body)} for name, body in everything},
+        {name: {op.name: op.described_defaults() for op in body.operators} for name, body in everything},
         builder.weights(),
         summarise(
             proto,
@@ -138,7 +138,7 @@ def _resolve_functions(main: Body, context: Context, opsets: Opsets) -> dict[str
     """The functions that live nodes call, directly or not, each after those that it calls."""
     bodies: dict[str, Body] = {}
     callees: dict[str, list[str]] = {}
-    pending = [operator.name for operator in _operators(main) if operator.is_function]
+    pending = [operator.name for operator in main.operators if operator.is_function]
     while pending:
         name = pending.pop()
         if name in bodies:
@@ -149,7 +149,7 @@ def _resolve_functions(main: Body, context: Context, opsets: Opsets) -> dict[str
             bodies[name] = resolver.function(name, proto)
         except ModelError as error:
             raise ModelError(f"function {name!r}: {error}") from error.__cause__
-        callees[name] = [operator.name for operator in _operators(bodies[name]) if operator.is_function]
+        callees[name] = [operator.name for operator in bodies[name].operators if operator.is_function]
         pending += callees[name]
     try:
         return {name: bodies[name] for name in graphlib.TopologicalSorter(callees).static_order()}
@@ -157,14 +157,10 @@ def _resolve_functions(main: Body, context: Context, opsets: Opsets) -> dict[str
         raise ModelError(f"function {error.args[1][0]!r} calls itself") from None
 
 
-def _operators(body: Body) -> list[Operator]:
-    return list(dict.fromkeys(call.operator for call in body.calls))
-
-
 def _unknown_operators(bodies: list[Body]) -> tuple[str, ...]:
-    operators = [operator for body in bodies for operator in _operators(body) if not operator.is_function]
+    operators = [operator for body in bodies for operator in body.operators if not operator.is_function]
     return tuple(sorted({operator.name for operator in operators if data_inputs(operator) is None}))
 
 
 def _versions(body: Body) -> dict[str, int | None]:
-    return {operator.domain: operator.version for operator in _operators(body)}
+    return {operator.domain: operator.version for operator in body.operators}

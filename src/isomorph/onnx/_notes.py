@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import isomorph.ir as ir
 from isomorph.onnx._model import Model
-from isomorph.onnx._spelling import operator_text, projection
+from isomorph.onnx._spelling import first_few, operator_text, projection
 
 _KEYS_SHOWN = 4
 
@@ -62,10 +62,10 @@ def remarks(left: Model, right: Model, pairs: Iterable[tuple[Any, Any]]) -> Rema
 def doubted_weights(left: Model, right: Model) -> list[str]:
     """Why constants that look like weights were neither skipped nor given a tolerance."""
     names = sorted({*left.source.unknown_operators, *right.source.unknown_operators})
-    shown = ", ".join([*map(operator_text, names[:_KEYS_SHOWN]), *["..."] * (len(names) > _KEYS_SHOWN)])
-    return [f"constants that reach an unknown operator may decide a shape, so they count: {shown}"] * bool(
-        names
-    )
+    if not names:
+        return []
+    shown = first_few(list(map(operator_text, names)), _KEYS_SHOWN)
+    return [f"constants that reach an unknown operator may decide a shape, so they count: {shown}"]
 
 
 def _note(subject: str, a: tuple[Any, ...], b: tuple[Any, ...]) -> str:
@@ -74,7 +74,7 @@ def _note(subject: str, a: tuple[Any, ...], b: tuple[Any, ...]) -> str:
         detail = f"{before} -> {after}"
     elif subject == "metadata":
         keys = sorted({key[:80] for key, _ in (Counter(a) - Counter(b)) + (Counter(b) - Counter(a))})
-        detail = ", ".join(keys[:_KEYS_SHOWN] + ["..."] * (len(keys) > _KEYS_SHOWN))
+        detail = first_few(keys, _KEYS_SHOWN)
     else:
         detail = f"{len(a):,} in a, {len(b):,} in b"
     verb = "differ, which does" if subject.endswith("s") else "differs, which does"

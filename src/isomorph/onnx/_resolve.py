@@ -53,7 +53,8 @@ class Resolver:
     def _body(self, graph: Graph) -> Body:
         finished: dict[Call, bool] = {}
         live = sort_calls([output.call for output in graph.outputs if output.call], finished)
-        return Body(graph, live, sort_calls(self._calls, finished), self._constants)
+        operators = list(dict.fromkeys(call.operator for call in live))
+        return Body(graph, live, sort_calls(self._calls, finished), self._constants, operators)
 
     def _graph(self, proto: onnx.GraphProto, names: Names) -> Graph:
         files, types = self._context.files, self._context.types

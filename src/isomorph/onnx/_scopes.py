@@ -41,14 +41,12 @@ class Names:
         """The specification forbids it and the checker does not, and runtimes may take the outer value."""
         found = self._defined.get(name)
         if isinstance(found, Constant):
-            is_ambiguous = not structural_equal(found.tensor.value(), inner.tensor.value())
-        else:
-            is_ambiguous = found is not None and (not found.call or self._positions[name] < self.position)
-            if found is not None:
-                self._hidden.add(name)
-                is_ambiguous |= name in self._captured
-        if is_ambiguous:
-            raise _hides(name)
+            if not structural_equal(found.tensor.value(), inner.tensor.value()):
+                raise _hides(name)
+        elif found is not None:
+            if not found.call or self._positions[name] < self.position or name in self._captured:
+                raise _hides(name)
+            self._hidden.add(name)
         if self.outer:
             self.outer._refuse_hiding(name, inner)
 

@@ -46,6 +46,10 @@ def _short_type(text: str) -> str:
     return re.sub(r"\b(B?Float|U?Int)(\d+)(?=\[)", lambda found: _WIDTH_NAMES[found[1]] + found[2], text)
 
 
+def first_few(words: Sequence[str], most: int) -> str:
+    return ", ".join([*words[:most], "..."] if len(words) > most else words)
+
+
 def operator_text(name: str) -> str:
     return unquote(name.removeprefix("::"), errors="surrogateescape")
 

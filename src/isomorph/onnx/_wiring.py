@@ -68,6 +68,7 @@ class Body:
     calls: list[Call]
     dead_calls: list[Call]
     constants: list[Constant]
+    operators: list[Operator]  # Of the live calls, each once.
 
     def graphs(self) -> list[Graph]:
         return [self.graph, *(graph for call in self.calls for _, graph in call.subgraphs)]

@@ -42,9 +42,9 @@ def construct(cls: Any, reader: AttributeReader, fields: dict[str, Any], edit: E
     before, asked = edit or ((), ())
     for name, old in zip(fields, before, strict=False):
         is_untouched = name in arguments and fields[name] is old and name not in asked
-        # A constructor may put its operands in order.
-        is_moved = any(held[name] is fields[other] for other in arguments)
-        if is_untouched and counts(name) and not is_moved and not _is_remade(old, held[name]):
+        if not is_untouched or not counts(name) or _is_remade(old, held[name]):
+            continue
+        if not any(held[name] is fields[other] for other in arguments):  # It may put its operands in order.
             raise StructureError(
                 f"{qualified_name(cls)}() changes its field {name!r}, which it has converted once already; "
                 "register it with rebuild="

@@ -6,7 +6,7 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.compare.alignment import Level, align, with_gaps
-from isomorph.compare.graphs.edits import Detail, Edit
+from isomorph.compare.graphs.edits import Detail, Edit, replaces_operator
 from isomorph.compare.graphs.index import Operand
 from isomorph.compare.graphs.scoring import UNMATCHED, Half
 from isomorph.compare.graphs.unions import Unions
@@ -210,7 +210,7 @@ class Classifier:
         edits: dict[ir.ValueNode, tuple[int, Edit]] = {}
         for (p, q), uses in self._swapped.items():
             for x, i, j in uses:
-                replaced = any(detail.aspect == "operator" for detail in self._changed.get(x, ()))
+                replaced = replaces_operator(self._changed.get(x, ()))
                 if p in self._kept or len(successors[p]) > 1 or replaced:
                     self._changed.setdefault(x, []).append(Detail("operand", i, j))
                 else:
@@ -227,5 +227,5 @@ class Classifier:
                 self._groups.join(member, ~neighbour if side else neighbour)
                 continue
             x = mates[neighbour] if side else neighbour
-            if any(detail.aspect == "operator" for detail in self._changed.get(x, ())):
+            if replaces_operator(self._changed.get(x, ())):
                 self._groups.join(member, x)

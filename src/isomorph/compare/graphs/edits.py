@@ -1,6 +1,6 @@
 """The facts that the graph matcher finds, before anything is put into words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -29,6 +29,10 @@ class Detail(NamedTuple):
     aspect: Literal["operator", "attribute", "operand", "order", "owner", "abstract"]
     left: int | str | None = None
     right: int | str | None = None
+
+
+def replaces_operator(details: Iterable[Detail]) -> bool:
+    return any(detail.aspect == "operator" for detail in details)
 
 
 @dataclass(slots=True, eq=False)

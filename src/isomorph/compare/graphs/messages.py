@@ -1,7 +1,7 @@
 """What each edit says."""
 
 from isomorph import ir
-from isomorph.compare.graphs.edits import Detail, Edit, Vertex
+from isomorph.compare.graphs.edits import Detail, Edit, Vertex, replaces_operator
 from isomorph.compare.graphs.lines import RESULT, TYPE, Speller, Token
 from isomorph.compare.graphs.spelling import Spelling, is_small
 from isomorph.compare.tensors import tensor_label, tensor_message
@@ -56,7 +56,7 @@ def changed_message(edit: Edit, a: Speller, b: Speller) -> tuple[str, Token, Tok
     left, right = edit.left, edit.right
     assert isinstance(left, Vertex) and isinstance(right, Vertex)
     details = edit.details
-    replaced = any(detail.aspect == "operator" for detail in details)
+    replaced = replaces_operator(details)
     if replaced:  # Another operator has other attributes as a matter of course, and the lines show them.
         details = [detail for detail in details if detail.aspect != "attribute"]
     phrases = [_phrase(detail, left, right, a, b) for detail in details[:_DETAILS_SHOWN]]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from isomorph import ir
-from isomorph.compare.graphs.edits import Edit, Vertex
+from isomorph.compare.graphs.edits import Edit, Vertex, replaces_operator
 from isomorph.compare.graphs.lines import Speller
 from isomorph.compare.graphs.unions import Unions
 
@@ -54,7 +54,7 @@ def gather(edits: Sequence[Edit], a: Speller, b: Speller) -> dict[int, list[Edit
 def phrases(groups: Mapping[int, Sequence[Edit]], a: Speller, b: Speller) -> dict[int, str | None]:
     """For each group. A single edit gets a phrase only if it is one of many equal replacements."""
     found = {
-        number: _pattern(members, a, b) if len(members) > 1 or _replaces(members[0]) else None
+        number: _pattern(members, a, b) if len(members) > 1 or replaces_operator(members[0].details) else None
         for number, members in groups.items()
     }
     times = Counter(found.values())
@@ -62,10 +62,6 @@ def phrases(groups: Mapping[int, Sequence[Edit]], a: Speller, b: Speller) -> dic
         number: words if len(groups[number]) > 1 or times[words] >= _MANY_REPLACEMENTS else None
         for number, words in found.items()
     }
-
-
-def _replaces(edit: Edit) -> bool:
-    return any(detail.aspect == "operator" for detail in edit.details)
 
 
 def _pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
@@ -78,7 +74,7 @@ def _pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
     touched: dict[Vertex, None] = {}
     for edit in members:
         left, right = edit.left, edit.right
-        if edit.kind != "changed" or _replaces(edit):
+        if edit.kind != "changed" or replaces_operator(edit.details):
             removed += [left] if isinstance(left, ir.CNode) else []
             added += [right] if isinstance(right, ir.CNode) else []
         elif left is not None:

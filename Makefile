@@ -1,15 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -q --numprocesses=auto --dist=worksteal
 ENGINE := $(wildcard src/isomorph/structure/*.pyx src/isomorph/structure/engine/*.pxi)
 
-.PHONY: demo test sanitize lint bench frameworks fuzz
+.PHONY: demo test sweeps sanitize lint bench frameworks fuzz
 
 demo: $(VENV)/.onnx $(VENV)/.engine
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test $(VENV)/.engine
-	$(BIN)/python -m pytest -q
+	$(PYTEST) -m "not sweep"
+
+sweeps: $(VENV)/.test $(VENV)/.engine
+	$(PYTEST) -m sweep
 
 sanitize: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
 	.ci/sanitize $(BIN)/python

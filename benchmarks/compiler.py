@@ -8,10 +8,9 @@ import autograd
 import autograd.numpy as anp
 import numpy as np
 
+from benchmarks.timing import best_times, duration, heading, race, row
 from isomorph import compiler
 from tests.compiler import grad_cases
-
-from .timing import best_times, duration, heading, race, row
 
 
 def scalar_loop(x, steps):

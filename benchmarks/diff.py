@@ -8,12 +8,11 @@ from huggingface_hub import hf_hub_download
 from onnx import helper
 
 import isomorph as iso
+from benchmarks.timing import best_times, duration, heading, row
 from isomorph.onnx import load
 from tests.onnx.disguise import disguise
 from tests.onnx.models import LIGHT
 from tests.onnx.seeded_edits import BINARY, UNARY, Editor, listed, trial
-
-from .timing import best_times, duration, heading, row
 
 TRIALS = 40
 

@@ -10,9 +10,8 @@ import numpy as np
 import tvm_ffi
 
 import isomorph as iso
-
-from .programs import OURS, PEER, PROGRAMS
-from .timing import Trial, best_times, duration, heading, race
+from benchmarks.programs import OURS, PEER, PROGRAMS
+from benchmarks.timing import Trial, best_times, duration, heading, race
 
 BUILT = 100_000
 

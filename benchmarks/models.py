@@ -14,10 +14,9 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import helper
 
+from benchmarks.timing import duration, heading, row
 from tests.onnx.disguise import disguise
 from tests.onnx.seeded_edits import Editor
-
-from .timing import duration, heading, row
 
 # 180 layers of 16 MiB, each with a bias: 3.02 GB.
 LAYERS, WIDTH = 180, 2048
@@ -25,7 +24,7 @@ WEIGHT_BYTES = LAYERS * (WIDTH + 1) * WIDTH * 4
 ROOM_NEEDED = 2 * WEIGHT_BYTES + (1 << 30)
 SEED = 9  # Changes an attribute and a weight, and inserts a node.
 
-ISOMORPH = "from isomorph.cli._main import run; run()"
+ISOMORPH = "from isomorph.cli.commands import run; run()"
 LOAD_BOTH = "import onnx, sys; sys.exit(onnx.load(sys.argv[1]) != onnx.load(sys.argv[2]))"
 READ = """
 import sys

@@ -11,9 +11,8 @@ import joblib
 from deepdiff import DeepDiff
 
 import isomorph as iso
-
-from .programs import OURS, bindings
-from .timing import best_times, heading, race, row
+from benchmarks.programs import OURS, bindings
+from benchmarks.timing import best_times, heading, race, row
 
 
 @dataclasses.dataclass

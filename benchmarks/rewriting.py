@@ -6,10 +6,9 @@ from typing import Any
 import tvm_ffi
 
 import isomorph as iso
-
-from .engine import on_fresh
-from .programs import OURS, PEER, PROGRAMS
-from .timing import heading, race
+from benchmarks.engine import on_fresh
+from benchmarks.programs import OURS, PEER, PROGRAMS
+from benchmarks.timing import heading, race
 
 
 def our_walk(root: object) -> list[object]:

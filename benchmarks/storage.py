@@ -9,9 +9,8 @@ import numpy as np
 from tvm_ffi.serialization import from_json_graph_str, to_json_graph_str
 
 import isomorph as iso
-
-from .programs import OURS, PEER, PROGRAMS
-from .timing import heading, race
+from benchmarks.programs import OURS, PEER, PROGRAMS
+from benchmarks.timing import heading, race
 
 
 def tensor_memory() -> None:

@@ -6,7 +6,7 @@ import isomorph as iso
 from fuzz import tokens
 from fuzz.samples import PINNED_TEXT, TYPES
 from isomorph import ir
-from isomorph.ir.text._classes import name_of
+from isomorph.ir.text.classes import name_of
 
 _VALUES = (
     *"1 -2.5 nan 1e999 true None %x %y %w @f $N () [] {} add I8(-3) F16(0.1) U64(7)".split(),  # noqa: SIM905

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 import isomorph as iso
 from fuzz.samples import EDGES, models
-from isomorph.cli._show import canonical_lines
+from isomorph.cli.show import canonical_lines
 from isomorph.onnx import ModelError, load
 
 _WORDS = (

@@ -15,8 +15,8 @@ import pytest
 
 import isomorph as iso
 from isomorph import ir
-from isomorph.cli._files import load_program
-from isomorph.onnx._start import may_be_model
+from isomorph.cli.files import load_program
+from isomorph.formats.onnx.start import may_be_model
 from isomorph.structure.storage.frame import view_sections, write_sections
 
 Flag = enum.Flag("Flag", {"A": 64})

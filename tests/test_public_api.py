@@ -13,7 +13,7 @@ from types import ModuleType
 
 import pytest
 
-from isomorph.cli._main import _parser
+from isomorph.cli.commands import _parser
 
 MODULES = ("isomorph", "isomorph.ir", "isomorph.ir.types", "isomorph.onnx", "isomorph.compiler")
 PROTOCOLS = {"__bool__", "__call__", "__contains__", "__getitem__", "__iter__", "__len__"}

@@ -1,4 +1,4 @@
-"""Regenerate `src/isomorph/onnx/schemas.json` from the installed onnx package.
+"""Regenerate `src/isomorph/formats/onnx/operators/schemas.json` from the installed onnx package.
 
 The table is shipped so that upgrading onnx cannot change a fingerprint. Regenerating it can: models at
 opsets that the old table did not cover were compared literally, and now have their defaults dropped.
@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-TARGET = Path(__file__).resolve().parents[1] / "src" / "isomorph" / "onnx" / "schemas.json"
+TARGET = Path(__file__).resolve().parents[1] / "src/isomorph/formats/onnx/operators/schemas.json"
 
 
 def plain(value: Any) -> Any:

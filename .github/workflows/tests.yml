@@ -26,7 +26,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.15"
-      - run: make test
+      - run: make test sweeps
 
   packages:
     runs-on: ubuntu-latest

@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from .structure import (
+from isomorph.structure import (
     AccessKind,
     AccessPath,
     AccessStep,
@@ -57,21 +57,21 @@ __all__ = [
 # What is imported on first use, so that `import isomorph` stays quick.
 _LAZY = {
     **dict.fromkeys(("Change", "Diff", "assert_structural_equal", "diff"), ".compare"),
-    **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.rewriting"),
-    "register": ".structure.describe",
-    "share": ".structure.sharing",
+    **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.terms.rewriting"),
+    "register": ".structure.classes.registry",
+    "share": ".structure.terms.sharing",
     **dict.fromkeys(("dumps", "load", "loads", "save"), ".structure.storage"),
-    **dict.fromkeys(("free_vars", "refresh", "substitute"), ".structure.variables"),
+    **dict.fromkeys(("free_vars", "refresh", "substitute"), ".structure.terms.variables"),
 }
 _PACKAGES = ("compiler", "ir", "onnx")
 
 if TYPE_CHECKING:
-    from .compare import Change, Diff, assert_structural_equal, diff
-    from .structure.describe import register
-    from .structure.rewriting import replace, rewrite, rewrite_to_fixed_point, walk
-    from .structure.sharing import share
-    from .structure.storage import dumps, load, loads, save
-    from .structure.variables import free_vars, refresh, substitute
+    from isomorph.compare import Change, Diff, assert_structural_equal, diff
+    from isomorph.structure.classes.registry import register
+    from isomorph.structure.storage import dumps, load, loads, save
+    from isomorph.structure.terms.rewriting import replace, rewrite, rewrite_to_fixed_point, walk
+    from isomorph.structure.terms.sharing import share
+    from isomorph.structure.terms.variables import free_vars, refresh, substitute
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,3 +1,3 @@
-from isomorph.cli._main import run
+from isomorph.cli.commands import run
 
 run()

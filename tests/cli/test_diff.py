@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from isomorph.cli import _progress
+from isomorph.cli import progress as bar
 from tests.onnx.models import function, holding, model
 
 A, B = model("t = Softmax(x) y = Abs(t)"), model("y = Abs(u) u = Softmax<axis=2>(x)")
@@ -113,8 +113,8 @@ def test_the_progress_bar_on_a_terminal(monkeypatch):
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", Terminal())
-    monkeypatch.setattr(_progress, "_PATIENCE", 0)
-    with _progress.Progress(True) as progress:
+    monkeypatch.setattr(bar, "_PATIENCE", 0)
+    with bar.Progress(True) as progress:
         progress.stage("comparing")
         progress.advance(1200)
         assert drawn.wait(60)

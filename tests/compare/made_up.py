@@ -1,7 +1,7 @@
 """Changes written by hand, for the tests of the reports."""
 
 import isomorph as iso
-from isomorph.compare.changes import Change, Group, Line, Side, View
+from isomorph.report.records import Change, Group, Line, Side, View
 
 ROOT = iso.AccessPath.root()
 

@@ -6,9 +6,9 @@ from itertools import combinations
 from random import Random
 from xml.etree import ElementTree
 
-from isomorph.compare.changes import Box, Change, Diff
-from isomorph.compare.drawing import draw
-from isomorph.compare.html import page
+from isomorph.report.html import page
+from isomorph.report.records import Box, Change, Diff
+from isomorph.report.svg import draw
 from tests.compare.made_up import ROOT, change, fusion, side
 
 BOXES = [

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from isomorph.compare.changes import Change, Diff, Side, View
-from isomorph.compare.text import render
+from isomorph.report.records import Change, Diff, Side, View
+from isomorph.report.text import render
 from tests.compare.made_up import ROOT, change, fusion, side
 
 SOFTMAX = change(

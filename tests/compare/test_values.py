@@ -210,6 +210,7 @@ def test_heavy_sharing_is_not_unfolded():
     assert message(a, b) == "1 -> 2"
 
 
+@pytest.mark.sweep
 def test_depth_100_000():
     a, b = 1, 2
     for _ in range(100_000):

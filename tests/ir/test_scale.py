@@ -15,6 +15,7 @@ def nest(wrap, item, depth=DEPTH):
     return item
 
 
+@pytest.mark.sweep
 def test_deep_values():
     plain = nest(lambda x: [x], 1)
     value = ir.make_value(plain)
@@ -30,6 +31,7 @@ def test_deep_types():
     assert deep.is_subtype_of(nest(T.Optional, T.Number()))
 
 
+@pytest.mark.sweep
 def test_deep_abstracts():
     a, b = (nest(ir.AbstractOptional, ir.AbstractScalar(T.Int(8), i)) for i in (1, 2))
     assert a != b and a.join(b) == a.broaden()

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import helper
 
-import isomorph.ir as ir
+from isomorph import ir
 from isomorph.onnx import load
 from tests.onnx.models import all_differ, function, model, same
 

@@ -9,10 +9,11 @@ import onnx
 import pytest
 
 import isomorph as iso
-from isomorph.compare.values import Differ
-from isomorph.onnx import _packing, _scratch, load
-from isomorph.onnx._diff import diff_models
-from isomorph.onnx._tolerance import Tolerance, _largest_error
+from isomorph.compare.differ import Differ
+from isomorph.onnx import load
+from isomorph.programs.diff import diff_models
+from isomorph.programs.tolerance import Tolerance, _largest_error
+from isomorph.structure.tensors import packing, scratch
 from isomorph.structure.tensors.mapped import _read_only_map
 from tests.onnx.models import model
 from tests.structure.test_large_tensors import linux_only, resident_kib
@@ -71,10 +72,10 @@ def test_packed_weights_may_be_unpacked_to_disk(monkeypatch, tmp_path, dtype, tr
     proto = model("y = Sum(x, t, u, v, w)", **arrays)
     expected = iso.fingerprint(load(proto))
 
-    monkeypatch.setattr(_packing, "_UNPACK_AT_ONCE", 64)
-    monkeypatch.setattr(_scratch, "_IN_MEMORY", 0)
-    monkeypatch.setattr(_scratch, "_FILE_BYTES", 2000)
-    monkeypatch.setattr(_scratch, "_LEAVE_FREE", 1 << 70 if trouble == "little room" else 0)
+    monkeypatch.setattr(packing, "_UNPACK_AT_ONCE", 64)
+    monkeypatch.setattr(scratch, "_IN_MEMORY", 0)
+    monkeypatch.setattr(scratch, "_FILE_BYTES", 2000)
+    monkeypatch.setattr(scratch, "_LEAVE_FREE", 1 << 70 if trouble == "little room" else 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "none" if trouble == "no folder" else tmp_path))
     if trouble == "short write":
         monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: FullDisk(tmp_path))

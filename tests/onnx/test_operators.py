@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import AttributeProto, helper
 
-from isomorph.onnx import _data_inputs, _schemas
+from isomorph.formats.onnx.operators import data_inputs, schemas
 from tests.onnx.models import all_differ, model, same
 
 
@@ -27,14 +27,14 @@ def test_a_default_has_a_type_and_a_sign():
 
 
 def test_unknown_operators_and_newer_opsets_compare_literally():
-    newer = _schemas.table()["latest"][""] + 1
+    newer = schemas.table()["latest"][""] + 1
     assert not same(model("y = Softmax(x)", opset=newer), model("y = Softmax<axis=-1>(x)", opset=newer))
     assert not same(model("y = local.Softmax(x)"), model("y = local.Softmax<axis=-1>(x)"))
 
 
-@pytest.mark.parametrize("op", sorted(_schemas.PER_AXIS_DEFAULTS))
+@pytest.mark.parametrize("op", sorted(schemas.PER_AXIS_DEFAULTS))
 def test_defaults_given_in_prose(op):
-    for name, number in _schemas.PER_AXIS_DEFAULTS[op].items():
+    for name, number in schemas.PER_AXIS_DEFAULTS[op].items():
         assert name in onnx.defs.get_schema(op, 22).attributes
         default = [number] * (4 if name == "pads" else 2)
         bare, spelled, other, longer = (
@@ -93,7 +93,7 @@ def test_opsets_count_for_domains_in_use():
 
 
 def test_the_shipped_table_is_what_the_tool_makes():
-    shipped = _schemas.table()
+    shipped = schemas.table()
     if shipped["onnx"] != onnx.__version__:
         pytest.skip(f"the table is from onnx {shipped['onnx']}")
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "make_onnx_schemas.py"))
@@ -101,12 +101,12 @@ def test_the_shipped_table_is_what_the_tool_makes():
 
 
 def test_the_weight_tables_name_real_operators():
-    known = {name.removeprefix("::") for name in _schemas.table()["operators"]}
-    assert _data_inputs._PURE | _data_inputs._DATA_INPUTS.keys() <= known
-    assert not _data_inputs._PURE & _data_inputs._DATA_INPUTS.keys()
+    known = {name.removeprefix("::") for name in schemas.table()["operators"]}
+    assert data_inputs._PURE | data_inputs._DATA_INPUTS.keys() <= known
+    assert not data_inputs._PURE & data_inputs._DATA_INPUTS.keys()
 
 
 def test_the_weight_tables_name_real_operators_of_onnxruntime():
-    schemas = pytest.importorskip("onnxruntime.capi._pybind_state").get_all_operator_schema()
-    known = {f"{schema.domain}::{schema.name}" for schema in schemas}
-    assert _data_inputs._PURE_IN_ONNXRUNTIME | _data_inputs._DATA_INPUTS_IN_ONNXRUNTIME.keys() <= known
+    runtime = pytest.importorskip("onnxruntime.capi._pybind_state").get_all_operator_schema()
+    known = {f"{schema.domain}::{schema.name}" for schema in runtime}
+    assert data_inputs._PURE_IN_ONNXRUNTIME | data_inputs._DATA_INPUTS_IN_ONNXRUNTIME.keys() <= known

@@ -51,6 +51,7 @@ def test_minilm():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.sweep
 def test_the_generated_operator_models():
     cases = collect_testcases(None)
     assert len(cases) > 1000

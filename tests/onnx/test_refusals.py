@@ -7,8 +7,9 @@ import onnx
 import pytest
 from onnx import helper
 
-from isomorph.onnx import ModelError, _fields, load
-from isomorph.onnx._tensors import FORMATS
+from isomorph.formats.onnx.read import fields
+from isomorph.formats.onnx.read.tensors import FORMATS
+from isomorph.onnx import ModelError, load
 from isomorph.structure import fingerprint
 from tests.onnx.models import function, model
 
@@ -19,12 +20,12 @@ def test_every_field_of_the_installed_proto_is_accounted_for():
         message = pending.pop()
         if (name := message.full_name.removeprefix("onnx.")) not in seen:
             seen.add(name)
-            listed = _fields.FIELDS[name]
+            listed = fields.FIELDS[name]
             assert sorted(" ".join(listed).split()) == sorted(message.fields_by_name), name
             pending += [
                 f.message_type for f in message.fields if f.message_type and f.name not in listed.refused
             ]
-    assert seen == _fields.FIELDS.keys()
+    assert seen == fields.FIELDS.keys()
     assert set(onnx.TensorProto.DataType.values()) == {0, *FORMATS}
 
 
@@ -55,8 +56,8 @@ def test_cannot_decide(change):
 
 
 def test_a_field_that_onnx_knows_and_we_do_not_is_refused(monkeypatch):
-    monkeypatch.setitem(_fields.FIELDS, "OperatorSetIdProto", _fields.Fields("domain"))
-    monkeypatch.setattr(_fields, "_plan", _fields._plan.__wrapped__)
+    monkeypatch.setitem(fields.FIELDS, "OperatorSetIdProto", fields.Fields("domain"))
+    monkeypatch.setattr(fields, "_plan", fields._plan.__wrapped__)
     with pytest.raises(ModelError, match=r"cannot decide: OperatorSetIdProto\.version"):
         load(model("y = Neg(x)"))
 

@@ -8,8 +8,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from isomorph.formats.onnx.read.tensors import FORMATS
 from isomorph.onnx import ModelError, load
-from isomorph.onnx._tensors import FORMATS
 from tests.onnx.models import all_differ, holding, model, same
 
 NUMERIC = [number for number in FORMATS if number != TensorProto.STRING]

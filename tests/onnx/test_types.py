@@ -2,7 +2,7 @@
 
 from onnx import TypeProto, helper
 
-from isomorph.onnx._tensors import FORMATS
+from isomorph.formats.onnx.read.tensors import FORMATS
 from tests.onnx.models import all_differ, model, same
 
 

@@ -71,6 +71,7 @@ CHAINS = {
 
 @pytest.mark.parametrize("shape", CHAINS)
 @pytest.mark.usefixtures("no_collection")
+@pytest.mark.sweep
 def test_a_deep_chain(shape):
     wrap, depth = CHAINS[shape]
     bottom = Box(1)

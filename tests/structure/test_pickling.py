@@ -132,6 +132,7 @@ def test_items_of_a_list_share_a_variable(clone):
     ("clone", "depth"),
     [(by_c, 1_000_000), (copy.deepcopy, 100_000), (by_cloudpickle, 100_000), (by_python, 10_000)],
 )
+@pytest.mark.sweep
 def test_deep(clone, depth):
     value = chain(depth)
     with collector_paused():  # Only to save time.

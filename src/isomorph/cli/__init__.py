@@ -1,5 +1,5 @@
 """The `isomorph` command."""
 
-from isomorph.cli._main import main
+from isomorph.cli.commands import main
 
 __all__ = ["main"]

@@ -1,7 +1,7 @@
 """Every difference between two values or graphs, and the reports."""
 
 from isomorph.compare.assertion import assert_structural_equal
-from isomorph.compare.changes import Change, Diff
-from isomorph.compare.values import diff
+from isomorph.compare.differ import diff
+from isomorph.report.records import Change, Diff
 
 __all__ = ["Change", "Diff", "assert_structural_equal", "diff"]

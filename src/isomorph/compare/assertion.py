@@ -1,11 +1,10 @@
 """Structural equality in tests."""
 
-from isomorph.ir._content import Content
+from isomorph.ir.content import Content
+from isomorph.report.text import render
 from isomorph.structure import Node, StructuralKey, StructureError, structural_equal
-from isomorph.structure.node import _structural_eq
+from isomorph.structure.node import eq_by_structure
 from isomorph.structure.printing import brief, escaped
-
-from .text import render
 
 _ENTRIES = 8  # About a screenful.
 _OPTIONS = ("map_free_vars", "skip_tensor_content")
@@ -45,13 +44,13 @@ def explain_comparison(left: object, right: object, whole: bool) -> list[str] | 
 
 def _ours(left: object, right: object) -> bool:
     return all(isinstance(value, StructuralKey) for value in (left, right)) or all(
-        isinstance(value, Content) or (isinstance(value, Node) and type(value).__eq__ is _structural_eq)
+        isinstance(value, Content) or (isinstance(value, Node) and type(value).__eq__ is eq_by_structure)
         for value in (left, right)
     )
 
 
 def _report(lhs: object, rhs: object, options: list[bool], whole: bool) -> str:
-    from .values import diff
+    from isomorph.compare.differ import diff
 
     hint = "isomorph.diff(a, b).report(limit=None) lists everything"
     return render(diff(lhs, rhs, *options), limit=None if whole else _ENTRIES, more_hint=hint)

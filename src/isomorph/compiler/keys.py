@@ -3,8 +3,8 @@
 from typing import Any
 
 from isomorph import ir
-from isomorph.ir._fold import Memo, fold
-from isomorph.ir._mentions import parts_of, with_parts
+from isomorph.ir.analysis.mentions import parts_of, with_parts
+from isomorph.structure.traversal import Memo, fold
 
 
 class StandIns:

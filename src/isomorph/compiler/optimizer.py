@@ -12,7 +12,7 @@ from isomorph.compiler.errors import CompileError, Location, locations
 from isomorph.compiler.keys import StandIns
 from isomorph.compiler.patterns import emit, finish, graph_in, mentioned
 from isomorph.compiler.simplifications import simplified
-from isomorph.ir._mentions import Mentions
+from isomorph.ir.analysis.mentions import Mentions
 from isomorph.structure.collector import collector_paused
 
 _PASSES = 8

@@ -3,7 +3,7 @@
 from isomorph import ir
 from isomorph.compiler.errors import Location, locations
 from isomorph.compiler.operations import primitive_name
-from isomorph.ir._mentions import Mentions
+from isomorph.ir.analysis.mentions import Mentions
 
 
 def graph_in(node: ir.GraphNode) -> ir.FuncGraph | None:

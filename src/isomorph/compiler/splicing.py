@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from isomorph import ir
 from isomorph.compiler.errors import locations
 from isomorph.compiler.patterns import emit, finish
-from isomorph.ir._fold import Memo, fold
+from isomorph.structure.traversal import Memo, fold
 
 
 def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) -> ir.FuncGraph:

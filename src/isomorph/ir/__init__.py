@@ -1,7 +1,6 @@
 """A graph IR built from nodes: types, values, abstract values and graphs in A-normal form."""
 
 from isomorph.ir import types
-from isomorph.ir._survey import GraphError
 from isomorph.ir.abstract import (
     Abstract,
     AbstractFunction,
@@ -23,10 +22,12 @@ from isomorph.ir.abstract_containers import (
     AbstractSlice,
     AbstractTuple,
 )
-from isomorph.ir.analysis import Analysis, topological_order
+from isomorph.ir.analysis.cloning import clone, inline
+from isomorph.ir.analysis.def_use import Analysis, topological_order
+from isomorph.ir.analysis.survey import GraphError
+from isomorph.ir.analysis.verify import verify
 from isomorph.ir.base import Value
 from isomorph.ir.builder import GraphBuilder
-from isomorph.ir.cloning import clone, inline
 from isomorph.ir.convert import get_value, make_value
 from isomorph.ir.environment import EnvInstance, SymbolicKeyInstance, newenv
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode, new_value_node
@@ -43,7 +44,6 @@ from isomorph.ir.values import (
     ValueSlice,
     ValueTuple,
 )
-from isomorph.ir.verify import verify
 
 __all__ = [
     "Abstract",

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 from isomorph.ir import types
-from isomorph.ir._checks import as_tuple, put, wrong
-from isomorph.ir._fold import fold
 from isomorph.ir.base import Piece, Value, listed, short
+from isomorph.ir.checks import as_tuple, put, wrong
 from isomorph.ir.immediates import AnyValue, FloatImm, IntImm, NoneValue, UIntImm
 from isomorph.ir.shapes import Dimension, Shape, admits, as_shape, join_shapes, shape_text
 from isomorph.ir.tensors import TensorValue
@@ -17,6 +16,7 @@ from isomorph.ir.types.base import as_type
 from isomorph.ir.types.scalars import as_element
 from isomorph.ir.values import as_value
 from isomorph.structure import AccessPath
+from isomorph.structure.traversal import fold
 
 UNKNOWN = AnyValue()
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from isomorph.ir import types
-from isomorph.ir._checks import as_entries, as_map, as_str, as_tuple, look_up, position, put, wrong
 from isomorph.ir.abstract import UNKNOWN, Abstract, AbstractTensor, as_abstract, join_values, known
 from isomorph.ir.base import Piece, Value, label, listed, separated
+from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, look_up, position, put, wrong
 from isomorph.ir.immediates import RefKey
 from isomorph.ir.types import Type
 from isomorph.ir.types.base import as_type

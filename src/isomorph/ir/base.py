@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
-from isomorph.ir._content import Content, contents
+from isomorph.ir.content import Content, contents
 from isomorph.structure.printing import brief, escaped
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from isomorph.ir._checks import as_tuple, wrong
+from isomorph.ir.checks import as_tuple, wrong
 from isomorph.ir.graph import CNode, FuncGraph, Parameter
 from isomorph.ir.immediates import NoneValue
 from isomorph.ir.values import Primitive

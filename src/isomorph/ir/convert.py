@@ -8,12 +8,12 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, overload
 
 from isomorph.ir import types
-from isomorph.ir._fold import fold
 from isomorph.ir.base import Value, short
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
 from isomorph.ir.tensors import TensorValue, is_array, is_instance_of
 from isomorph.ir.values import ValueDictionary, ValueList, ValueSequence, ValueSlice, ValueTuple, parts_of
 from isomorph.structure.printing import brief
+from isomorph.structure.traversal import fold
 
 T = TypeVar("T")
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from isomorph.ir import types
-from isomorph.ir._checks import as_tuple, put, wrong
-from isomorph.ir._fold import fold
 from isomorph.ir.abstract import Abstract, as_abstract
 from isomorph.ir.base import Piece, Value, separated, short
+from isomorph.ir.checks import as_tuple, put, wrong
 from isomorph.ir.graph import CNode, GraphNode, Parameter, ValueNode
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, UIntImm
 from isomorph.ir.tensors import TensorValue
 from isomorph.ir.values import KeywordArg, ValueDictionary, ValueSequence, as_value
 from isomorph.structure import Map
+from isomorph.structure.traversal import fold
 
 T = TypeVar("T")
 

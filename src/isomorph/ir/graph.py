@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from isomorph.ir import types
-from isomorph.ir._checks import as_str, as_tuple, put, wrong
 from isomorph.ir.abstract import Abstract, as_abstract
 from isomorph.ir.base import Piece, Value, render
+from isomorph.ir.checks import as_str, as_tuple, put, wrong
 from isomorph.ir.convert import make_value
 from isomorph.ir.values import Primitive
 from isomorph.structure import Node, field

@@ -9,8 +9,8 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from isomorph.ir import types
-from isomorph.ir._checks import as_int, as_str, as_width, put, wrong
 from isomorph.ir.base import Piece, Value, quoted
+from isomorph.ir.checks import as_int, as_str, as_width, put, wrong
 from isomorph.ir.types.scalars import FLOAT_WIDTHS, INT_WIDTHS
 from isomorph.structure.printing import brief
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
-from isomorph.ir._checks import as_int, as_str, as_tuple, put, wrong
-from isomorph.ir._content import Content
+from isomorph.ir.checks import as_int, as_str, as_tuple, put, wrong
+from isomorph.ir.content import Content
 from isomorph.structure import Node, field
 from isomorph.structure.printing import brief
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from isomorph.ir import types
-from isomorph.ir._checks import as_tuple, put, wrong
 from isomorph.ir.base import Piece, Value, quoted
+from isomorph.ir.checks import as_tuple, put, wrong
 from isomorph.ir.shapes import as_size, shape_text
 from isomorph.ir.types.scalars import as_element
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from isomorph.ir import types
-from isomorph.ir._checks import as_entries, as_map, as_str, as_tuple, look_up, position, put
-from isomorph.ir._fold import fold
 from isomorph.ir.base import Piece, Value, label, listed, separated
+from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, look_up, position, put
 from isomorph.structure import Map
+from isomorph.structure.traversal import fold
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract

@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-from isomorph.onnx._errors import ModelError
-from isomorph.onnx._model import Model
+from isomorph.formats.onnx.model import Model
+from isomorph.programs.errors import ModelError
 
 if TYPE_CHECKING:
     import onnx
@@ -32,6 +32,6 @@ def load(
             f"reading ONNX models needs the {error.name} package: pip install onnx",
             name=error.name,
         ) from error
-    from isomorph.onnx._load import load_model
+    from isomorph.formats.onnx.read.load import load_model
 
     return load_model(path_or_proto, skip_weights, ignore_io_names)

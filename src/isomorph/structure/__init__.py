@@ -1,12 +1,17 @@
 """What a value is made of, and all that follows from it. Users import these names from `isomorph`."""
 
-from ._engine import fingerprint, get_first_structural_mismatch, structural_equal, structural_hash
-from .errors import CycleError, StructureError, UnsupportedTypeError
-from .fields import field
-from .key import StructuralKey
-from .map import Map
-from .node import Node
-from .paths import AccessKind, AccessPath, AccessStep
+from isomorph.structure._engine import (
+    fingerprint,
+    get_first_structural_mismatch,
+    structural_equal,
+    structural_hash,
+)
+from isomorph.structure.errors import CycleError, StructureError, UnsupportedTypeError
+from isomorph.structure.fields import field
+from isomorph.structure.key import StructuralKey
+from isomorph.structure.map import Map
+from isomorph.structure.node import Node
+from isomorph.structure.paths import AccessKind, AccessPath, AccessStep
 
 __all__ = [
     "AccessKind",

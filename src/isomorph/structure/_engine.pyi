@@ -1,9 +1,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .constructing import Edit
-from .fields import Field, Kind, Role
-from .paths import AccessPath
+from isomorph.structure.classes.constructing import Edit
+from isomorph.structure.fields import Field, Kind, Role
+from isomorph.structure.paths import AccessPath
 
 ABSENT: object
 KINDS: tuple[Kind, ...]

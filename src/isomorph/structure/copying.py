@@ -4,8 +4,8 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from ._engine import ABSENT, NodeBase
-from .planning import FILL, WHOLE, Planner, field_values, is_singleton
+from isomorph.structure._engine import ABSENT, NodeBase
+from isomorph.structure.planning import FILL, WHOLE, Planner, field_values, is_singleton
 
 
 def empty_node(cls: type[NodeBase]) -> Any:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
-    from .paths import AccessPath
+    from isomorph.structure.paths import AccessPath
 
 
 class StructureError(ValueError):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import repeat
 from typing import Any, ClassVar, Literal, NamedTuple, get_origin
 
-from ._engine import ABSENT, KINDS
+from isomorph.structure._engine import ABSENT, KINDS
 
 Kind = Literal["tree", "dag", "var", "singleton"]
 Role = Literal["ignore", "def", "def-simple"]

@@ -2,7 +2,7 @@
 
 from typing import Any, final
 
-from ._engine import fingerprint, structural_equal, structural_hash
+from isomorph.structure._engine import fingerprint, structural_equal, structural_hash
 
 
 @final
@@ -44,12 +44,12 @@ class StructuralKey:
         )
 
     def __repr__(self) -> str:
-        from .printing import brief
+        from isomorph.structure.printing import brief
 
         return brief(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .pickling import reduce_call
+        from isomorph.structure.pickling import reduce_call
 
         # The hash is left behind: it holds in one process only.
         return reduce_call(self, (self.key,), self.key, self.map_free_vars, self.skip_tensor_content)
@@ -58,7 +58,7 @@ class StructuralKey:
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        from .copying import deepcopy_call
+        from isomorph.structure.copying import deepcopy_call
 
         return deepcopy_call(self, memo, (self.key,), self.key, self.map_free_vars, self.skip_tensor_content)
 

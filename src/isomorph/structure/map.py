@@ -85,12 +85,12 @@ class Map(Mapping[K, V]):
         return self._hash
 
     def __repr__(self) -> str:
-        from .printing import brief
+        from isomorph.structure.printing import brief
 
         return brief(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .pickling import reduce_call
+        from isomorph.structure.pickling import reduce_call
 
         # A new dict each time: in a cycle, the one that is being written would be found half filled.
         return reduce_call(self, (*self.keys(), *self.values()), dict(self._entries))
@@ -99,7 +99,7 @@ class Map(Mapping[K, V]):
         return type(self)(self._entries)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        from .copying import deepcopy_call
+        from isomorph.structure.copying import deepcopy_call
 
         return deepcopy_call(self, memo, (*self.keys(), *self.values()), dict(self._entries))
 

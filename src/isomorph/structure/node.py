@@ -10,13 +10,13 @@ from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
 from weakref import WeakValueDictionary
 
-from . import _engine
-from ._engine import NodeBase, NodeLayout, fingerprint, structural_equal, structural_hash
-from .errors import StructureError
-from .fields import Field, Kind, check_kind, check_name, check_order, field, take_fields
-from .hooks import read_hook, rebuild_by_hook
-from .key import StructuralKey
-from .naming import qualified_name
+from isomorph.structure import _engine
+from isomorph.structure._engine import NodeBase, NodeLayout, fingerprint, structural_equal, structural_hash
+from isomorph.structure.classes.hooks import read_hook, rebuild_by_hook
+from isomorph.structure.errors import StructureError
+from isomorph.structure.fields import Field, Kind, check_kind, check_name, check_order, field, take_fields
+from isomorph.structure.key import StructuralKey
+from isomorph.structure.naming import qualified_name
 
 if TYPE_CHECKING:
     from inspect import Signature
@@ -24,18 +24,18 @@ if TYPE_CHECKING:
 _assigning = RLock()  # So that of two threads only one assigns a late field.
 
 
-def _structural_eq(self: object, other: object) -> bool:
+def eq_by_structure(self: object, other: object) -> bool:
     return structural_equal(self, other) if type(self) is type(other) else NotImplemented
 
 
-def _structural_hash(self: object) -> int:
+def hash_by_structure(self: object) -> int:
     return structural_hash(self)
 
 
 @cache
 def _reducer() -> Callable[[object], tuple[Any, ...]]:
     """Imported on first use, but only once: an import statement costs as much as reducing a node."""
-    from .pickling import reduce_node
+    from isomorph.structure.pickling import reduce_node
 
     return reduce_node
 
@@ -122,8 +122,8 @@ copyreg.pickle(NodeLayout, _refuse_class_by_value)
 
 def _choose_equality(namespace: dict[str, Any], bases: tuple[type, ...], eq: bool | None) -> None:
     if eq is not None:
-        namespace.setdefault("__eq__", _structural_eq if eq else object.__eq__)
-        namespace.setdefault("__hash__", _structural_hash if eq else object.__hash__)
+        namespace.setdefault("__eq__", eq_by_structure if eq else object.__eq__)
+        namespace.setdefault("__hash__", hash_by_structure if eq else object.__hash__)
     elif "__eq__" in namespace:
         # Python would make the class unhashable, and a DSL's variables must still serve as keys.
         namespace.setdefault("__hash__", next(b for b in bases if isinstance(b, NodeMeta)).__hash__)
@@ -133,7 +133,7 @@ def _check_class(cls: Any, kind: Kind, fields: tuple[Field, ...]) -> None:
     if cls.__init__ is not object.__init__:
         raise TypeError(f"{cls.__name__} is a Node and cannot have __init__; use __post_init__ or __new__")
     late = next((f.name for f in fields if f.late), None)
-    if late and (kind == "singleton" or cls.__hash__ is _structural_hash or cls.__eq__ is _structural_eq):
+    if late and (kind == "singleton" or cls.__hash__ is hash_by_structure or cls.__eq__ is eq_by_structure):
         reason = "a singleton" if kind == "singleton" else "a class with eq=True"
         raise TypeError(f"{cls.__name__}.{late} cannot be late: {reason} is complete when it is built")
 
@@ -210,7 +210,7 @@ class Node(NodeBase, metaclass=NodeMeta):
         raise AttributeError(f"cannot delete {name!r}: {type(self).__name__} is immutable")
 
     def __repr__(self) -> str:
-        from .printing import brief_node
+        from isomorph.structure.printing import brief_node
 
         return brief_node(self)
 
@@ -218,12 +218,12 @@ class Node(NodeBase, metaclass=NodeMeta):
         return _reducer()(self)
 
     def __copy__(self) -> Self:
-        from .copying import copy_node
+        from isomorph.structure.copying import copy_node
 
         return copy_node(self)  # type: ignore[no-any-return]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        from .copying import deepcopy_node
+        from isomorph.structure.copying import deepcopy_node
 
         return deepcopy_node(self, memo)  # type: ignore[no-any-return]
 

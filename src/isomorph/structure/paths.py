@@ -54,8 +54,8 @@ class AccessStep:
     def __hash__(self) -> int:
         if self._kind not in _KEYS:
             return hash((self._kind, self._key))
-        from ._engine import structural_hash
-        from .errors import StructureError
+        from isomorph.structure._engine import structural_hash
+        from isomorph.structure.errors import StructureError
 
         try:
             return hash((self._kind, structural_hash(self._key)))
@@ -63,7 +63,7 @@ class AccessStep:
             return hash(self._kind)
 
     def __repr__(self) -> str:
-        from .printing import brief
+        from isomorph.structure.printing import brief
 
         missing = self._kind >= AccessKind.ATTR_MISSING
         if self._kind in _ATTRS:
@@ -74,8 +74,8 @@ class AccessStep:
         return f"[<missing:{key}>]" if missing else f"[{key}]"
 
     def _follow(self, value: Any) -> Any:
-        from ._engine import take_apart
-        from .errors import UnsupportedTypeError
+        from isomorph.structure._engine import take_apart
+        from isomorph.structure.errors import UnsupportedTypeError
 
         if self._kind >= AccessKind.ATTR_MISSING or (self._kind == AccessKind.ATTR and self._key is None):
             raise LookupError("the step leads to nothing")
@@ -100,8 +100,8 @@ class AccessStep:
 
 
 def _same_key(a: object, b: object) -> bool:
-    from ._engine import structural_equal
-    from .errors import StructureError
+    from isomorph.structure._engine import structural_equal
+    from isomorph.structure.errors import StructureError
 
     try:
         return a is b or structural_equal(a, b)

@@ -15,9 +15,9 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
-from ._engine import ABSENT
-from .copying import empty_node
-from .planning import ATOMS, FILL, OPEN, Planner, field_values, is_singleton
+from isomorph.structure._engine import ABSENT
+from isomorph.structure.copying import empty_node
+from isomorph.structure.planning import ATOMS, FILL, OPEN, Planner, field_values, is_singleton
 
 Reduction: TypeAlias = tuple[Any, ...]
 

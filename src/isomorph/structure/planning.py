@@ -11,10 +11,10 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from ._engine import NodeBase, layout_of
-from .errors import StructureError
-from .key import StructuralKey
-from .map import Map
+from isomorph.structure._engine import NodeBase, layout_of
+from isomorph.structure.errors import StructureError
+from isomorph.structure.key import StructuralKey
+from isomorph.structure.map import Map
 
 Reader: TypeAlias = Callable[[Any], Iterable[object]]
 # The actions of a plan.

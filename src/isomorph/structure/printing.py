@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from ._engine import Layout, layout_of, take_apart
-from .errors import UnsupportedTypeError
-from .key import StructuralKey
-from .node import Node
+from isomorph.structure._engine import Layout, layout_of, take_apart
+from isomorph.structure.errors import UnsupportedTypeError
+from isomorph.structure.key import StructuralKey
+from isomorph.structure.node import Node
 
 _LIMIT = 600
 _MAX_DEPTH = 8

@@ -8,9 +8,9 @@ from isomorph import ir
 from isomorph.compare.alignment import Level, align, with_gaps
 from isomorph.compare.graphs.edits import Detail, Edit, replaces_operator
 from isomorph.compare.graphs.index import Operand
-from isomorph.compare.graphs.scoring import UNMATCHED, Half
-from isomorph.compare.graphs.unions import Unions
+from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
 from isomorph.ir.graph import primitive_of
+from isomorph.structure.traversal import UnionFind
 
 # How far into added or removed calls to look for the operand that they stand in for.
 _REGION = 256
@@ -28,7 +28,7 @@ class Classifier:
         self._kept: set[ir.ValueNode] = set()
         self._twins: dict[int, int] = {}
         # Of the vertices of both sides, where `~y` stands for the right one numbered y.
-        self._groups = Unions()
+        self._groups = UnionFind()
 
     def edits(self) -> list[Edit]:
         (left, ours, left_mates), (right, theirs, right_mates) = self._left, self._right
@@ -56,7 +56,7 @@ class Classifier:
         placed.sort(key=lambda pair: (pair[0], 0) if pair[0] >= 0 else (places[~pair[0]], -1))
         groups: dict[Hashable, int] = {}
         for vertex, edit in placed:
-            key = edit if edit.users else self._groups.leader(vertex)
+            key = edit if edit.users else self._groups.find(vertex)
             edit.group = groups.setdefault(key, len(groups))
         return [edit for _, edit in placed]
 
@@ -163,7 +163,7 @@ class Classifier:
 
     def _join_user(self, x: int, p: object, q: object) -> None:
         for vertex in self._lone(p, q):
-            self._groups.join(x, vertex)
+            self._groups.union(x, vertex)
 
     def _follows(self, ours: Operand, theirs: Operand) -> bool:
         """Whether two operands differ only because calls were added or removed on the way to them."""
@@ -173,7 +173,7 @@ class Classifier:
         if not lone or not all(self._is_listed(halves[v < 0], ~v if v < 0 else v) for v in lone):
             return False
         if len(lone) == 2:  # Something gave way to something else.
-            self._groups.join(*lone)
+            self._groups.union(*lone)
             return True
         if isinstance(p, int) and isinstance(q, int):
             side = lone[0] < 0
@@ -224,8 +224,8 @@ class Classifier:
         member = ~vertex if side else vertex
         for neighbour in index.below[vertex] + index.above[vertex]:
             if mates[neighbour] == UNMATCHED:
-                self._groups.join(member, ~neighbour if side else neighbour)
+                self._groups.union(member, ~neighbour if side else neighbour)
                 continue
             x = mates[neighbour] if side else neighbour
             if replaces_operator(self._changed.get(x, ())):
-                self._groups.join(member, x)
+                self._groups.union(member, x)

@@ -4,7 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 from isomorph import ir
-from isomorph.ir._mentions import Mentions
+from isomorph.ir.analysis.mentions import Mentions
 from isomorph.structure import structural_hash
 
 # A larger tensor is a weight: retraining changes its contents, but not its place.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from isomorph import ir
-from isomorph.compare.changes import ChangeKind
+from isomorph.report.records import ChangeKind
 
 if TYPE_CHECKING:
     from isomorph.compare.graphs.index import GraphIndex

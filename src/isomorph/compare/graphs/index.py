@@ -9,7 +9,7 @@ from isomorph.compare.graphs.constants import Constant, Constants
 from isomorph.compare.graphs.edits import Dialect, Vertex
 from isomorph.ir.graph import primitive_of
 from isomorph.structure import AccessKind, AccessPath, AccessStep
-from isomorph.structure.rewriting import walk
+from isomorph.structure.terms.rewriting import walk
 
 # A vertex's number or a constant, and which result of the vertex is meant: 0 if it has only one.
 Operand = tuple[int | ir.ValueNode, int]

@@ -1,6 +1,5 @@
 """Types. Called with no arguments, a type with parameters is generic and names its whole family."""
 
-from isomorph.ir.types._parse import parse
 from isomorph.ir.types.base import Anything, Type, TypeType
 from isomorph.ir.types.containers import (
     Class,
@@ -17,6 +16,7 @@ from isomorph.ir.types.containers import (
     Tensor,
     Tuple,
 )
+from isomorph.ir.types.reader import parse
 from isomorph.ir.types.scalars import (
     Bool,
     Complex,

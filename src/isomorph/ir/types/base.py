@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Self, cast
 
-from isomorph.ir._checks import wrong
-from isomorph.ir._content import contents
-from isomorph.ir._fold import fold
 from isomorph.ir.base import Piece, Value
+from isomorph.ir.checks import wrong
+from isomorph.ir.content import contents
+from isomorph.structure.traversal import fold
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract

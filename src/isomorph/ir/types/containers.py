@@ -6,9 +6,9 @@ from collections import abc
 from itertools import groupby
 from typing import TYPE_CHECKING, Self
 
-from isomorph.ir._checks import as_entries, as_map, as_str, as_tuple, position, put, wrong
-from isomorph.ir._content import contents
 from isomorph.ir.base import Piece, Value, label, listed, separated
+from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, position, put, wrong
+from isomorph.ir.content import contents
 from isomorph.ir.types.base import Type, as_type
 from isomorph.ir.types.scalars import as_element
 from isomorph.structure import Map

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-from isomorph.ir._checks import as_str, as_width, put, wrong
 from isomorph.ir.base import Piece, quoted
+from isomorph.ir.checks import as_str, as_width, put, wrong
 from isomorph.ir.types.base import Anything, Type
 from isomorph.structure.printing import brief
 

@@ -17,9 +17,9 @@ from types import MemberDescriptorType
 
 from blake3 import blake3
 
-from .errors import CycleError, StructureError
-from .naming import found_by_name, qualified_name
-from .paths import AccessPath
+from isomorph.structure.errors import CycleError, StructureError
+from isomorph.structure.naming import found_by_name, qualified_name
+from isomorph.structure.paths import AccessPath
 
 cdef extern from "Python.h":
     """

@@ -194,7 +194,7 @@ cdef class Encoder:
         self.keep(<PyObject*>atom, start, 0)
 
     cdef int write_identity(self, object value) except -1:
-        from .describe import declared_layout
+        from isomorph.structure.classes.registry import declared_layout
 
         cdef Layout layout = declared_layout(value) if isinstance(value, type) else None
         cdef bytes name

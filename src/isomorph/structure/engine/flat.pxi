@@ -192,8 +192,8 @@ cdef enum Progress:
 def assemble(kinds, list leaves, codes, Py_ssize_t count, Py_ssize_t root, list kept=None):
     """Build what a table describes. `kinds` holds (class, layout, field names). `kept` gives, by id, values
     to use as they are. The table may come from a file, so every number is checked."""
-    from .cycles import close_cycles
-    from .rebuilding import Maker
+    from isomorph.structure.classes.cycles import close_cycles
+    from isomorph.structure.classes.rebuilding import Maker
 
     cdef bytes raw = bytes(codes)
     cdef const uint32_t* words = <const uint32_t*><char*>raw

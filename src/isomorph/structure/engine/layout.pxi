@@ -208,7 +208,7 @@ cdef Plan* describe_class(PyObject* borrowed) except NULL:
     cls = <object>borrowed
     cdef uint64_t described_at
     cdef Entry* entry
-    from .describe import describe  # Which imports this module.
+    from isomorph.structure.classes.registry import describe  # Which imports this module.
 
     while True:
         described_at = revision

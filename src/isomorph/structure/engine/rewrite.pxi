@@ -133,7 +133,7 @@ cpdef object build_value(object cls, Layout layout, tuple names, list parts, bin
         return (<NodeLayout>layout).from_values(parts)
     if cls is tuple:
         return tuple(parts)
-    from .rebuilding import rebuild
+    from isomorph.structure.classes.rebuilding import rebuild
 
     return rebuild(cls, layout, names, parts, exactly, edit)
 

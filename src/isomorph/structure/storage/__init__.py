@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from .atomic import replacing
-from .frame import read_sections, view_sections, write_sections
+from isomorph.structure.storage.atomic import replacing
+from isomorph.structure.storage.frame import read_sections, view_sections, write_sections
 
 __all__ = ["dumps", "load", "loads", "save"]
 
 
 def dumps(value: object) -> bytes:
     """The bytes of a saved file. They keep sharing, cycles, ignored fields and every float's bits."""
-    from .table import to_sections  # Which imports msgspec.
+    from isomorph.structure.storage.table import to_sections  # Which imports msgspec.
 
     stream = io.BytesIO()
     write_sections(stream, to_sections(value))
@@ -26,14 +26,14 @@ def loads(data: bytes | bytearray | memoryview, *, types: Iterable[type] = ()) -
     Nothing that the data names is imported: a class of yours must be a Node that is already defined,
     be registered, or be in `types`.
     """
-    from .table import from_sections
+    from isomorph.structure.storage.table import from_sections
 
     return from_sections(view_sections(data), types)
 
 
 def save(value: object, path: str | os.PathLike[str]) -> None:
     """Write `dumps(value)` to a file, atomically: after a failure the old file is as it was."""
-    from .table import to_sections
+    from isomorph.structure.storage.table import to_sections
 
     sections = to_sections(value)
     with replacing(path) as stream:
@@ -42,7 +42,7 @@ def save(value: object, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], *, types: Iterable[type] = ()) -> Any:
     """As `loads`, from a file. Each tensor is read straight into its own memory."""
-    from .table import from_sections
+    from isomorph.structure.storage.table import from_sections
 
     with open(os.fspath(path), "rb") as stream:
         try:

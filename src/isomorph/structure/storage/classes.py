@@ -6,12 +6,12 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal
 
-from .._engine import Layout, NodeBase, layout_of
-from ..describe import registrations
-from ..errors import StructureError, UnsupportedTypeError
-from ..naming import found_by_name, qualified_name
-from ..standard import BUILT_IN, LIBRARY, standard_layout
-from ..tensors import tensor_layout
+from isomorph.structure._engine import Layout, NodeBase, layout_of
+from isomorph.structure.classes.registry import registrations
+from isomorph.structure.classes.standard import BUILT_IN, LIBRARY, standard_layout
+from isomorph.structure.errors import StructureError, UnsupportedTypeError
+from isomorph.structure.naming import found_by_name, qualified_name
+from isomorph.structure.tensors import tensor_layout
 
 # Each origin has names of its own, so a class of the user's may be called "tuple".
 Origin = Literal["library", "array", "user"]

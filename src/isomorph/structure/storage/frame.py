@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from blake3 import blake3
 
-from ..tensors.content import ALIGNMENT, BLOCK_BYTES, aligned_bytes
+from isomorph.structure.tensors.content import ALIGNMENT, BLOCK_BYTES, aligned_bytes
 
 MAGIC = b"\x89ISO\r\n\x1a\n"
 VERSION = 1

@@ -7,16 +7,16 @@ from typing import Any, Literal
 
 import msgspec
 
-from .._engine import ABSENT, Layout, assemble, flatten, layout_of
-from ..collector import collector_paused
-from ..cycles import check_cycles
-from ..errors import StructureError, UnsupportedTypeError
-from ..fields import Kind, Role
-from ..naming import qualified_name
-from ..rebuilding import check_rebuildable
-from ..tensors.allowance import limited_to
-from ..tensors.content import Content, Stored
-from .classes import Finder, Namer, Origin
+from isomorph.structure._engine import ABSENT, Layout, assemble, flatten, layout_of
+from isomorph.structure.classes.cycles import check_cycles
+from isomorph.structure.classes.rebuilding import check_rebuildable
+from isomorph.structure.collector import collector_paused
+from isomorph.structure.errors import StructureError, UnsupportedTypeError
+from isomorph.structure.fields import Kind, Role
+from isomorph.structure.naming import qualified_name
+from isomorph.structure.storage.classes import Finder, Namer, Origin
+from isomorph.structure.tensors.allowance import limited_to
+from isomorph.structure.tensors.content import Content, Stored
 
 Tag = Literal["str", "int", "ellipsis", "absent", "library", "user", "tensor", "writable tensor"]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._engine import Layout
-from ..errors import UnsupportedTypeError
-from ..standard import IDENTITY, opaque
-from .building import (
+from isomorph.structure._engine import Layout
+from isomorph.structure.classes.standard import IDENTITY, opaque
+from isomorph.structure.errors import UnsupportedTypeError
+from isomorph.structure.tensors.building import (
     X87_BYTES,
     Array,
     DType,
@@ -19,7 +19,7 @@ from .building import (
     rebuild_masked,
     rebuild_scalar,
 )
-from .content import Content, Index, Objects
+from isomorph.structure.tensors.content import Content, Index, Objects
 
 _USER_DEFINED = 2  # dtype.isbuiltin
 _NARROW_INTS = {"int1": 1, "uint1": 1, "int2": 2, "uint2": 2, "int4": 4, "uint4": 4}

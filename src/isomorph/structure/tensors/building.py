@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .allowance import spend
-from .content import Content, Objects, Stored, aligned_bytes
+from isomorph.structure.tensors.allowance import spend
+from isomorph.structure.tensors.content import Content, Objects, Stored, aligned_bytes
 
 Array = np.ndarray[Any, Any]
 DType = np.dtype[Any]

@@ -8,9 +8,9 @@ from typing import Any
 from blake3 import blake3
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from .._engine import Layout, same_bytes
-from .mapped import release
-from .threads import holds_for_all, thread_count
+from isomorph.structure._engine import Layout, same_bytes
+from isomorph.structure.tensors.mapped import release
+from isomorph.structure.tensors.threads import holds_for_all, thread_count
 
 BLOCK_BYTES = 1 << 21
 RELEASE_FROM_BYTES = 1 << 12  # A smaller tensor is not worth a system call.

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._engine import Layout
-from ..errors import UnsupportedTypeError
-from ..naming import qualified_name
-from ..standard import opaque
-from .arrays import element_bytes
-from .building import from_elements
-from .content import Content, Index
+from isomorph.structure._engine import Layout
+from isomorph.structure.classes.standard import opaque
+from isomorph.structure.errors import UnsupportedTypeError
+from isomorph.structure.naming import qualified_name
+from isomorph.structure.tensors.arrays import element_bytes
+from isomorph.structure.tensors.building import from_elements
+from isomorph.structure.tensors.content import Content, Index
 
 _CPU = 1  # kDLCPU
 

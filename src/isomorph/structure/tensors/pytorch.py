@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._engine import Layout
-from ..errors import StructureError, UnsupportedTypeError
-from ..standard import by_position, from_items, opaque
-from .building import checked_shape, raw_elements
-from .content import Content, Index
+from isomorph.structure._engine import Layout
+from isomorph.structure.classes.standard import by_position, from_items, opaque
+from isomorph.structure.errors import StructureError, UnsupportedTypeError
+from isomorph.structure.tensors.building import checked_shape, raw_elements
+from isomorph.structure.tensors.content import Content, Index
 
 torch: Any = sys.modules["torch"]
 

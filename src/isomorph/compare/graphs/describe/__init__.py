@@ -1,0 +1,1 @@
+"""Puts the edits between two graphs into words and drawings."""

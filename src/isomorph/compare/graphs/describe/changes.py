@@ -1,0 +1,154 @@
+"""Turns the matcher's edits into changes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from isomorph import ir
+from isomorph.compare.graphs.describe.boxes import Item, State, draw, neighbours
+from isomorph.compare.graphs.describe.lines import Speller, Token, common_folder
+from isomorph.compare.graphs.describe.messages import changed_message, constant_message, lone_message
+from isomorph.compare.graphs.describe.patterns import gather, phrases
+from isomorph.compare.graphs.dialect import Spelling, is_small
+from isomorph.compare.graphs.edits import Edit, GraphEdits, Vertex
+from isomorph.report.records import Box, Change, Group, Line, Side, View
+
+_CONTEXT = 24
+
+
+def describe(
+    edits: GraphEdits, spelling: Spelling = Spelling(), right_spelling: Spelling | None = None
+) -> list[Change]:
+    """One change for each edit. `right_spelling` is for a right side that has words of its own."""
+    return _Describer(edits, spelling, right_spelling or spelling).changes()
+
+
+def vertex_side(
+    speller: Speller, vertex: Vertex, token: Token, states: dict[Item, State], *, with_line: bool = True
+) -> Side:
+    is_call = isinstance(vertex, ir.CNode)
+    return Side(
+        lambda: [speller.line(vertex, token)] if with_line else [],
+        lambda: draw(speller, [vertex], states),
+        speller.name(vertex).removeprefix(speller.spelling.sigil if is_call else ""),
+        speller.noun(vertex) if is_call else None,
+        speller.scope(vertex),
+    )
+
+
+class _Describer:
+    def __init__(self, edits: GraphEdits, left: Spelling, right: Spelling) -> None:
+        self._pairs = edits.pairs
+        self._sides = Speller(edits.left, left), Speller(edits.right, right)
+        self._edits = [edit for edit in edits.edits if not self._is_implied(edit)]
+        self._states: tuple[dict[Item, State], dict[Item, State]] = {}, {}
+        for edit in edits.edits:
+            for states, item in zip(self._states, (edit.left, edit.right), strict=True):
+                if item is not None:
+                    states[item] = edit.kind
+
+    @cached_property
+    def _partners(self) -> tuple[dict[Vertex, Vertex], dict[Vertex, Vertex]]:
+        return self._pairs, {right: left for left, right in self._pairs.items()}
+
+    def changes(self) -> list[Change]:
+        groups: dict[Edit, Group | None] = {}
+        gathered = gather(self._edits, *self._sides)
+        words = phrases(gathered, *self._sides)
+        for number, members in gathered.items():
+            groups |= dict.fromkeys(members, self._group(number, members, words[number]))
+        return [self._change(edit, groups[edit]) for edit in self._edits]
+
+    def _is_implied(self, edit: Edit) -> bool:
+        """Whether it only gathers the results of a graph: nobody wrote it as a node."""
+        if edit.kind == "changed":
+            return False
+        side = int(edit.kind == "added")
+        item = (edit.left, edit.right)[side]
+        return isinstance(item, ir.CNode) and self._sides[side].spelling.returns(item)
+
+    def _change(self, edit: Edit, group: Group | None) -> Change:
+        a, b = self._sides
+        left, right = edit.left, edit.right
+        if isinstance(left, ir.ValueNode) and isinstance(right, ir.ValueNode):
+            return self._constant(edit, left, right, group)
+        assert not isinstance(left, ir.ValueNode) and not isinstance(right, ir.ValueNode)
+        if left is not None and right is not None:
+            message, here, there = changed_message(edit, a, b)
+            sides = vertex_side(a, left, here, self._states[0]), vertex_side(b, right, there, self._states[1])
+            subject = a.noun(left)
+        else:
+            side, vertex = (0, left) if right is None else (1, right)
+            assert vertex is not None
+            speller = self._sides[side]
+            message, subject = lone_message(edit, vertex, speller), speller.noun(vertex)
+            # The message is the line already.
+            own = vertex_side(speller, vertex, None, self._states[side], with_line=False)
+            other = Side(boxes=lambda: self._gap(side, [vertex]))
+            sides = (other, own) if side else (own, other)
+        return Change(
+            edit.kind,
+            None if left is None else a.index.path(left),
+            None if right is None else b.index.path(right),
+            message,
+            View(*sides, subject, show_path=False, group=group),
+        )
+
+    def _constant(self, edit: Edit, left: ir.ValueNode, right: ir.ValueNode, group: Group | None) -> Change:
+        a, b = self._sides
+        noun = a.noun(left)
+        message = constant_message(left, right, a.spelling, noun)
+        if len(edit.users) > 1:
+            message += f" (used by {len(edit.users):,} nodes)"
+        here, there = edit.users[0]
+        sides = self._constant_side(0, left, here), self._constant_side(1, right, there)
+        paths = a.index.constant_path(here, left), b.index.constant_path(there, right)
+        return Change("changed", *paths, message, View(*sides, noun, show_path=False, group=group))
+
+    def _constant_side(self, side: int, node: ir.ValueNode, user: Vertex) -> Side:
+        speller = self._sides[side]
+
+        def lines() -> list[Line]:
+            # A weight is known by its name; a small constant means little without its user.
+            if node.name and not is_small(node.value):
+                return []
+            inputs = user.inputs if isinstance(user, ir.CNode) else (node,)
+            return [speller.line(user, next((i for i, each in enumerate(inputs) if each is node), None))]
+
+        return Side(
+            lines,
+            lambda: draw(speller, [node, user], self._states[side]),
+            node.name or None,
+            "Constant",
+            speller.scope(user),
+        )
+
+    def _gap(self, side: int, vertices: Sequence[Vertex]) -> list[Box]:
+        """The place on the other side where these vertices would stand."""
+        partners, speller = self._partners[side], self._sides[side]
+        around = [item for vertex in vertices[:_CONTEXT] for item in neighbours(speller, vertex)]
+        centre: list[Item] = [
+            partners[item] for item in around if not isinstance(item, ir.ValueNode) and item in partners
+        ]
+        return draw(self._sides[1 - side], centre, self._states[1 - side], expand=False)
+
+    def _group(self, number: int, members: list[Edit], words: str | None) -> Group | None:
+        if words is None:
+            return None
+        # A changed constant is shown by its user.
+        ends = [edit.users[0] if edit.users else (edit.left, edit.right) for edit in members]
+        lefts = list(dict.fromkeys(left for left, _ in ends if isinstance(left, Vertex)))
+        rights = list(dict.fromkeys(right for _, right in ends if isinstance(right, Vertex)))
+        folder = common_folder(vertex.name for vertex in (lefts or rights)[:_CONTEXT])
+        sides = self._group_side(0, lefts, rights, folder), self._group_side(1, rights, lefts, folder)
+        return Group(number, words, *sides)
+
+    def _group_side(self, side: int, own: list[Vertex], others: list[Vertex], folder: str) -> Side:
+        speller = self._sides[side]
+        if not own:
+            return Side(boxes=lambda: self._gap(1 - side, others))
+        own = sorted(own, key=speller.index.numbers.__getitem__)
+        return Side(
+            lambda: [speller.line(vertex, folder=folder) for vertex in own],
+            lambda: draw(speller, own, self._states[side]),
+            scope=speller.scope(own[-1]) + ((folder,) if folder else ()),
+        )

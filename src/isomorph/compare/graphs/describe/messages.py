@@ -1,0 +1,149 @@
+"""What each edit says."""
+
+from isomorph import ir
+from isomorph.compare.graphs.describe.lines import RESULT, TYPE, Speller, Token
+from isomorph.compare.graphs.dialect import Spelling, is_small
+from isomorph.compare.graphs.edits import Detail, Edit, Vertex, replaces_operator
+from isomorph.compare.tensors import tensor_label, tensor_message
+from isomorph.ir.graph import primitive_of
+from isomorph.structure import structural_equal
+
+_DETAILS_SHOWN = 6
+
+
+def value_change(a: ir.Value, b: ir.Value, spelling: Spelling) -> str:
+    """Two unequal values, put so that the difference shows."""
+    before, after = spelling.value(a), spelling.value(b)
+    if isinstance(a, ir.TensorValue) and isinstance(b, ir.TensorValue):
+        if (a.element, a.shape) != (b.element, b.shape):
+            return f"{tensor_label(a.value)} -> {tensor_label(b.value)}"
+        if before == after or not is_small(a):
+            return tensor_message(a.value, b.value)
+    if before == after:
+        if isinstance(a, ir.Primitive) and isinstance(b, ir.Primitive):
+            parts = [(key, x, b.attributes.get(key)) for key, x in sorted(a.attributes.items())]
+        elif isinstance(a, ir.ValueSequence) and isinstance(b, ir.ValueSequence):
+            if len(a) != len(b):
+                return f"{len(a):,} items -> {len(b):,} items"
+            parts = [(f"item {i}", x, y) for i, (x, y) in enumerate(zip(a, b, strict=True))]
+        else:
+            parts = []
+        for label, x, y in parts:
+            if y is not None and not structural_equal(x, y, map_free_vars=True):
+                nested = isinstance(x, ir.Primitive | ir.ValueSequence)
+                return f"{label} differs" if nested else f"{label}: {value_change(x, y, spelling)}"
+        before, after = f"{before} ({a.type})", f"{after} ({b.type})"
+    return arrow(before, after)
+
+
+def arrow(before: str, after: str) -> str:
+    if before == after:
+        return f"{before} on both sides, but they differ in a variable or in what is not shown"
+    return f"{before} -> {after}"
+
+
+def constant_message(a: ir.ValueNode, b: ir.ValueNode, spelling: Spelling, noun: str) -> str:
+    subject = f"{noun} {a.name}".rstrip()
+    x, y = a.value, b.value
+    tensors = isinstance(x, ir.TensorValue) and isinstance(y, ir.TensorValue)
+    if tensors and not is_small(x) and spelling.value(x) == spelling.value(y):
+        subject += f", {spelling.value(x)}"
+    return f"{subject}: {value_change(x, y, spelling)}"
+
+
+def changed_message(edit: Edit, a: Speller, b: Speller) -> tuple[str, Token, Token]:
+    """The message for two matched vertices, and the token to mark on each side."""
+    left, right = edit.left, edit.right
+    assert isinstance(left, Vertex) and isinstance(right, Vertex)
+    details = edit.details
+    replaced = replaces_operator(details)
+    if replaced:  # Another operator has other attributes as a matter of course, and the lines show them.
+        details = [detail for detail in details if detail.aspect != "attribute"]
+    phrases = [_phrase(detail, left, right, a, b) for detail in details[:_DETAILS_SHOWN]]
+    text = "; ".join(phrase for phrase, _, _ in phrases) or "differs"
+    if len(details) > _DETAILS_SHOWN:
+        text += f"; and {len(details) - _DETAILS_SHOWN:,} more"
+    if not replaced:
+        subject = a.noun(left) if isinstance(left, ir.CNode) else f"{a.noun(left)} {a.name(left)}"
+        text = f"{subject}: {text}"
+    return (text, *phrases[0][1:]) if phrases else (text, None, None)
+
+
+def _phrase(detail: Detail, left: Vertex, right: Vertex, a: Speller, b: Speller) -> tuple[str, Token, Token]:
+    aspect, i, j = detail
+    if isinstance(left, ir.Parameter) and isinstance(right, ir.Parameter) and aspect == "abstract":
+        return type_change(left.abstract, right.abstract, a.spelling), TYPE, TYPE
+    if aspect == "owner":
+        scopes = [" > ".join(side.scope(node)) or "the top level" for side, node in ((a, left), (b, right))]
+        return f"moved from {scopes[0]} to {scopes[1]}", RESULT, RESULT
+    if aspect == "operator":
+        return f"operator {arrow(a.noun(left), b.noun(right))}", 0, 0
+    if isinstance(left, ir.CNode) and isinstance(right, ir.CNode):
+        if aspect == "attribute":
+            return _attribute(str(i if i is not None else j), left, right, a, b)
+        noun = "output" if a.spelling.returns(left) else "operand"
+        if aspect == "order":
+            verb = "swapped" if len(left.inputs) == 3 else "reordered"
+            return f"{noun}s {verb}", i, j
+        before = a.name(left.inputs[i]) if isinstance(i, int) else None
+        after = b.name(right.inputs[j]) if isinstance(j, int) else None
+        if before is None:
+            return f"{noun} {j} added: {after}", None, j
+        if after is None:
+            return f"{noun} {i} removed: {before}", i, None
+        assert isinstance(i, int) and isinstance(j, int)
+        if before == after:  # Names do not count, so one name may stand for two values.
+            before, after = _kind(a, left.inputs[i]), _kind(b, right.inputs[j])
+            if before == after:
+                return f"{noun} {i} is another value, though both are called {a.name(left.inputs[i])}", i, j
+        return f"{noun} {i}: {before} -> {after}" if i else f"callee {before} -> {after}", i, j
+    if isinstance(left, ir.FuncGraph) and isinstance(right, ir.FuncGraph):
+        if aspect == "operand":
+            return f"returns {a.name(left.output)} -> {b.name(right.output)}", 0, 0
+        return f"{a.spelling.parameter_noun}s reordered", None, None
+    return f"{aspect} differs", None, None
+
+
+def type_change(a: ir.Abstract | None, b: ir.Abstract | None, spelling: Spelling) -> str:
+    before, after = spelling.abstract(a), spelling.abstract(b)
+    if before == after:
+        return f"type {before} on both sides, but its dimensions are shared differently with other types"
+    return f"type {before} -> {after}"
+
+
+def _kind(side: Speller, node: ir.GraphNode) -> str:
+    assert isinstance(node, Vertex | ir.ValueNode)
+    return f"{side.name(node)} ({side.noun(node)})"
+
+
+def _attribute(key: str, left: ir.CNode, right: ir.CNode, a: Speller, b: Speller) -> tuple[str, Token, Token]:
+    (label, before), (_, after) = a.spelling.attribute(left, key), b.spelling.attribute(right, key)
+    x, y = a.spelling.attributes(left).get(key), b.spelling.attributes(right).get(key)
+    if x is not None and y is not None:
+        return f"{label} {value_change(x, y, a.spelling)}", key, key
+    text = arrow(*("(none)" if each is None else each for each in (before, after)))
+    hidden = any(
+        key in primitive.attributes and shown is None
+        for primitive, shown in ((primitive_of(left), x), (primitive_of(right), y))
+        if primitive is not None
+    )
+    return (f"{label} {text}", RESULT, RESULT) if hidden else (f"{label} {text}", key, key)
+
+
+def lone_message(edit: Edit, vertex: Vertex, side: Speller) -> str:
+    """The message for a vertex that only one side has."""
+    text = side.line(vertex).text
+    if not isinstance(vertex, ir.CNode):
+        return f"{side.noun(vertex)} {text}"
+    if edit.twin is not None:
+        shared, twice = ("left", "right") if edit.kind == "added" else ("right", "left")
+        return f"{text} repeats {side.name(edit.twin)}: shared on the {shared}, computed twice on the {twice}"
+    users = side.index.users(vertex)
+    if not users:
+        return text
+    if isinstance(users[0], ir.FuncGraph) or (
+        isinstance(users[0], ir.CNode) and side.spelling.returns(users[0])
+    ):
+        return f"{text}, at the output"
+    others = len(set(users)) - 1
+    return f"{text}, before {side.name(users[0])}" + (f" and {others:,} more" if others else "")

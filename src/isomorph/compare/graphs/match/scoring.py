@@ -1,0 +1,155 @@
+"""How likely it is that two unmatched vertices are one, by their labels and their neighbours."""
+
+from typing import NamedTuple
+
+from isomorph import ir
+from isomorph.compare.graphs.index import GraphIndex
+from isomorph.compare.graphs.match.signatures import Signatures
+
+UNMATCHED = -1
+
+# What a neighbour adds to the score.
+_SAME_OP, _SAME_LABEL = 1.25, 0.5
+_AGREES = 2.0
+_AGREES_PAST_ONE = 0.6  # With an unmatched vertex in between.
+_ALIKE_PAST_ONE = 0.3
+_CONTRADICTS = -2.0
+_ALIKE = (0.5, 1.1, 1.5, 1.8)  # By how far out two unmatched neighbours look the same.
+_SOMETHING = 0.1  # Both have a neighbour still to be matched.
+_SAME_PLACE = 0.2
+_SAME_NAME = 0.01
+_MANY = 8  # More neighbours than this are only counted.
+
+
+class Half(NamedTuple):
+    """One of the two graphs, with the number of each vertex's partner."""
+
+    index_: GraphIndex
+    signatures: Signatures
+    mates: list[int]
+
+
+class Direction(NamedTuple):
+    """Toward the operands or toward the users, on both sides."""
+
+    left_next: list[list[int]]
+    right_next: list[list[int]]
+    left_levels: list[list[int]]
+    right_levels: list[list[int]]
+
+
+class Scorer:
+    def __init__(self, left: Half, right: Half, map_free_vars: bool) -> None:
+        self._left, self._right, self._map_free_vars = left, right, map_free_vars
+        self.down = Direction(
+            left.index_.below, right.index_.below, left.signatures.down, right.signatures.down
+        )
+        self.up = Direction(left.index_.above, right.index_.above, left.signatures.up, right.signatures.up)
+
+    def score(self, x: int, y: int) -> float | None:
+        """None if the two should not be paired as things stand."""
+        (left, ours, _), (right, theirs, _) = self._left, self._right
+        a, b = left.nodes[x], right.nodes[y]
+        if not self.may_pair(x, y):
+            return None
+        below = self._evidence(left.below[x], right.below[y], self.down) + self._constants(x, y)
+        above = self._evidence(left.above[x], right.above[y], self.up)
+        if ours.op[x] == theirs.op[y]:
+            if max(above, below) < _ALIKE[1] and min(above, below) < _ALIKE[0]:
+                return None
+            label = _SAME_OP + _SAME_LABEL * (
+                (ours.local[x] == theirs.local[y]) + (ours.whole[x] == theirs.whole[y])
+            )
+        elif above >= _ALIKE[0] and (below >= _ALIKE[0] or not (left.below[x] or right.below[y])):
+            label = 0
+        else:
+            return None
+        return label + below + above + _SAME_PLACE * self._in_place(x, y) + _SAME_NAME * (a.name == b.name)
+
+    def may_pair(self, x: int, y: int) -> bool:
+        """A graph's parameters are paired with the graph, and by nothing else."""
+        left, right = self._left.index_, self._right.index_
+        a, b = left.nodes[x], right.nodes[y]
+        if type(a) is not type(b) or left.is_outside(a) or right.is_outside(b):
+            return False
+        return type(a) is not ir.Parameter or (
+            self._map_free_vars and left.owner(a) is right.owner(b) is None
+        )
+
+    def is_contradicted(self, x: int, y: int) -> bool:
+        """Whether a matched neighbour of either has a partner that is no neighbour of the other."""
+        left_mates, right_mates = self._left.mates, self._right.mates
+        for left_next, right_next, _, _ in (self.down, self.up):
+            ours = {left_mates[p] for p in left_next[x]}
+            ours.discard(UNMATCHED)
+            if ours != {q for q in right_next[y] if right_mates[q] != UNMATCHED}:
+                return True
+        return False
+
+    def _evidence(self, ours: list[int], theirs: list[int], direction: Direction) -> float:
+        left_mates, right_mates = self._left.mates, self._right.mates
+        if len(ours) > _MANY or len(theirs) > _MANY:
+            matched = {left_mates[p] for p in ours} - {UNMATCHED}
+            agreeing = len(matched.intersection(theirs))
+            return _AGREES * min(agreeing, _MANY) if 2 * agreeing >= len(matched) else _CONTRADICTS
+        total, rest, spare = 0.0, [], list(theirs)
+        for p in ours:
+            if left_mates[p] in spare:
+                spare.remove(left_mates[p])
+                total += _AGREES
+            else:
+                rest.append(p)
+        for p in rest:
+            best, q = max(((self._closeness(p, q, direction), q) for q in spare), default=(0.0, 0))
+            if best:
+                spare.remove(q)
+                total += best
+            elif left_mates[p] != UNMATCHED:
+                total += _CONTRADICTS
+        return total + _CONTRADICTS * sum(right_mates[q] != UNMATCHED for q in spare)
+
+    def _closeness(self, p: int, q: int, direction: Direction) -> float:
+        left_next, right_next, left_levels, right_levels = direction
+        p_mate, q_mate = self._left.mates[p], self._right.mates[q]
+        if p_mate != UNMATCHED:
+            return _AGREES_PAST_ONE if q_mate == UNMATCHED and p_mate in right_next[q][:_MANY] else 0.0
+        if q_mate != UNMATCHED:
+            return _AGREES_PAST_ONE if q_mate in left_next[p][:_MANY] else 0.0
+        best = 0.0
+        for worth, ours, theirs in zip(_ALIKE, left_levels, right_levels, strict=False):
+            if ours[p] == theirs[q]:
+                best = worth
+        ours, theirs = left_levels[1], right_levels[1]
+        if best < _ALIKE_PAST_ONE and (
+            any(ours[p] == theirs[far] for far in right_next[q][:_MANY])
+            or any(ours[far] == theirs[q] for far in left_next[p][:_MANY])
+        ):
+            return _ALIKE_PAST_ONE
+        return best or _SOMETHING
+
+    def _constants(self, x: int, y: int) -> float:
+        ours, theirs = (
+            [
+                index.constant(source)
+                for source, _ in index.operands[vertex][:_MANY]
+                if not isinstance(source, int)
+            ]
+            for index, vertex in ((self._left.index_, x), (self._right.index_, y))
+        )
+        same_op = self._left.signatures.op[x] == self._right.signatures.op[y]
+        total = 0.0
+        for constant in ours:
+            if constant in theirs:
+                total += _AGREES if constant.is_weight else _ALIKE[0]
+            elif same_op and any(constant.rough == other.rough for other in theirs):
+                total += _ALIKE[0]
+        return total
+
+    def _in_place(self, x: int, y: int) -> int:
+        """How many matched neighbours also agree on the position of the operand."""
+        left, right, mates = self._left.index_, self._right.index_, self._left.mates
+        count = sum(mates[p] == q for p, q in zip(left.below[x][:_MANY], right.below[y], strict=False))
+        for user in left.above[x][:_MANY]:
+            if mates[user] != UNMATCHED:
+                count += (x, y) in zip(left.below[user][:_MANY], right.below[mates[user]], strict=False)
+        return count

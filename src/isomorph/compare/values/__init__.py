@@ -1,0 +1,1 @@
+"""The differences between any two values, found by walking them in step."""

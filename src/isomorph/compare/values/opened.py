@@ -1,0 +1,48 @@
+"""A value taken apart, with the place of each part."""
+
+from typing import Any, NamedTuple
+
+from isomorph.compare.values.places import Place
+from isomorph.compare.values.summaries import NUMBERED
+from isomorph.structure._engine import Layout
+from isomorph.structure.parts import is_leaf
+
+_SEQUENCES = ("tuple", "list", "sequence")
+
+
+class Opened(NamedTuple):
+    place: Place
+    layout: Layout
+    fields: dict[str, tuple[Any, str | None]]  # The value and the role.
+    items: tuple[Any, ...]
+    context: Any
+
+    def field(self, name: str) -> Place:
+        value, role = self.fields[name]
+        return self._child(value, self.place.path.attr(name), role is not None)
+
+    def item(self, index: int) -> Place:
+        return self._child(self.items[index], self.place.path.array_item(index))
+
+    def entry(self, key: object, value: object) -> Place:
+        return self._child(key if self.layout.shape == "set" else value, self.place.path.map_item(key))
+
+    def key(self, key: object) -> Place:
+        place = self.entry(key, key)
+        return place if self.layout.shape == "set" else place._replace(entry=place.reported_path)
+
+    def _child(self, value: object, path: Any, binds: bool = False) -> Place:
+        return Place(
+            value, path, binds or self.place.binding, self.place.value, self.context, self.place.entry
+        )
+
+
+def correspond(left: Opened, right: Opened) -> bool:
+    """Whether two values of different classes have parts that answer to each other."""
+    a, b = left.layout, right.layout
+    if is_leaf(a) or is_leaf(b) or (a.kind != b.kind and {a.kind, b.kind} & set(NUMBERED)):
+        return False
+    if left.fields.keys() != right.fields.keys():
+        return False
+    families = (_SEQUENCES, ("mapping", "ordered"), ("set",), ("node", "record"))
+    return any(a.shape in family and b.shape in family for family in families)

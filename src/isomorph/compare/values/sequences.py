@@ -1,0 +1,206 @@
+"""Decides which item of one sequence is which of another.
+
+Items that bind variables for later items look alike in several ways, and each way is misled by some edits.
+So each proposes an alignment, and the one that leaves the fewest changes wins.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from isomorph.compare.alignment import Level, Pairs, align, with_gaps
+from isomorph.compare.pairing import LEFT, RIGHT, Pairing
+from isomorph.compare.values.summaries import Summaries, Summary
+from isomorph.structure.printing import label_of
+
+_SMALL_GAP = 400  # Pairs of items.
+_BYPASS = 0.25  # The cost of using an added or removed binding, which may be no change of its own.
+_SKIPS = ((0, 0), (0, 1), (1, 0), (0, 2), (2, 0))
+_LOOKAHEAD = 12
+_NEW = object()
+
+
+class _Keys(NamedTuple):
+    """Ways to know an item, each by its shape and something about its variables."""
+
+    named: list[int]  # Their labels.
+    counted: list[int]  # As `computed`, and how often those that it introduces are used.
+    computed: list[int]  # What the items that introduce them are, in the same sense.
+    relative: list[int]  # How far back those items are.
+
+
+class Aligner:
+    def __init__(self, summaries: tuple[Summaries, Summaries], pairing: Pairing) -> None:
+        self._summaries, self._pairing = summaries, pairing
+
+    def pairs(self, left: Sequence[Any], right: Sequence[Any]) -> Pairs:
+        positional = [(i, i) for i in range(min(len(left), len(right)))]
+        if not positional or len(left) == len(right) == 1:
+            return positional
+        ours = [self._summaries[LEFT].of(item) for item in left]
+        theirs = [self._summaries[RIGHT].of(item) for item in right]
+        # No alignment has fewer changes than this, so one that comes within a change of it will do.
+        least = max(abs(len(left) - len(right)), 1)
+        best, best_cost = positional, float("inf")
+        for pairs in self._proposals(left, right, ours, theirs):
+            cost = _Tally(ours, theirs, self._pairing).cost(with_gaps(pairs, len(ours), len(theirs)))
+            if cost < best_cost:
+                best, best_cost = pairs, cost
+            if cost < least + 1:
+                break
+        return best
+
+    def _proposals(
+        self, left: Sequence[Any], right: Sequence[Any], ours: list[Summary], theirs: list[Summary]
+    ) -> Iterator[Pairs]:
+        if len(left) == len(right):
+            yield [(i, i) for i in range(len(left))]
+        shapes: Level = ([each.shape for each in ours], [each.shape for each in theirs])
+        if not any(each.blanks for each in ours):
+            yield _filled(align([shapes]), left, right, ours, theirs)
+            return
+        named, counted, computed, relative = zip(
+            self._keys(ours, LEFT), self._keys(theirs, RIGHT), strict=True
+        )
+        for levels in ([named, shapes], [counted, computed, shapes], [relative, shapes], [shapes]):
+            yield _filled(align(levels), left, right, ours, theirs)
+        yield _Tally(ours, theirs, self._pairing).greedy_pairs()
+
+    def _keys(self, items: list[Summary], side: int) -> _Keys:
+        keys = _Keys([], [], [], [])
+        uses = self._summaries[side].uses
+        introduced: dict[int, tuple[int, int]] = {}  # By address: the item, and the place in it.
+        for at, item in enumerate(items):
+            computed: list[Hashable] = []
+            relative: list[Hashable] = []
+            counts = []
+            for place, blank in enumerate(item.blanks):
+                partner = self._pairing.partner(blank, side)
+                if partner is not None:
+                    computed.append(id(blank if side == LEFT else partner))
+                    relative.append(computed[-1])
+                    continue
+                origin, first = introduced.setdefault(id(blank), (at, place))
+                computed.append((first, keys.computed[origin] if origin < at else None))
+                relative.append((first, at - origin))
+                if origin == at:
+                    counts.append(uses[id(blank)])
+            keys.named.append(hash((item.shape, *map(label_of, item.blanks))))
+            keys.computed.append(hash((item.shape, *computed)))
+            keys.counted.append(hash((keys.computed[-1], *counts)))
+            keys.relative.append(hash((item.shape, *relative)))
+        return keys
+
+
+class _Tally:
+    """About how many changes an alignment would give, found by pairing the variables as it would."""
+
+    def __init__(self, ours: list[Summary], theirs: list[Summary], pairing: Pairing) -> None:
+        self._items, self._known = (ours, theirs), pairing.partners
+        self._met: tuple[dict[int, object], dict[int, object]] = ({}, {})  # To the partner, or to None.
+
+    def cost(self, steps: Iterable[tuple[int | None, int | None]]) -> float:
+        return sum(self._step(i, j) for i, j in steps)
+
+    def greedy_pairs(self) -> Pairs:
+        """Go in step, and where items disagree, take the move after which the next few agree best."""
+        pairs: Pairs = []
+        i = j = 0
+        lengths = [len(items) for items in self._items]
+        while i < lengths[LEFT] and j < lengths[RIGHT]:
+            skip_left = skip_right = 0
+            if self._try([(i, j)]) >= 1:
+                skip_left, skip_right = min(
+                    _SKIPS, key=lambda skip: self._try(self._steps(i, j, skip[0], skip[1], _LOOKAHEAD))
+                )
+            if skip_left or skip_right:
+                self.cost(self._steps(i, j, skip_left, skip_right, 0))
+                i, j = i + skip_left, j + skip_right
+            else:
+                self._step(i, j)
+                pairs.append((i, j))
+                i, j = i + 1, j + 1
+        return pairs
+
+    def _steps(
+        self, i: int, j: int, skip_left: int, skip_right: int, ahead: int
+    ) -> list[tuple[int | None, int | None]]:
+        ours = range(len(self._items[LEFT]))[i : i + skip_left + ahead]
+        theirs = range(len(self._items[RIGHT]))[j : j + skip_right + ahead]
+        skipped = [*zip_longest(ours[:skip_left], ()), *zip_longest((), theirs[:skip_right])]
+        return [*skipped, *zip_longest(ours[skip_left:], theirs[skip_right:])]
+
+    def _try(self, steps: Iterable[tuple[int | None, int | None]]) -> float:
+        sizes = [len(met) for met in self._met]
+        cost = self.cost(steps)
+        for met, size in zip(self._met, sizes, strict=True):
+            while len(met) > size:
+                met.popitem()
+        return cost
+
+    def _step(self, i: int | None, j: int | None) -> float:
+        known, met = self._known, self._met
+        if i is None or j is None:
+            side = RIGHT if i is None else LEFT
+            for blank in self._items[side][i or j or 0].blanks:
+                if id(blank) not in known[side]:
+                    met[side].setdefault(id(blank), None)
+            return 1
+        ours, theirs = self._items[LEFT][i], self._items[RIGHT][j]
+        worst = float(ours.shape != theirs.shape)
+        for a, b in zip(ours.blanks, theirs.blanks, strict=False):
+            a_mate = known[LEFT].get(id(a), met[LEFT].get(id(a), _NEW))
+            b_mate = known[RIGHT].get(id(b), met[RIGHT].get(id(b), _NEW))
+            if a_mate is _NEW and b_mate is _NEW:
+                met[LEFT][id(a)], met[RIGHT][id(b)] = b, a
+            elif a_mate is not b:
+                worst = max(worst, _BYPASS if a_mate is None or b_mate is None else 1)
+        return worst
+
+
+def _filled(
+    pairs: Pairs, left: Sequence[Any], right: Sequence[Any], ours: list[Summary], theirs: list[Summary]
+) -> Pairs:
+    """Also pair what faces each other in the gaps: those items have changed."""
+    filled = list(pairs)
+    i = j = 0
+    for i_end, j_end in [*pairs, (len(ours), len(theirs))]:
+        rows, columns = range(i, i_end), range(j, j_end)
+        if rows and columns and len(rows) * len(columns) <= _SMALL_GAP:
+            likeness = [[_likeness(left[a], right[b], ours[a], theirs[b]) for b in columns] for a in rows]
+            filled += [(i + a, j + b) for a, b in _most_alike(likeness)]
+        elif rows and columns:
+            levels: list[Level] = [
+                ([ours[a].head for a in rows], [theirs[b].head for b in columns]),
+                ([id(type(left[a])) for a in rows], [id(type(right[b])) for b in columns]),
+                ([0] * len(rows), [0] * len(columns)),
+            ]
+            filled += [(i + a, j + b) for a, b in align(levels)]
+        i, j = i_end + 1, j_end + 1
+    return sorted(filled)
+
+
+def _likeness(a: object, b: object, ours: Summary, theirs: Summary) -> float:
+    shared = sum(part in theirs.parts for part in ours.parts) / max(len(ours.parts), len(theirs.parts), 1)
+    labels = sum(label_of(x) == label_of(y) for x, y in zip(ours.blanks, theirs.blanks, strict=False))
+    return 1 + (type(a) is type(b)) + 2 * shared + labels / 100
+
+
+def _most_alike(likeness: list[list[float]]) -> Pairs:
+    """The pairs, in order, whose likenesses have the largest sum."""
+    rows, columns = len(likeness), len(likeness[0])
+    best = [[0.0] * (columns + 1) for _ in range(rows + 1)]
+    for a in reversed(range(rows)):
+        for b in reversed(range(columns)):
+            best[a][b] = max(likeness[a][b] + best[a + 1][b + 1], best[a + 1][b], best[a][b + 1])
+    pairs = []
+    a = b = 0
+    while a < rows and b < columns:
+        if best[a][b] == likeness[a][b] + best[a + 1][b + 1]:
+            pairs.append((a, b))
+            a, b = a + 1, b + 1
+        elif best[a][b] == best[a + 1][b]:
+            a += 1
+        else:
+            b += 1
+    return pairs

@@ -1,0 +1,264 @@
+"""Walks two values in step, past each difference, and lists the causes."""
+
+from typing import TYPE_CHECKING, Any
+
+from isomorph.compare.alignment import with_gaps
+from isomorph.compare.pairing import LEFT, RIGHT
+from isomorph.compare.tensors import is_tensor, tensor_message
+from isomorph.compare.values.mappings import pair_keys
+from isomorph.compare.values.one_sided import Orphans
+from isomorph.compare.values.opened import Opened, correspond
+from isomorph.compare.values.places import Place, both_shown, named, shown, side_of
+from isomorph.report.records import Change, ChangeKind, Side, View
+from isomorph.structure._engine import layout_of, take_apart
+from isomorph.structure.parts import KEYED, entries, is_leaf, located_parts
+
+if TYPE_CHECKING:
+    from isomorph.compare.differ import Differ
+
+Task = tuple[Place | None, Place | None]
+
+_SMALL_CONTEXT = 16
+_WRAPPERS = 8  # How many children of a node are searched for the node that it wraps.
+
+
+class Walk:
+    def __init__(self, differ: "Differ") -> None:
+        self._differ = differ
+        self._pairing, self._summaries = differ.pairing, differ.summaries
+        self._changes: list[Change] = []
+        self._compared: dict[tuple[int, int], object] = {}
+        self._orphans = Orphans(self._pairing, self._changes)
+        self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
+
+    def run(self, left: Place, right: Place) -> list[Change]:
+        tasks: list[Task] = [(left, right)]
+        while tasks:
+            a, b = tasks.pop()
+            if a is not None and b is not None:
+                tasks += reversed(self._compare(a, b))
+            elif a is not None:
+                self._lone(a, LEFT, shown(a.value))
+            elif b is not None:
+                self._lone(b, RIGHT, shown(b.value))
+        return self._changes
+
+    def _changed(self, a: Place, b: Place, message: str) -> list[Task]:
+        subject = type(
+            a.value if a.parent is None or not is_leaf(layout_of(type(a.value))) else a.parent
+        ).__name__
+        view = View(side_of(a, "changed"), side_of(b, "changed"), subject)
+        self._changes.append(Change("changed", a.reported_path, b.reported_path, _placed(a, message), view))
+        return []
+
+    def _lone(self, place: Place, side: int, message: str, keep: object = None) -> None:
+        kind: ChangeKind = "removed" if side == LEFT else "added"
+        ours = side_of(place._replace(context=None), kind)
+        view = View(*((ours, Side()) if side == LEFT else (Side(), ours)), type(place.value).__name__)
+        left, right = (place.reported_path, None) if side == LEFT else (None, place.reported_path)
+        self._changes.append(Change(kind, left, right, _placed(place, message), view))
+        self._orphans.abandon(place, side, keep)
+
+    def _compare(self, a: Place, b: Place) -> list[Task]:
+        if self._stand_ins[LEFT] or self._stand_ins[RIGHT]:
+            a, b = (self._past_stand_in(place, side) for side, place in enumerate((a, b)))
+        x, y = a.value, b.value
+        ours, theirs = layout_of(type(x)), layout_of(type(y))
+        if is_leaf(ours) and is_leaf(theirs):
+            return self._compare_leaves(a, b)
+        if ours.kind == theirs.kind == "var":
+            return self._compare_variables(a, b)
+        if ours.kind == "dag" and self._pairing.partner(x, LEFT) is y:
+            return []
+        if (found := self._differ.compare_specially(a, b)) is not None:
+            self._changes += found
+            return []
+        left, right = self._summaries[LEFT].of(x), self._summaries[RIGHT].of(y)
+        if left.shape == right.shape and not left.blanks and not right.blanks:
+            return []
+        # A shared node is reported once. One instance of a singleton stands for many, though.
+        if (
+            not any(is_leaf(each) or each.kind in ("singleton", "var") for each in (ours, theirs))
+            and left.size > 1
+        ):
+            # With no variables in them, a shared node and each of several copies differ in one way.
+            closed = not left.blanks and not right.blanks
+            pairs = [(id(x), right.shape), (left.shape, id(y))] if closed else [(id(x), id(y))]
+            if any(pair in self._compared for pair in pairs):
+                return []
+            self._compared.update(dict.fromkeys(pairs, (x, y)))
+        if "dag" in (ours.kind, theirs.kind) and self._orphans.is_bypass(a, b):
+            return []
+        if left.shape != right.shape and (tasks := self._unwrapped(a, b)):
+            return tasks
+        if ours.kind == theirs.kind == "dag":
+            if self._pairing.partner(x, LEFT) is not None or self._pairing.partner(y, RIGHT) is not None:
+                return self._mispaired(a, b, twins=left.shape == right.shape)
+            self._pairing.pair(x, y)
+        return self._compare_parts(a, b)
+
+    def _past_stand_in(self, place: Place, side: int) -> Place:
+        return self._stand_ins[side].get(id(place.value), place)
+
+    def _compare_leaves(self, a: Place, b: Place) -> list[Task]:
+        x, y = a.value, b.value
+        if self._summaries[LEFT].of(x).shape == self._summaries[RIGHT].of(y).shape:
+            return []
+        if (found := self._differ.compare_specially(a, b)) is not None:
+            self._changes += found
+        elif not (is_tensor(x) and is_tensor(y)):
+            self._changed(a, b, both_shown(x, y))
+        elif (id(x), id(y)) not in self._compared:
+            self._compared[id(x), id(y)] = x, y
+            self._changed(
+                a._replace(context=None), b._replace(context=None), f"{shown(x)}: {tensor_message(x, y)}"
+            )
+        return []
+
+    def _compare_variables(self, a: Place, b: Place) -> list[Task]:
+        x, y = a.value, b.value
+        x_mate, y_mate = self._pairing.partner(x, LEFT), self._pairing.partner(y, RIGHT)
+        if x_mate is y or self._orphans.is_bypass(a, b):
+            return []
+        if x_mate is not None or y_mate is not None:
+            return self._mispaired(a, b, twins=False)
+        self._pairing.pair(x, y)  # Also if they differ, so that this is said once.
+        bound = [place.binding or self._orphans.has(place.value, side) for side, place in enumerate((a, b))]
+        if bound[LEFT] != bound[RIGHT]:
+            states = ["bound" if each else "free" for each in bound]
+            return self._changed(a, b, f"{named(x)} is {states[LEFT]}, but {named(y)} is {states[RIGHT]}")
+        if not bound[LEFT] and x is not y:
+            return self._changed(a, b, f"{named(x)} and {named(y)} are two different free variables")
+        return self._compare_parts(a, b)
+
+    def _mispaired(self, a: Place, b: Place, twins: bool) -> list[Task]:
+        x, y = a.value, b.value
+        x_mate, y_mate = self._pairing.partner(x, LEFT), self._pairing.partner(y, RIGHT)
+        if twins and (x_mate is None or y_mate is None):
+            once, twice = ("right", "left") if x_mate is None else ("left", "right")
+            return self._changed(a, b, f"{shown(x)} is shared on the {once}, computed twice on the {twice}")
+        if x_mate is not None:
+            return self._changed(
+                a, b, f"{named(x)} is paired with {named(x_mate)}, but {named(y)} stands here"
+            )
+        return self._changed(a, b, f"{named(y)} is paired with {named(y_mate)}, but {named(x)} stands here")
+
+    def _unwrapped(self, a: Place, b: Place) -> list[Task]:
+        """If one side has an extra node around the other's, report that, and go on inside it."""
+        for side, (outer, plain) in ((RIGHT, (b, a)), (LEFT, (a, b))):
+            inner = self._wrapped(outer, plain, side)
+            if inner is not None:
+                self._lone(
+                    outer, side, f"{shown(outer.value)}, around {type(inner.value).__name__}", inner.value
+                )
+                if layout_of(type(outer.value)).kind == "dag":
+                    self._stand_ins[side][id(outer.value)] = inner
+                return [(plain, inner) if side == RIGHT else (inner, plain)]
+        return []
+
+    def _wrapped(self, outer: Place, plain: Place, side: int) -> Place | None:
+        for place in (outer, plain):
+            layout = layout_of(type(place.value))
+            if is_leaf(layout) or layout.shape not in ("node", "record") or layout.kind == "var":
+                return None
+        of = self._summaries[side].of
+        whole, wanted = of(outer.value), self._summaries[1 - side].of(plain.value)
+        if whole.head == wanted.head or self._pairing.partner(outer.value, side) is not None:
+            return None
+        near = located_parts(outer.value, outer.path)
+        for value, path in near[:_WRAPPERS]:
+            if type(value) in (tuple, list) and len(value) <= _WRAPPERS:
+                near += located_parts(value, path)
+        for value, path in near:
+            if type(value) is not type(plain.value):
+                continue
+            found = of(value)
+            closer = abs(found.size - wanted.size) < abs(whole.size - wanted.size)
+            if found.shape == wanted.shape or (found.head == wanted.head and closer and len(found.parts) > 1):
+                return Place(value, path, outer.binding, outer.value, None, outer.entry)
+        return None
+
+    def _open(self, place: Place, side: int) -> Opened:
+        layout, values, items = take_apart(place.value)
+        fields: dict[str, tuple[Any, str | None]] = {
+            layout.names[i]: (values[i], layout.roles[i]) for i in layout.compared if not is_leaf(layout)
+        }
+        context = None if layout.kind == "var" else place.context  # Elsewhere it shows only its name.
+        if context is None and fields and self._summaries[side].of(place.value).size <= _SMALL_CONTEXT:
+            context = place.value
+        return Opened(place, layout, fields, items, context)
+
+    def _compare_parts(self, a: Place, b: Place) -> list[Task]:
+        left, right = self._open(a, LEFT), self._open(b, RIGHT)
+        if type(a.value) is not type(b.value):
+            if not correspond(left, right):
+                self._changed(a, b, both_shown(a.value, b.value))
+                self._orphans.abandon(a, LEFT)
+                self._orphans.abandon(b, RIGHT)
+                return []
+            names = type(a.value).__name__, type(b.value).__name__
+            self._changed(a, b, " -> ".join(names) if names[0] != names[1] else both_shown(a.value, b.value))
+        tasks: list[Task] = []
+        for name, (value, role) in left.fields.items():
+            if name not in right.fields:
+                tasks.append((left.field(name), None))
+                continue
+            other, other_role = right.fields[name]
+            if role != other_role:
+                self._changed(left.field(name), right.field(name), f"role {role} -> {other_role}")
+            if not _plainly_same(value, other):
+                tasks.append((left.field(name), right.field(name)))
+        tasks += [(None, right.field(name)) for name in right.fields if name not in left.fields]
+        if left.layout is not right.layout and _reordered(list(left.fields), list(right.fields)):
+            self._changed(a, b, "the fields stand in another order")
+        if left.layout.shape in KEYED:
+            return tasks + self._pair_entries(left, right)
+        pairs = self._differ.aligner.pairs(left.items, right.items)
+        for i, j in with_gaps(pairs, len(left.items), len(right.items)):
+            if i is None or j is None or not _plainly_same(left.items[i], right.items[j]):
+                tasks.append((None if i is None else left.item(i), None if j is None else right.item(j)))
+        return tasks
+
+    def _pair_entries(self, left: Opened, right: Opened) -> list[Task]:
+        ours, theirs = (entries(each.layout, each.items) for each in (left, right))
+        mates = pair_keys(
+            [key for key, _ in ours], [key for key, _ in theirs], self._summaries, self._pairing
+        )
+        order = list(range(len(ours)))
+        if left.layout.shape != "ordered":
+            order.sort(key=lambda i: _walk_order(ours[i][0]))
+        elif right.layout.shape == "ordered" and _reordered(
+            [mates[i] for i in sorted(mates)], sorted(mates.values())
+        ):
+            self._changed(left.place, right.place, "the keys stand in another order")
+        tasks: list[Task] = []
+        for i in order:
+            key, value = ours[i]
+            if i not in mates:
+                tasks.append((left.entry(key, value), None))
+                continue
+            other_key, other = theirs[mates[i]]
+            if self._summaries[LEFT].of(key).blanks:
+                tasks.append((left.key(key), right.key(other_key)))
+            if not _plainly_same(value, other):
+                tasks.append((left.entry(key, value), right.entry(other_key, other)))
+        taken = set(mates.values())
+        return tasks + [(None, right.entry(*entry)) for j, entry in enumerate(theirs) if j not in taken]
+
+
+def _placed(place: Place, message: str) -> str:
+    return message if place.entry is None else f"in the key, {message}"
+
+
+def _plainly_same(x: object, y: object) -> bool:
+    return type(x) is type(y) and type(x) in (int, str, bool, type(None)) and x == y
+
+
+def _reordered(ours: list[Any], theirs: list[Any]) -> bool:
+    shared = set(ours) & set(theirs)
+    return [each for each in ours if each in shared] != [each for each in theirs if each in shared]
+
+
+def _walk_order(key: object) -> tuple[int, Any]:
+    """Near enough to the engine's for variables to be met where they are bound."""
+    return (0, key) if type(key) is int else (1, key) if type(key) is str else (2, 0)

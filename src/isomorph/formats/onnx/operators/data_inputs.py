@@ -1,0 +1,90 @@
+"""Which inputs of an operator are plain data, as against deciding a shape or an axis.
+
+The tables list what is known to be harmless. Any input of any other operator is taken to decide.
+"""
+
+import sys
+from collections.abc import Container
+
+from isomorph.formats.onnx.read.operators import Operator
+
+FLEX_ATTENTION = "ai.onnx.preview::FlexAttention"
+_ALL = range(sys.maxsize)
+
+# No input of these decides a shape or an axis.
+_PURE = (
+    frozenset(
+        """
+    Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh Attention AveragePool BatchNormalization
+    Bernoulli BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike CausalConvWithState
+    Ceil Celu Clip Concat ConcatFromSequence Conv ConvInteger ConvTranspose Cos Cosh DeformConv DepthToSpace
+    DequantizeLinear DequantizePacked Det Div Dropout DynamicQuantizeLinear Einsum Elu Equal Erf Exp Expm1
+    EyeLike Flatten Floor GRU Gather GatherElements GatherND GeGLU Gelu Gemm GlobalAveragePool GlobalLpPool
+    GlobalMaxPool Greater GreaterOrEqual GridSample GroupNormalization GroupedMatMul HardSigmoid HardSwish
+    Hardmax Identity InstanceNormalization IsInf IsNaN LRN LSTM LayerNormalization LeakyRelu Less LessOrEqual
+    LinearAttention Log Log1p LogCumSumExp LogSoftmax LpNormalization LpPool MatMul MatMulInteger Max MaxPool
+    MaxRoiPool Mean MeanVarianceNormalization Min Mish Mod Mul Multinomial Neg NegativeLogLikelihoodLoss Not
+    Optional OptionalGetElement OptionalHasElement Or PRelu Pack Pow QLinearConv QLinearMatMul QuantizeLinear
+    RMSNormalization RNN RandomNormalLike RandomUniformLike Reciprocal RegexFullMatch Relu ReverseSequence
+    RoiAlign RotaryEmbedding Round Scatter ScatterElements ScatterND Selu SequenceConstruct SequenceLength
+    Shape Shrink Sigmoid Sign Sin Sinh Size Softmax SoftmaxCrossEntropyLoss Softplus Softsign SpaceToDepth
+    Sqrt StringConcat Sub Sum SwiGLU Swish Tan Tanh TensorScatter TfIdfVectorizer ThresholdedRelu Transpose
+    Trilu Where Xor
+    """.split()  # noqa: SIM905
+    )
+    | {
+        f"ai.onnx.ml::{name}"
+        for name in """
+    ArrayFeatureExtractor Binarizer CategoryMapper FeatureVectorizer Imputer LabelEncoder LinearClassifier
+    LinearRegressor Normalizer OneHotEncoder SVMClassifier SVMRegressor Scaler TreeEnsemble
+    TreeEnsembleClassifier TreeEnsembleRegressor ZipMap
+    """.split()  # noqa: SIM905
+    }
+    | {FLEX_ATTENTION}
+)
+
+# The same for what onnxruntime's optimiser and quantisers write, in version 1 of its domain.
+_PURE_IN_ONNXRUNTIME = frozenset(
+    f"com.microsoft::{name}"
+    for name in """
+    BiasGelu BiasSplitGelu DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul EmbedLayerNormalization
+    FastGelu FusedConv FusedGemm FusedMatMul GatherBlockQuantized Gelu GemmFastGelu GroupNorm MatMulBnb4
+    MatMulIntegerToFloat MatMulNBits NhwcConv QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv
+    QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax QLinearWhere
+    QuantizeLinear QuickGelu RotaryEmbedding SkipGroupNorm SkipLayerNormalization
+    SkipSimplifiedLayerNormalization
+    """.split()  # noqa: SIM905
+)
+
+# The inputs that are plain data, for operators whose other inputs decide.
+_DATA_INPUTS: dict[str, tuple[int, ...]] = dict.fromkeys(
+    """
+    AffineGrid CenterCropPad Col2Im Compress CumProd CumSum DFT Expand ReduceL1 ReduceL2 ReduceLogSum
+    ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Reshape Resize
+    SequenceAt SequenceErase Slice Split SplitToSequence Squeeze Tile TopK Unpack Unsqueeze Upsample
+    """.split(),  # noqa: SIM905
+    (0,),
+) | {"MaxUnpool": (0, 1), "OneHot": (0, 2), "Pad": (0, 2), "STFT": (0, 2), "SequenceInsert": (0, 1)}
+
+# The other inputs of these include the lengths of a cache.
+_DATA_INPUTS_IN_ONNXRUNTIME = {
+    "com.microsoft::Attention": (0, 1, 2, 4, 5),
+    "com.microsoft::GroupQueryAttention": (0, 1, 2, 3, 4, 7, 8, *range(10, 16)),
+    "com.microsoft::MultiHeadAttention": (0, 1, 2, 3, 5, 6, 7),
+    "com.microsoft::QAttention": (0, 1, 2, 3, 4, 6, 7, 8),
+}
+
+# The inputs of which an operator reads only the shape or the type.
+UNREAD_INPUT = {"CastLike": 1} | dict.fromkeys(
+    ("EyeLike", "RandomNormalLike", "RandomUniformLike", "SequenceLength", "Shape", "Size"), 0
+)
+
+
+def data_inputs(operator: Operator) -> Container[int] | None:
+    """The positions of its inputs that are plain data; None for an operator that we do not know."""
+    name = operator.name
+    if operator.schema is not None:
+        return _ALL if name in _PURE else _DATA_INPUTS.get(name, ())
+    if operator.version != 1 or operator.is_function:
+        return None
+    return _ALL if name in _PURE_IN_ONNXRUNTIME else _DATA_INPUTS_IN_ONNXRUNTIME.get(name)

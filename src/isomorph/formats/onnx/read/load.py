@@ -1,0 +1,166 @@
+"""From a file or a proto to a `Model`."""
+
+import graphlib
+import os
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+from isomorph.formats.onnx.model import Function, Model, Source
+from isomorph.formats.onnx.names import text
+from isomorph.formats.onnx.operators.data_inputs import data_inputs
+from isomorph.formats.onnx.read.attributes import AttributeReader
+from isomorph.formats.onnx.read.build import Builder
+from isomorph.formats.onnx.read.external import ExternalFiles
+from isomorph.formats.onnx.read.fields import check_fields
+from isomorph.formats.onnx.read.ignored import summarise
+from isomorph.formats.onnx.read.operators import Library, Opsets
+from isomorph.formats.onnx.read.resolve import Context, Resolver
+from isomorph.formats.onnx.read.types import TypeReader
+from isomorph.formats.onnx.read.weights import deciding_values
+from isomorph.formats.onnx.read.wiring import Body
+from isomorph.formats.onnx.start import may_be_model
+from isomorph.programs.errors import ModelError
+from isomorph.structure import Map
+from isomorph.structure.collector import collector_paused
+
+_PROTOBUF_LIMIT = 1 << 31
+
+
+@collector_paused()
+def load_model(
+    source: str | os.PathLike[str] | onnx.ModelProto, skip_weights: bool, ignore_io_names: bool
+) -> Model:
+    if isinstance(source, onnx.ModelProto):
+        return _convert(source, ExternalFiles(None), skip_weights, ignore_io_names)
+    path = Path(source)
+    try:
+        return _convert(_parse(path), ExternalFiles(path), skip_weights, ignore_io_names)
+    except ModelError as error:
+        raise ModelError(f"{os.fspath(source)}: {error}") from error.__cause__
+
+
+def _check_start(start: bytes) -> None:
+    if not start:
+        raise ModelError("the file is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise ModelError("a Git LFS pointer, not the model itself")
+    if not may_be_model(start):
+        raise ModelError("not an ONNX model in binary form; onnx.load and onnx.save convert the text forms")
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        with path.open("rb") as file:
+            _check_start(file.peek())
+            # A pipe has no size, and may have no end.
+            size = os.fstat(file.fileno()).st_size
+            data = file.read(size or _PROTOBUF_LIMIT) if size < _PROTOBUF_LIMIT else None
+    except OSError as error:
+        raise ModelError(error.strerror) from error
+    if data is None or len(data) >= _PROTOBUF_LIMIT:
+        raise ModelError("not an ONNX model: the file is above protobuf's limit of 2 GiB")
+    proto = onnx.ModelProto()
+    try:
+        proto.ParseFromString(data)
+    except DecodeError as error:
+        raise ModelError("not an ONNX model, or a truncated one: the protobuf does not parse") from error
+    return proto
+
+
+def _model_opsets(proto: onnx.ModelProto) -> Opsets:
+    # A file cut between two fields still parses, and the opsets come after the graph.
+    for present, part in (
+        (proto.HasField("graph"), "graph"),
+        (proto.ir_version > 0, "ir_version"),
+        (proto.opset_import or proto.ir_version < 3, "opset_import"),
+    ):
+        if not present:
+            raise ModelError(f"not an ONNX model, or a truncated one: it has no {part}")
+    return Opsets(proto.opset_import or [onnx.OperatorSetIdProto(version=1)])
+
+
+def _convert(
+    proto: onnx.ModelProto, files: ExternalFiles, skip_weights: bool, ignore_io_names: bool
+) -> Model:
+    opsets = _model_opsets(proto)
+    check_fields(proto)
+    types = TypeReader(proto.domain)
+    attributes = AttributeReader(files, types)
+    library = Library(proto.functions, attributes)
+    context = Context(proto.ir_version, files, types, attributes, library)
+    main = Resolver(context, opsets, in_function=False).main(proto.graph)
+    bodies = _resolve_functions(main, context, opsets)
+
+    builder = Builder(deciding_values(main, bodies), skip_weights)
+    graph = builder.build(main)
+    input_defaults = tuple(builder.constant(use) if use else None for use in main.graph.defaults)
+    versions = _versions(main)
+    functions = {}
+    for name, body in bodies.items():
+        own = _versions(body)
+        functions[name] = Function(builder.build(body), Map(library.attributes(name)), Map(own))
+        # Some runtimes inline a function under the model's opsets, so a disagreement counts.
+        versions |= {
+            d: opsets.version(d) for d, version in own.items() if opsets.version(d) not in (None, version)
+        }
+
+    everything = [("", main), *bodies.items()]
+    output_names = tuple(text(output.name) for output in proto.graph.output)
+    source = Source(
+        output_names,
+        context.node_names,
+        {name: {op.name: op.described_defaults() for op in body.operators} for name, body in everything},
+        builder.weights(),
+        summarise(
+            proto,
+            [call for _, body in everything for call in body.dead_calls],
+            [constant for _, body in everything for constant in builder.unused(body.constants)],
+            {name: function for name, function in library.protos.items() if name not in bodies},
+            skip_weights,
+        ),
+        _unknown_operators([body for _, body in everything]),
+    )
+    return Model(
+        graph=graph,
+        input_names=None if ignore_io_names else tuple(value.name for value in main.graph.inputs),
+        output_names=None if ignore_io_names else output_names,
+        input_defaults=input_defaults,
+        output_types=tuple(declared.abstract for declared in main.graph.output_types),
+        opsets=Map(versions),
+        functions=Map(functions),
+        source=source,
+    )
+
+
+def _resolve_functions(main: Body, context: Context, opsets: Opsets) -> dict[str, Body]:
+    """The functions that live nodes call, directly or not, each after those that it calls."""
+    bodies: dict[str, Body] = {}
+    callees: dict[str, list[str]] = {}
+    pending = [operator.name for operator in main.operators if operator.is_function]
+    while pending:
+        name = pending.pop()
+        if name in bodies:
+            continue
+        proto = context.library.protos[name]
+        try:
+            resolver = Resolver(context, Opsets(proto.opset_import, opsets), in_function=True)
+            bodies[name] = resolver.function(name, proto)
+        except ModelError as error:
+            raise ModelError(f"function {name!r}: {error}") from error.__cause__
+        callees[name] = [operator.name for operator in bodies[name].operators if operator.is_function]
+        pending += callees[name]
+    try:
+        return {name: bodies[name] for name in graphlib.TopologicalSorter(callees).static_order()}
+    except graphlib.CycleError as error:
+        raise ModelError(f"function {error.args[1][0]!r} calls itself") from None
+
+
+def _unknown_operators(bodies: list[Body]) -> tuple[str, ...]:
+    operators = [operator for body in bodies for operator in body.operators if not operator.is_function]
+    return tuple(sorted({operator.name for operator in operators if data_inputs(operator) is None}))
+
+
+def _versions(body: Body) -> dict[str, int | None]:
+    return {operator.domain: operator.version for operator in body.operators}

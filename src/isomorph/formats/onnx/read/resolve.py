@@ -1,0 +1,163 @@
+"""Ties each name in a graph or a function to its definition."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import onnx
+
+from isomorph import ir
+from isomorph.formats.onnx.model import Scope
+from isomorph.formats.onnx.names import text
+from isomorph.formats.onnx.read.attributes import AttributeReader, Subgraphs
+from isomorph.formats.onnx.read.external import ExternalFiles
+from isomorph.formats.onnx.read.operators import Library, Operator, OperatorReader, Opsets
+from isomorph.formats.onnx.read.scopes import Names
+from isomorph.formats.onnx.read.tensors import read_dense, read_sparse
+from isomorph.formats.onnx.read.types import Declared, TypeReader
+from isomorph.formats.onnx.read.wiring import Body, Call, Constant, Graph, Value, sort_calls
+from isomorph.programs.errors import ModelError
+
+
+@dataclass
+class Context:
+    """What all the graphs of one model share."""
+
+    ir_version: int
+    files: ExternalFiles
+    types: TypeReader
+    attributes: AttributeReader
+    library: Library
+    node_names: dict[Scope, tuple[tuple[str, str], ...]] = field(default_factory=dict)
+
+
+class Resolver:
+    """Reads one body: the main graph or a function, with the subgraphs in it."""
+
+    def __init__(self, context: Context, opsets: Opsets, in_function: bool) -> None:
+        self._context = context
+        self._operators = OperatorReader(opsets, context.library, context.attributes, in_function)
+        self._bare_callees: dict[Operator, ir.ValueNode] = {}
+        self._calls: list[Call] = []
+        self._constants: list[Constant] = []
+
+    def main(self, proto: onnx.GraphProto) -> Body:
+        return self._body(self._graph(proto, Names((), None)))
+
+    def function(self, name: str, proto: onnx.FunctionProto) -> Body:
+        names = Names((name,), None)
+        untyped = Declared(None)
+        graph = self._start(name, [(formal, untyped) for formal in proto.input], {}, names)
+        self._finish(graph, proto.node, [(formal, untyped) for formal in proto.output], names)
+        return self._body(graph)
+
+    def _body(self, graph: Graph) -> Body:
+        finished: dict[Call, bool] = {}
+        live = sort_calls([output.call for output in graph.outputs if output.call], finished)
+        operators = list(dict.fromkeys(call.operator for call in live))
+        return Body(graph, live, sort_calls(self._calls, finished), self._constants, operators)
+
+    def _graph(self, proto: onnx.GraphProto, names: Names) -> Graph:
+        files, types = self._context.files, self._context.types
+        tensors = [(t.name, read_dense(t, files)) for t in proto.initializer]
+        sparse = [(t.values.name, read_sparse(t, files)) for t in proto.sparse_initializer]
+        initializers: dict[str, Constant] = {}
+        for name, tensor in tensors + sparse:
+            if name in initializers:
+                raise ModelError(f"{text(name)!r} is defined twice")
+            initializers[name] = Constant(text(name), tensor, from_node=False)
+        self._constants += initializers.values()
+
+        inputs = list(proto.input)
+        if self._context.ir_version < 4:
+            if names.outer is None:
+                inputs = [each for each in inputs if each.name not in initializers]
+            # A subgraph's inputs go by position, so only those at the end can go.
+            while inputs and inputs[-1].name in initializers:
+                inputs.pop()
+        graph = self._start(
+            text(proto.name), [(i.name, types.read(i.type)) for i in inputs], initializers, names
+        )
+        self._finish(graph, proto.node, [(o.name, types.read(o.type)) for o in proto.output], names)
+        return graph
+
+    def _start(
+        self, label: str, inputs: list[tuple[str, Declared]], initializers: dict[str, Constant], names: Names
+    ) -> Graph:
+        parameters = tuple(ir.Parameter(text(name), declared.abstract) for name, declared in inputs)
+        graph = Graph(
+            ir.FuncGraph(parameters, name=label), [], [declared for _, declared in inputs], [], [], []
+        )
+        for (name, _), parameter in zip(inputs, parameters, strict=True):
+            graph.inputs.append(Value(parameter.name, node=parameter))
+            names.define(name, graph.inputs[-1])
+            default = initializers.pop(name, None)
+            graph.defaults.append(Value(default.name, constant=default) if default else None)
+        for name, constant in initializers.items():
+            names.define(name, constant)
+        return graph
+
+    def _finish(
+        self,
+        graph: Graph,
+        nodes: Iterable[onnx.NodeProto],
+        outputs: list[tuple[str, Declared]],
+        names: Names,
+    ) -> None:
+        # All definitions come before any use, since the nodes need not be sorted.
+        pending: list[tuple[int, Call, list[str], Subgraphs]] = []
+        labels = []
+        try:
+            for names.position, node in enumerate(nodes):
+                results = node.output[:]
+                if names.outer:
+                    names.note_hiding(results)
+                label = text(next(filter(None, results), ""))
+                labels.append((label, text(node.name)))
+                if defined := self._define(node, label, results, graph, names):
+                    pending.append((names.position, *defined))
+            for names.position, call, inputs, subgraphs in pending:
+                label = call.name
+                call.inputs = [names.use(name) if name else None for name in inputs]
+                if subgraphs:
+                    call.subgraphs = self._subgraphs(label, subgraphs, names)
+        except ModelError as error:
+            raise ModelError(f"node {label!r}: {error}") from error.__cause__
+        self._context.node_names[names.path] = tuple(labels)
+        names.position = len(labels)
+        graph.outputs = [names.use(name) for name, _ in outputs]
+        graph.output_types = [declared for _, declared in outputs]
+
+    def _define(
+        self, node: onnx.NodeProto, label: str, results: list[str], graph: Graph, names: Names
+    ) -> tuple[Call, list[str], Subgraphs] | None:
+        """Define the node's outputs. What is left to resolve is returned: nothing, for a constant."""
+        operator, inputs = self._operators.operator(node), node.input[:]
+        if operator.name == "Constant" and label and not inputs and len(results) == len(node.attribute) == 1:
+            tensor = self._context.attributes.constant(node.attribute[0])
+            if tensor:
+                self._constants.append(Constant(label, tensor, from_node=True))
+                names.define(results[0], self._constants[-1])
+                return None
+        if "" in inputs:
+            operator.trim_inputs(inputs)
+        subgraphs: Subgraphs = []
+        if len(results) == 1 and label and not node.attribute:  # As most nodes are.
+            if operator not in self._bare_callees:
+                self._bare_callees[operator], _ = self._operators.callee(operator, node, results)
+            callee = self._bare_callees[operator]
+        else:
+            operator.trim_outputs(results)
+            callee, subgraphs = self._operators.callee(operator, node, results)
+        call = Call(label, operator, callee, graph.func_graph, gives_tuple=len(results) > 1)
+        for index, name in enumerate(results):
+            if name:
+                names.define(name, Value(text(name), call, index))
+        self._calls.append(call)
+        return call, inputs, subgraphs
+
+    def _subgraphs(self, owner: str, subgraphs: Subgraphs, names: Names) -> tuple[tuple[str, Graph], ...]:
+        graphs = []
+        for key, proto in subgraphs:
+            label = key if isinstance(key, str) else f"{key[0]}[{key[1]}]"
+            graphs.append((label, self._graph(proto, Names((*names.path, owner, label), names))))
+        return tuple(graphs)

@@ -1,0 +1,77 @@
+"""The names that a graph and the graphs around it define."""
+
+from isomorph.formats.onnx.model import Scope
+from isomorph.formats.onnx.names import text
+from isomorph.formats.onnx.read.wiring import Constant, Value
+from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.structure import structural_equal
+
+
+class Names:
+    """One lexical scope."""
+
+    def __init__(self, path: Scope, outer: "Names | None") -> None:
+        self.path = path
+        self.outer = outer
+        self._defined: dict[str, Value | Constant] = {}
+        # The outputs that hide an outer name, each with its node's position, and the node being resolved.
+        self._hiding: dict[str, int] = {}
+        self.position = 0
+        self._positions: dict[str, int] = {}  # Of the node that defines each name.
+        # The results of later nodes that subgraphs use, in an unsorted file, and those that they hide.
+        self._captured: set[str] = set()
+        self._hidden: set[str] = set()
+
+    def note_hiding(self, outputs: list[str]) -> None:
+        outer = self.outer
+        while outer:
+            self._hiding |= {name: self.position for name in outputs if name in outer._defined}
+            outer = outer.outer
+
+    def define(self, name: str, definition: Value | Constant) -> None:
+        if not name:
+            raise ModelError("an input or an initializer has no name")
+        if self._defined.setdefault(name, definition) is not definition:
+            raise ModelError(f"{text(name)!r} is defined twice")
+        self._positions[name] = self.position
+        if self.outer and isinstance(definition, Constant):
+            self.outer._refuse_hiding(name, definition)
+
+    def _refuse_hiding(self, name: str, inner: Constant) -> None:
+        """The specification forbids it and the checker does not, and runtimes may take the outer value."""
+        found = self._defined.get(name)
+        if isinstance(found, Constant):
+            if not structural_equal(found.tensor.value(), inner.tensor.value()):
+                raise _hides(name)
+        elif found is not None:
+            if not found.call or self._positions[name] < self.position or name in self._captured:
+                raise _hides(name)
+            self._hidden.add(name)
+        if self.outer:
+            self.outer._refuse_hiding(name, inner)
+
+    def use(self, name: str) -> Value:
+        # A runtime that goes through the nodes in order gives such a use the outer value.
+        if self._hiding and self._hiding.get(name, 0) > self.position:
+            raise cannot_decide(
+                f"{text(name)!r} is used before a node that hides the outer value of that name"
+            )
+        found = self._defined.get(name)
+        if isinstance(found, Value):
+            return found
+        if found:
+            return Value(found.name, constant=found)
+        if self.outer is None:
+            raise ModelError(f"{text(name)!r} is used but never defined")
+        self.outer._note_capture(name)
+        return self.outer.use(name)
+
+    def _note_capture(self, name: str) -> None:
+        if self._positions.get(name, -1) >= self.position:
+            self._captured.add(name)
+            if name in self._hidden:
+                raise _hides(name)
+
+
+def _hides(name: str) -> ModelError:
+    return cannot_decide(f"the constant {text(name)!r} of a subgraph hides an outer value of that name")

@@ -1,0 +1,243 @@
+"""Tensors, whichever way they are stored."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from isomorph import ir
+from isomorph.formats.onnx.names import SPARSE_TENSOR, text
+from isomorph.formats.onnx.read.external import ExternalFiles
+from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.structure.tensors.packing import unpacked_blocks
+from isomorph.structure.tensors.scratch import Scratch
+
+MAX_RANK = 32
+
+
+class Format(NamedTuple):
+    dtype: str
+    field: str
+    packed_bits: int = 0
+
+
+# By TensorProto.DataType. Spelled out, so that a type that onnx adds is refused until it has been looked at.
+FORMATS = {
+    1: Format("float32", "float_data"),
+    2: Format("uint8", "int32_data"),
+    3: Format("int8", "int32_data"),
+    4: Format("uint16", "int32_data"),
+    5: Format("int16", "int32_data"),
+    6: Format("int32", "int32_data"),
+    7: Format("int64", "int64_data"),
+    8: Format("object", "string_data"),
+    9: Format("bool", "int32_data"),
+    10: Format("float16", "int32_data"),
+    11: Format("float64", "double_data"),
+    12: Format("uint32", "uint64_data"),
+    13: Format("uint64", "uint64_data"),
+    14: Format("complex64", "float_data"),
+    15: Format("complex128", "double_data"),
+    16: Format("bfloat16", "int32_data"),
+    17: Format("float8_e4m3fn", "int32_data"),
+    18: Format("float8_e4m3fnuz", "int32_data"),
+    19: Format("float8_e5m2", "int32_data"),
+    20: Format("float8_e5m2fnuz", "int32_data"),
+    21: Format("uint4", "int32_data", 4),
+    22: Format("int4", "int32_data", 4),
+    23: Format("float4_e2m1fn", "int32_data", 4),
+    24: Format("float8_e8m0fnu", "int32_data"),
+    25: Format("uint2", "int32_data", 2),
+    26: Format("int2", "int32_data", 2),
+    27: Format("float6_e2m3fn", "int32_data", 6),
+    28: Format("float6_e3m2fn", "int32_data", 6),
+}
+_TYPED_FIELDS = sorted({each.field for each in FORMATS.values()})
+
+
+@cache
+def numpy_dtype(data_type: int) -> np.dtype[Any]:
+    if data_type == onnx.TensorProto.UNDEFINED:
+        raise ModelError("the element type is missing")
+    if data_type not in FORMATS:
+        raise cannot_decide(f"unknown element type {data_type}")
+    name = FORMATS[data_type].dtype
+    try:
+        return np.dtype(getattr(ml_dtypes, name, name))
+    except TypeError:
+        raise cannot_decide(f"the installed ml_dtypes has no {name}") from None
+
+
+@cache
+def element_type(data_type: int) -> ir.types.Type:
+    if data_type == onnx.TensorProto.STRING:
+        return ir.types.String()
+    return ir.types.from_dtype(numpy_dtype(data_type))
+
+
+@dataclass(slots=True)
+class Dense:
+    """A checked tensor. Packed elements stay packed until their contents are wanted."""
+
+    data_type: int
+    shape: tuple[int, ...]
+    data: NDArray[Any]
+    packed_bits: int = 0
+    scratch: Scratch | None = None
+
+    def array(self) -> NDArray[Any]:
+        data = self.data
+        if self.packed_bits:
+            count = math.prod(self.shape)
+            blocks = partial(unpacked_blocks, data, self.packed_bits, count)
+            data = (self.scratch or Scratch()).keep(count, blocks).view(numpy_dtype(self.data_type))
+        # Frozen down to the owner of the memory, so that the value need not copy it.
+        for array in (data, data.base):
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+        return data.reshape(self.shape)
+
+    def value(self) -> ir.Value:
+        return ir.TensorValue(self.array())
+
+    def elided(self) -> ir.Value:
+        return ir.ElidedTensor(element_type(self.data_type), self.shape)
+
+
+@dataclass(slots=True)
+class Sparse:
+    """A sparse tensor with ascending, linear indices."""
+
+    shape: tuple[int, ...]
+    indices: Dense
+    values: Dense
+
+    def value(self) -> ir.Value:
+        parts = {"shape": self.shape, "indices": self.indices.value(), "values": self.values.value()}
+        return ir.Primitive(SPARSE_TENSOR, parts)
+
+    def elided(self) -> ir.Value:
+        elided = ir.ElidedTensor(element_type(self.values.data_type), self.shape)
+        return ir.Primitive(SPARSE_TENSOR, {"shape": self.shape, "values": elided})
+
+
+def read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
+    try:
+        return _read_dense(proto, files)
+    except ModelError as error:
+        raise ModelError(f"tensor {text(proto.name)!r}: {error}") from error.__cause__
+
+
+def read_sparse(proto: onnx.SparseTensorProto, files: ExternalFiles) -> Sparse:
+    values = read_dense(proto.values, files)
+    indices = read_dense(proto.indices, files).array() if proto.HasField("indices") else np.zeros(0, np.int64)
+    try:
+        shape = _checked_shape(proto.dims)
+        linear = _linear_indices(indices, values.shape, shape)
+        linear, order = np.unique(linear, return_index=True)
+        if len(linear) < len(indices):
+            raise ModelError("an index is given twice")
+    except ModelError as error:
+        raise ModelError(f"sparse tensor {text(proto.values.name)!r}: {error}") from None
+    return Sparse(
+        shape,
+        Dense(onnx.TensorProto.INT64, values.shape, linear),
+        Dense(values.data_type, values.shape, values.array()[order]),
+    )
+
+
+def _linear_indices(indices: NDArray[Any], count: tuple[int, ...], shape: tuple[int, ...]) -> NDArray[Any]:
+    if len(count) != 1 or indices.dtype.kind != "i" or indices.shape not in (count, (*count, len(shape))):
+        raise ModelError(f"indices {indices.dtype}{list(indices.shape)} do not fit values {list(count)}")
+    indices = indices.astype(np.int64)
+    limits = np.array(shape if indices.ndim == 2 else math.prod(shape), np.int64)
+    if ((indices < 0) | (indices >= limits)).any():
+        raise ModelError("an index is out of range")
+    if indices.ndim == 1:
+        return indices
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return np.asarray(indices @ np.array(strides, np.int64))
+
+
+def _checked_shape(dims: Any) -> tuple[int, ...]:
+    if len(dims) > MAX_RANK:
+        raise ModelError(f"rank {len(dims)} is above the limit of {MAX_RANK}")
+    shape = tuple(dims)
+    # NumPy refuses even an empty array whose other dimensions overflow its byte count.
+    if min(shape, default=0) < 0 or math.prod(size or 1 for size in shape) >= 1 << 59:
+        raise ModelError(f"impossible shape {list(shape)}")
+    return shape
+
+
+def _read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
+    data_type, shape = proto.data_type, _checked_shape(proto.dims)
+    dtype, count = numpy_dtype(data_type), math.prod(shape)
+    _, own_field, bits = FORMATS[data_type]
+    size = (count * bits + 7) // 8 if bits else count * dtype.itemsize
+
+    raw = proto.raw_data
+    stores = [field for field in _TYPED_FIELDS if getattr(proto, field)]
+    if raw:
+        stores.append("raw_data")
+    if proto.data_location == onnx.TensorProto.EXTERNAL:
+        stores.append("external data")
+    if len(stores) > 1:
+        raise ModelError(f"data is stored in both {stores[0]} and {stores[1]}")
+    store = stores[0] if stores else own_field
+
+    if store == own_field:
+        # The 6-bit formats are packed in raw data, but take an entry each in the typed field.
+        bits = 0 if bits == 6 else bits
+        needed = size if bits else count * (2 if dtype.kind == "c" else 1)
+        if (found := len(getattr(proto, store))) != needed:
+            raise ModelError(f"{store} has {found} entries, but shape {list(shape)} needs {needed}")
+        return Dense(data_type, shape, _read_typed(proto, dtype), bits, files.scratch)
+    if store in _TYPED_FIELDS or dtype.kind == "O":
+        raise ModelError(f"{store} cannot hold elements of type {element_type(data_type)}")
+    if store == "raw_data" and len(raw) != size:
+        raise ModelError(f"raw_data has {len(raw)} bytes, but shape {list(shape)} needs {size}")
+    data = np.frombuffer(raw, np.uint8) if raw else files.read(proto, size)
+    return Dense(data_type, shape, data if bits else _little_endian(data, dtype), bits, files.scratch)
+
+
+def _little_endian(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return data.view(dtype) if np.little_endian else data.view(dtype).byteswap()
+
+
+def wire_bytes(message: Any, field: str) -> bytes:
+    """One field as it is serialised. Passing through Python floats would quieten a signalling NaN."""
+    bare = type(message)()
+    bare.CopyFrom(message)
+    for other in bare.DESCRIPTOR.fields:
+        if other.name != field:
+            bare.ClearField(other.name)
+    return bytes(bare.SerializeToString())
+
+
+def _read_typed(proto: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
+    _, field, bits = FORMATS[proto.data_type]
+    entries = getattr(proto, field)
+    if field == "string_data":
+        return np.fromiter(entries, object, len(entries))
+    if field in ("float_data", "double_data"):
+        wire = wire_bytes(proto, field)
+        size = len(entries) * (4 if field == "float_data" else 8)
+        return _little_endian(np.frombuffer(wire[len(wire) - size :], np.uint8), dtype)
+
+    numbers = np.fromiter(entries, np.uint64 if field == "uint64_data" else np.int64, len(entries))
+    width = 8 * dtype.itemsize
+    if dtype.kind == "b" or bits == 6:
+        low, high = 0, (1 << (bits or 1)) - 1
+    elif dtype.kind in "iu" and not bits:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:  # Bit patterns, which some writers store sign-extended.
+        low, high = -(1 << width - 1), (1 << width) - 1
+    if len(numbers) and not low <= int(numbers.min()) <= int(numbers.max()) <= high:
+        raise ModelError(f"{field} has an entry out of range for {dtype}")
+    patterns = numbers.astype(f"u{dtype.itemsize}")
+    return patterns if bits in (2, 4) else patterns.view(dtype)

@@ -1,0 +1,83 @@
+"""Declared types, as abstract values whose symbolic dimensions are variables."""
+
+import re
+from typing import NamedTuple
+
+import onnx
+
+from isomorph import ir
+from isomorph.formats.onnx.names import text
+from isomorph.formats.onnx.read.tensors import element_type
+
+# Without an operator, a `dim_param` is one name, be it "batch size" or "/encoder/Add_dim_1".
+_NAME = re.compile(r"[^\W\d][\w.: ]*|/[\w.:/]+")
+# A name before "(" is a function, and stays: floor(N/2) is not ceil(N/2).
+_IDENTIFIER = re.compile(r"(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
+
+
+class Declared(NamedTuple):
+    """A type, and its denotations by place: "" is the type itself, "[1]" its second dimension."""
+
+    abstract: ir.Abstract | None
+    denotations: tuple[tuple[str, str], ...] = ()
+
+
+class TypeReader:
+    """Reads the types of one model, in which a `dim_param` means the same everywhere."""
+
+    def __init__(self, model_domain: str) -> None:
+        self._model_domain = model_domain
+        self._dims: dict[str, ir.Dim] = {}
+
+    def read(self, proto: onnx.TypeProto) -> Declared:
+        denotations: list[tuple[str, str]] = []
+        abstract = self._abstract(proto, "", denotations)
+        return Declared(abstract if proto.WhichOneof("value") else None, tuple(denotations))
+
+    def _abstract(self, proto: onnx.TypeProto, place: str, denotations: list[tuple[str, str]]) -> ir.Abstract:
+        if proto.denotation:
+            denotations.append((place, text(proto.denotation)))
+        inner = place + ".element"
+        match kind := proto.WhichOneof("value"):
+            case "tensor_type" | "sparse_tensor_type":
+                tensor = getattr(proto, kind)
+                dims = tensor.shape.dim
+                denotations += [
+                    (f"{place}[{i}]", text(d.denotation)) for i, d in enumerate(dims) if d.denotation
+                ]
+                shape = tuple(map(self._dimension, dims)) if tensor.HasField("shape") else None
+                make = ir.AbstractTensor if kind == "tensor_type" else ir.AbstractSparseTensor
+                return make(_element(tensor.elem_type), shape)
+            case "sequence_type":
+                return ir.AbstractSequence(self._abstract(proto.sequence_type.elem_type, inner, denotations))
+            case "optional_type":
+                return ir.AbstractOptional(self._abstract(proto.optional_type.elem_type, inner, denotations))
+            case "map_type":
+                values = self._abstract(proto.map_type.value_type, inner, denotations)
+                return ir.AbstractMapping(_element(proto.map_type.key_type), values)
+            case "opaque_type":
+                domain = text(proto.opaque_type.domain or self._model_domain)
+                return ir.AbstractScalar(ir.types.Opaque(domain, text(proto.opaque_type.name)), ir.AnyValue())
+        return ir.AbstractScalar(ir.types.Anything(), ir.AnyValue())
+
+    def _dimension(self, proto: onnx.TensorShapeProto.Dimension) -> int | ir.Dim | ir.DimExpr | None:
+        if proto.HasField("dim_value"):
+            size: int = proto.dim_value
+            # Some exporters write -1, which is no size. No `dim_param` gives two literal parts in a row.
+            return size if size >= 0 else ir.DimExpr(("-", str(-size)))
+        name = text(proto.dim_param)
+        if not name:
+            return None
+        if _NAME.fullmatch(name):
+            return self._dim(name)
+        pieces = enumerate(_IDENTIFIER.split(name))
+        return ir.DimExpr(tuple(self._dim(piece) if i % 2 else piece for i, piece in pieces if piece))
+
+    def _dim(self, name: str) -> ir.Dim:
+        if name not in self._dims:
+            self._dims[name] = ir.Dim(name)
+        return self._dims[name]
+
+
+def _element(data_type: int) -> ir.types.Type:
+    return element_type(data_type) if data_type else ir.types.Anything()

@@ -1,0 +1,139 @@
+"""Finds the values whose contents reach an input that decides a shape or an axis."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from isomorph.formats.onnx.operators.data_inputs import FLEX_ATTENTION, UNREAD_INPUT, data_inputs
+from isomorph.formats.onnx.read.wiring import Body, Call, Value
+
+
+@dataclass
+class _Summary:
+    """One body's part in the answer."""
+
+    # What decides whoever calls it, and what decides if its results do.
+    always: set[Value]
+    through_results: set[Value]
+    inputs: list[Value]
+
+
+def deciding_values(main: Body, functions: dict[str, Body]) -> set[Value]:
+    """`functions` lists each function after those that it calls."""
+    summaries: dict[str, _Summary] = {}
+    for name, body in functions.items():
+        flow = _Flow(body, summaries)
+        summaries[name] = _Summary(flow.reach(flow.seeds), flow.reach(body.graph.outputs), body.graph.inputs)
+    flow = _Flow(main, summaries)
+    deciding = flow.reach(flow.seeds)
+    if functions:
+        called = _operators(deciding)
+        for name, summary in reversed(summaries.items()):
+            found = summary.always | summary.through_results if name in called else summary.always
+            deciding |= found
+            called |= _operators(found)
+    return deciding
+
+
+def _operators(values: set[Value]) -> set[str]:
+    return {value.call.operator.name for value in values if value.call}
+
+
+class _Flow:
+    """Where the contents of each value of one body come from."""
+
+    def __init__(self, body: Body, summaries: dict[str, _Summary]) -> None:
+        self._summaries = summaries
+        self.seeds: list[Value | None] = []
+        self._into_input: dict[Value, list[Value | None]] = {}
+        for graph in body.graphs():
+            self._into_input |= {
+                i: [default] for i, default in zip(graph.inputs, graph.defaults, strict=True)
+            }
+        for call in body.calls:
+            self._seed(call)
+
+    def reach(self, starts: Iterable[Value | None]) -> set[Value]:
+        found: set[Value] = set()
+        expanded: set[Call] = set()
+        stack = list(starts)
+        while stack:
+            value = stack.pop()
+            if value is None or value in found:
+                continue
+            found.add(value)
+            call = value.call
+            if call is None:
+                stack += self._into_input.get(value, ())
+            elif call.subgraphs:
+                stack += _through_subgraphs(call, value.index)
+            elif call not in expanded:
+                expanded.add(call)
+                stack += self._read_inputs(call)
+        return found
+
+    def _read_inputs(self, call: Call) -> list[Value | None]:
+        if summary := self._summaries.get(call.operator.name):
+            return _arguments(call, summary, summary.through_results)
+        unread = UNREAD_INPUT.get(call.operator.name)
+        return [value for i, value in enumerate(call.inputs) if i != unread]
+
+    def _seed(self, call: Call) -> None:
+        name = call.operator.name
+        if call.subgraphs:
+            self._seed_subgraphs(call)
+        elif summary := self._summaries.get(name):
+            self.seeds += _arguments(call, summary, summary.always)
+        else:
+            data = data_inputs(call.operator) or ()
+            self.seeds += [value for i, value in enumerate(call.inputs) if i not in data]
+
+    def _seed_subgraphs(self, call: Call) -> None:
+        name, (_, body) = call.operator.name, call.subgraphs[0]
+        if name == FLEX_ATTENTION and call.operator.schema:  # Its subgraphs keep the shape of the scores.
+            for _, graph in call.subgraphs:
+                for value in graph.inputs:
+                    self._into_input[value] += _flex_sources(call)
+            return
+        if not _is_plain_iteration(call):
+            # An If's condition chooses between shapes. Of any other operator we know nothing.
+            self.seeds += call.inputs
+            if name != "If" or call.operator.schema is None:
+                self.seeds += [output for _, graph in call.subgraphs for output in graph.outputs]
+            return
+        if name == "Loop":  # The number of turns is a dimension of the scan outputs.
+            self.seeds += call.inputs[:2] + _at(body.outputs, 0)
+        for i, value in enumerate(body.inputs):
+            self._into_input[value] += _at(call.inputs, i)
+            if name != "SequenceMap":
+                self._into_input[value] += _at(body.outputs, i - 1 if name == "Loop" else i)
+
+
+def _is_plain_iteration(call: Call) -> bool:
+    """Whether the body's input `i` starts as the node's input `i`. Scan 8 had an extra one in front."""
+    name, schema = call.operator.name, call.operator.schema
+    if schema is None or len(call.subgraphs) > 1:
+        return False
+    return name in ("Loop", "SequenceMap") or (name == "Scan" and not schema.optional_inputs)
+
+
+def _through_subgraphs(call: Call, index: int) -> list[Value | None]:
+    """The sources of one output. After no turns, a carried value is the one that went in."""
+    name, body = call.operator.name, call.subgraphs[0][1]
+    if name == FLEX_ATTENTION:
+        return _flex_sources(call)
+    if name == "Loop":
+        return _at(body.outputs, index + 1) + _at(call.inputs, index + 2)
+    results = [value for _, graph in call.subgraphs for value in _at(graph.outputs, index)]
+    return results + _at(call.inputs, index) if name == "Scan" else results
+
+
+def _flex_sources(call: Call) -> list[Value | None]:
+    return call.inputs + [output for _, graph in call.subgraphs for output in graph.outputs]
+
+
+def _arguments(call: Call, summary: _Summary, formals: set[Value]) -> list[Value | None]:
+    return [value for value, formal in zip(call.inputs, summary.inputs, strict=False) if formal in formals]
+
+
+def _at(values: Sequence[Value | None], index: int) -> list[Value | None]:
+    return [values[index]] if 0 <= index < len(values) else []

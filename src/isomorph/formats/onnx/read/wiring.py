@@ -1,0 +1,95 @@
+"""A model with its names resolved: the form between the protos and the `ir` graphs.
+
+Nothing here refers to a proto or forms a reference cycle, so the file's copy of the weights is freed as
+soon as the import ends.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from isomorph import ir
+from isomorph.formats.onnx.read.operators import Operator
+from isomorph.formats.onnx.read.tensors import Dense, Sparse
+from isomorph.formats.onnx.read.types import Declared
+from isomorph.programs.errors import ModelError
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Constant:
+    name: str
+    tensor: Dense | Sparse
+    from_node: bool
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Value:
+    """A graph's input, a call's output, or one use of a constant (each use has a `Value` of its own)."""
+
+    name: str
+    call: "Call | None" = None
+    index: int = 0
+    constant: Constant | None = None
+    node: ir.GraphNode | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Graph:
+    # Has its parameters; the output is set once the calls are built.
+    func_graph: ir.FuncGraph
+    inputs: list[Value]
+    input_types: list[Declared]
+    defaults: list[Value | None]
+    outputs: list[Value]
+    output_types: list[Declared]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call:
+    name: str
+    operator: Operator
+    callee: ir.ValueNode
+    owner: ir.FuncGraph
+    gives_tuple: bool
+    inputs: list[Value | None] = field(default_factory=list)
+    subgraphs: tuple[tuple[str, Graph], ...] = ()
+
+    def dependencies(self) -> Iterator["Call"]:
+        values = self.inputs
+        if self.subgraphs:
+            values = values + [output for _, graph in self.subgraphs for output in graph.outputs]
+        return iter([value.call for value in values if value and value.call])
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Body:
+    """The main graph or a function, with the live calls of all its scopes, operands before users."""
+
+    graph: Graph
+    calls: list[Call]
+    dead_calls: list[Call]
+    constants: list[Constant]
+    operators: list[Operator]  # Of the live calls, each once.
+
+    def graphs(self) -> list[Graph]:
+        return [self.graph, *(graph for call in self.calls for _, graph in call.subgraphs)]
+
+
+def sort_calls(roots: list[Call], finished: dict[Call, bool]) -> list[Call]:
+    """The calls that `roots` need and `finished` does not have yet, each after its operands."""
+    order = []
+    stack: list[tuple[Call | None, Iterator[Call]]] = [(None, iter(roots))]
+    while stack:
+        current, pending = stack[-1]
+        for call in pending:
+            if call not in finished:
+                finished[call] = False
+                stack.append((call, call.dependencies()))
+                break
+            if not finished[call]:
+                raise ModelError(f"the graph has a cycle through {call.name!r}")
+        else:
+            stack.pop()
+            if current:
+                finished[current] = True
+                order.append(current)
+    return order

@@ -1,0 +1,1 @@
+"""What follows from the references between nodes: order, users, nesting, copies and well-formedness."""

@@ -1,0 +1,161 @@
+"""What follows from the references between nodes: order, users, free variables and nesting."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from isomorph.ir.analysis.nesting import Nesting, nest
+from isomorph.ir.analysis.survey import GraphError, Survey, Variable, as_graph, describe, label
+from isomorph.ir.checks import wrong
+from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
+from isomorph.structure.collector import collector_paused
+
+
+class Analysis:
+    """Facts about `root` and every graph that it mentions, at any remove.
+
+    Only live nodes count: those that an output needs, perhaps through a nested graph. A key is not a use
+    of its node. `root` may have free variables; an enclosing graph that it does not mention is left out.
+    Graphs are immutable, so an analysis never goes stale.
+    """
+
+    @collector_paused()
+    def __init__(self, root: FuncGraph) -> None:
+        self.root = as_graph(root, "the graph to analyse")
+        self._survey = Survey(root)
+        self.graphs: tuple[FuncGraph, ...] = tuple(self._survey.graphs)
+
+    def calls(self, graph: FuncGraph) -> list[CNode]:
+        """The calls that `graph` owns, each after its inputs and what the graphs among them capture."""
+        return ordered_calls(self._known(graph), self._survey, self._nesting)
+
+    def users(self, node: GraphNode | FuncGraph) -> list[CNode | FuncGraph]:
+        """The calls that take `node`, once for each time, and the graphs that return it.
+
+        A graph is used wherever a constant holds it.
+        """
+        if not isinstance(node, GraphNode | FuncGraph):
+            raise wrong("the argument of users", "a node or a FuncGraph", node)
+        return list(self._survey.users.get(node, ()))
+
+    def owner(self, node: GraphNode) -> FuncGraph | None:
+        """The graph of a call or parameter. None for a constant, or a parameter of none of `graphs`."""
+        if not isinstance(node, GraphNode):
+            raise wrong("the argument of owner", "a node", node)
+        if isinstance(node, Parameter):
+            return self._survey.parameters.get(node)
+        return node.graph if isinstance(node, CNode) else None
+
+    def free_variables(self, graph: FuncGraph) -> list[Parameter | CNode]:
+        """The nodes of other graphs that `graph` itself uses."""
+        return list(self._survey.free.get(self._known(graph), ()))
+
+    def total_free_variables(self, graph: FuncGraph) -> list[Parameter | CNode]:
+        """What a closure of `graph` captures: also the free variables of the graphs that it mentions.
+
+        The first call works this out for all graphs, in time that follows the size of all the answers.
+        """
+        return list(self._totals.get(self._known(graph), ()))
+
+    def parent(self, graph: FuncGraph) -> FuncGraph | None:
+        """The innermost of `graphs` that owns one of the total free variables of `graph`."""
+        return self._nesting.parent.get(self._known(graph))
+
+    def children(self, graph: FuncGraph) -> list[FuncGraph]:
+        """The graphs whose parent is `graph`."""
+        return list(self._nesting.children.get(self._known(graph), ()))
+
+    def _known(self, graph: FuncGraph) -> FuncGraph:
+        if as_graph(graph, "the graph asked about") not in self._survey.graphs:
+            raise ValueError(f"{label(graph)} is not reached from {label(self.root)}")
+        return graph
+
+    @cached_property
+    def _nesting(self) -> Nesting:
+        return nest(self._survey, closed=False)
+
+    @cached_property
+    def _passive(self) -> Survey:
+        """What copying goes by. It differs only if a key or a parameter's abstract refers to something."""
+        survey = self._survey
+        differs = any(survey.values.inside(p.abstract) for p in survey.parameters) or survey.values.met_key
+        return Survey(self.root, passive=True) if differs else survey
+
+    @cached_property
+    def _totals(self) -> dict[FuncGraph, dict[Variable, None]]:
+        survey = self._survey
+        totals: defaultdict[FuncGraph, dict[Variable, None]] = defaultdict(dict)
+        for user, variables in survey.free.items():
+            for variable in variables:
+                owner, pending = survey.owner(variable), [user]
+                while pending:
+                    graph = pending.pop()
+                    if graph is not owner and variable not in totals[graph]:
+                        totals[graph][variable] = None
+                        pending += survey.mentioners.get(graph, ())
+        return totals
+
+
+def topological_order(graph: FuncGraph) -> list[CNode]:
+    """The live calls of `graph`, in an order in which they can run. For many graphs, use `Analysis.calls`."""
+    return Analysis(graph).calls(graph)
+
+
+@collector_paused()
+def ordered_calls(graph: FuncGraph, survey: Survey, nesting: Nesting) -> list[CNode]:
+    """Finds strongly connected components, by Gabow's method: children may need one another, calls not."""
+
+    def needs(item: CNode | FuncGraph) -> Iterator[CNode | FuncGraph]:
+        if isinstance(item, CNode):
+            parts: tuple[GraphNode, ...] | list[Variable | FuncGraph] = item.inputs
+        else:
+            parts = (graph.output,) if item is graph else nesting.needs[item]
+        for part in parts:
+            if isinstance(part, CNode):
+                if part.graph is graph:
+                    yield part
+            elif isinstance(part, ValueNode):
+                for held in survey.values.inside(part.value):
+                    if isinstance(held, FuncGraph) and nesting.parent.get(held) is graph:
+                        yield held
+            elif isinstance(part, FuncGraph):
+                yield part
+
+    order: list[CNode] = []
+    unfinished: list[CNode | FuncGraph] = [graph]
+    # The place of an item in `unfinished`, or -1 once its component is complete.
+    place: dict[CNode | FuncGraph, int] = {graph: 0}
+    starts = [0]
+    stack = [(0, needs(graph))]
+    while stack:
+        at, pending = stack[-1]
+        for item in pending:
+            seen = place.get(item)
+            if seen is None:
+                place[item] = len(unfinished)
+                starts.append(len(unfinished))
+                stack.append((len(unfinished), needs(item)))
+                unfinished.append(item)
+                break
+            while 0 <= seen < starts[-1]:
+                starts.pop()
+        else:
+            stack.pop()
+            if starts[-1] == at:
+                starts.pop()
+                for item in unfinished[at:]:
+                    place[item] = -1
+                    if isinstance(item, CNode):
+                        if len(unfinished) > at + 1:
+                            raise _circular(item, unfinished[at:])
+                        order.append(item)
+                del unfinished[at:]
+    return order
+
+
+def _circular(call: CNode, component: list[CNode | FuncGraph]) -> GraphError:
+    closure = next(item for item in component if isinstance(item, FuncGraph))
+    where = f"{describe(call)} of {label(call.graph)}"
+    return GraphError(f"{where} depends on itself through the closure {label(closure)}", call)

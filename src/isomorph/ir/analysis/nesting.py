@@ -1,0 +1,73 @@
+"""Which graph is nested in which, found without the sets of total free variables.
+
+Those sets can be quadratic in the depth of nesting. The method is the one for loop nests: take the owners
+innermost first, walk back from each use of an owner's variable along "is mentioned by" as far as the
+owner, and merge all that is met into it, so that no graph is walked twice.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from isomorph.ir.analysis.survey import GraphError, Survey, Variable, describe, label
+from isomorph.ir.graph import FuncGraph
+from isomorph.structure.collector import collector_paused
+
+
+class Nesting:
+    """`order` lists outer graphs before inner ones. A use that contradicts it is a `GraphError`."""
+
+    def __init__(self, survey: Survey, order: Sequence[FuncGraph]) -> None:
+        self.parent: dict[FuncGraph, FuncGraph] = {}
+        self.children: defaultdict[FuncGraph, list[FuncGraph]] = defaultdict(list)
+        # What a graph, with all nested in it, takes from its parent: variables, and other children.
+        self.needs: defaultdict[FuncGraph, list[Variable | FuncGraph]] = defaultdict(list)
+        self._merged: dict[FuncGraph, FuncGraph] = {}
+        rank = {graph: i for i, graph in enumerate(order)}
+        for owner in reversed(order):
+            for variable, user in survey.captures.get(owner, ()):
+                pending: list[tuple[FuncGraph, Variable | FuncGraph]] = [(user, variable)]
+                while pending:
+                    graph, needed = pending.pop()
+                    child = self._outermost(graph)
+                    if child is owner:
+                        continue
+                    if rank[child] < rank[owner]:
+                        raise _escape(survey, variable, owner, user)
+                    self.needs[child].append(needed)
+                    if child not in self.parent:
+                        self.parent[child] = owner
+                        self.children[owner].append(child)
+                        pending += [(other, child) for other in survey.mentioners.get(child, ())]
+            for child in self.children.get(owner, ()):
+                self._merged[child] = owner
+
+    def _outermost(self, graph: FuncGraph) -> FuncGraph:
+        path = []
+        while graph in self._merged:
+            path.append(graph)
+            graph = self._merged[graph]
+        for inner in path:
+            self._merged[inner] = graph
+        return graph
+
+
+def _escape(survey: Survey, variable: Variable, owner: FuncGraph, user: FuncGraph) -> GraphError:
+    if any(other is owner for _, other in survey.captures.get(user, ())):
+        why = "the nesting is cyclic, since each uses a node of the other"
+    else:
+        why = "it is outside its owner's scope"
+    return GraphError(f"{describe(variable)} of {label(owner)} is used in {label(user)}: {why}", variable)
+
+
+@collector_paused()
+def nest(survey: Survey, closed: bool) -> Nesting:
+    """With `closed`, every way from the root to a use of a variable must lead through its owner."""
+    try:
+        return Nesting(survey, list(survey.graphs))
+    except GraphError:
+        if closed:
+            raise
+    # The root is a closure that mentions a graph around it, so an outer graph was found after an inner one.
+    return Nesting(survey, sorted(survey.graphs, key=lambda graph: -len(survey.scope(graph))))

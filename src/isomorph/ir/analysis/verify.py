@@ -1,0 +1,32 @@
+"""The rules of a well-formed graph that no constructor can check alone."""
+
+from isomorph.ir.analysis.def_use import ordered_calls
+from isomorph.ir.analysis.nesting import nest
+from isomorph.ir.analysis.survey import GraphError, Survey, as_graph, describe, label
+from isomorph.ir.graph import CNode, FuncGraph
+from isomorph.structure.collector import collector_paused
+
+
+@collector_paused()
+def verify(graph: FuncGraph) -> None:
+    """Raise a `GraphError` that names the first ill-formed node of the whole program `graph`.
+
+    In order: every graph has an output and its own parameters; every node has an owner; every use is in
+    the scope of that owner; no call depends on itself. Types and the number of arguments are not checked.
+    """
+    survey = Survey(as_graph(graph, "the graph to verify"))
+    for user, variables in survey.free.items():
+        for node in variables:
+            if survey.owner(node) is None:
+                if isinstance(node, CNode):
+                    fault = (
+                        f"of {label(node.graph)} is used in {label(user)}: it is outside its owner's scope"
+                    )
+                else:
+                    fault = f"is used in {label(user)}, but no graph reached from {label(graph)} owns it"
+                raise GraphError(f"{describe(node)} {fault}", node)
+    nesting = nest(survey, closed=True)
+    # Without a closure there can be no cycle: a call is built after its inputs.
+    for owner in survey.graphs:
+        if owner in nesting.children:
+            ordered_calls(owner, survey, nesting)

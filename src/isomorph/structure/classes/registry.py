@@ -1,0 +1,153 @@
+"""From a class to its layout, and `register`, which has the first word on that."""
+
+import enum
+import types
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from isomorph.structure import _engine
+from isomorph.structure._engine import Layout, NodeBase
+from isomorph.structure.classes.hooks import Rebuild, read_hook, rebuild_by_hook
+from isomorph.structure.classes.records import (
+    AttributeReader,
+    Declaration,
+    declaration,
+    hidden_base,
+    plain_declaration,
+)
+from isomorph.structure.classes.standard import IDENTITY, enum_layout, standard_layout
+from isomorph.structure.errors import UnsupportedTypeError
+from isomorph.structure.fields import Kind, Role, check_kind, check_name, check_role
+from isomorph.structure.naming import qualified_name
+from isomorph.structure.tensors import tensor_layout
+
+T = TypeVar("T")
+
+
+class Registration(NamedTuple):
+    kind: Kind = "tree"
+    fields: tuple[str, ...] | None = None
+    roles: Mapping[str, Role | None] = types.MappingProxyType({})
+    name: str | None = None
+    rebuild: Rebuild | None = None
+
+
+registrations: WeakKeyDictionary[type, Registration] = WeakKeyDictionary()
+
+
+def register(
+    cls: type[T],
+    *,
+    kind: Kind = "tree",
+    fields: Iterable[str] | None = None,
+    roles: Mapping[str, Role | None] | None = None,
+    name: str | None = None,
+    rebuild: Callable[..., T] | None = None,
+) -> type[T]:
+    """Describe a class that is not a Node, and return it.
+
+    `fields` names the attributes that make an instance; by default, all that it stores. `rebuild` is
+    called with them as keywords to make a new instance when one is rewritten or loaded.
+    """
+    if not isinstance(cls, type):
+        raise TypeError(f"register takes a class, not {cls!r}")
+    if issubclass(cls, NodeBase) or standard_layout(cls) is not None:
+        raise TypeError(f"{qualified_name(cls)} is described already, and cannot be registered")
+    check_kind(kind)
+    check_name(name)
+    if rebuild is not None and not callable(rebuild):
+        raise TypeError(f"rebuild= takes a function, not {rebuild!r}")
+    names = None if fields is None else tuple(fields)
+    if isinstance(fields, str) or not all(type(each) is str for each in names or ()):
+        raise TypeError(f"fields= takes a list of attribute names, not {fields!r}")
+    if names is not None and len(set(names)) < len(names):
+        raise ValueError(f"fields= names an attribute twice: {names!r}")
+    registration = Registration(kind, names, dict(roles or {}), name, _as_rebuild(cls, rebuild))
+    _check_roles(cls, registration)
+    _record_layout(cls, registration, registered=True)  # Refuse a bad description now.
+
+    registrations[cls] = registration
+    affected = [cls]
+    for each in affected:
+        _engine.forget(id(each))
+        affected += type.__subclasses__(each)
+    return cls
+
+
+def _as_rebuild(cls: type, rebuild: Callable[..., object] | None) -> Rebuild | None:
+    if rebuild is cls:  # Holding on to it would keep the class alive.
+        return lambda cls, /, **fields: cls(**fields)
+    return None if rebuild is None else lambda _, /, **fields: rebuild(**fields)
+
+
+def _check_roles(cls: type, registration: Registration) -> None:
+    if hasattr(cls, "__structure__") and registration.fields is None and registration.roles:
+        raise ValueError(f"{qualified_name(cls)} has __structure__, which yields the roles itself")
+    declared = declaration(cls)
+    known = declared.fields if registration.fields is None and declared else registration.fields
+    for field_name, role in registration.roles.items():
+        check_role(role)
+        if known is not None and field_name not in known:
+            raise ValueError(f"roles= names {field_name!r}, which is not a field of {qualified_name(cls)}")
+
+
+def declared_layout(cls: type) -> Layout | None:
+    """The layout of a Node class or a registered class."""
+    return _engine.layout_of(cls) if issubclass(cls, NodeBase) or cls in registrations else None
+
+
+def describe(cls: type) -> Layout:
+    if issubclass(cls, NodeBase):
+        layout: Layout | None = vars(cls).get("__layout__")
+    elif cls in registrations:
+        layout = _record_layout(cls, registrations[cls], registered=True)
+    elif issubclass(cls, type):
+        layout = IDENTITY
+    else:
+        # The subclass of a variable is a variable, whose fields keep their roles.
+        parent = next((registrations[base] for base in cls.__mro__ if base in registrations), Registration())
+        inherited = Registration(parent.kind, roles=parent.roles)
+        layout = (
+            standard_layout(cls) or _record_layout(cls, inherited, registered=False) or tensor_layout(cls)
+        )
+    if layout is None:
+        raise UnsupportedTypeError(
+            f"cannot tell what a {qualified_name(cls)} is made of; describe it with "
+            f"isomorph.register({cls.__name__}, fields=[...]) or give it a __structure__ method"
+        )
+    return layout
+
+
+def _record_layout(cls: Any, registration: Registration, registered: bool) -> Layout | None:
+    name = registration.name or qualified_name(cls)
+    declared = declaration(cls)
+    common: dict[str, Any] = {
+        "kind": registration.kind,
+        "named": registration.name is not None,
+        "frozen": declared is not None and declared.frozen,
+        "rebuild": registration.rebuild or rebuild_by_hook(cls),
+        "dynamic": True,
+        "foreign": True,
+    }
+    if registration.fields is not None:
+        marked = declared.fields if declared else {}
+        declared = Declaration({each: marked.get(each) for each in registration.fields})
+    elif hasattr(cls, "__structure__"):
+        return Layout(name, "record", read=read_hook, **common)
+    elif issubclass(cls, enum.Enum):
+        return enum_layout(cls, name, named=common["named"])
+    elif declared is None and not registered:
+        return None
+    else:
+        declared = declared or plain_declaration(cls)
+        if base := hidden_base(cls, declared.native_base):
+            if not registered:
+                return None
+            raise TypeError(
+                f"{qualified_name(cls)} derives from {qualified_name(base)}, whose state no attribute shows; "
+                "name all that counts with fields=, or give it a __structure__ method"
+            )
+    reader = AttributeReader(cls, declared, registration.roles, only=registration.fields is not None)
+    names, roles = tuple(reader.fields), tuple(reader.fields.values())
+    return Layout(name, "record", names=names, roles=roles, read=reader, stored=reader.stored, **common)

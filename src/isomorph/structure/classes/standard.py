@@ -1,0 +1,178 @@
+"""The layouts of built-in and standard library classes.
+
+Each has a name of its own, because the standard library moves classes between its modules.
+"""
+
+import collections
+import enum
+import sys
+import types
+from collections.abc import Callable
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+from isomorph.structure._engine import Layout
+from isomorph.structure.classes.hooks import Reading, Rebuild
+from isomorph.structure.errors import StructureError, UnsupportedTypeError
+from isomorph.structure.key import StructuralKey
+from isomorph.structure.map import Map
+
+IDENTITY = Layout("identity", "identity", frozen=True)
+
+
+def opaque(
+    name: str, fields: str, rebuild: Rebuild | None, read: Callable[[Any], Any] | None = None, **options: Any
+) -> Layout:
+    """The layout of something that a user sees as one value. By default its fields are attributes."""
+    names = tuple(fields.split())
+    options = {"frozen": True, "opaque": True} | options
+    return Layout(name, "record", names=names, read=read or attrgetter(*names), rebuild=rebuild, **options)
+
+
+def by_position(cls: Any, /, **fields: object) -> object:
+    return cls(*fields.values())
+
+
+def _from_only(wanted: type) -> Rebuild:
+    """For a constructor that would take a forged size or exponent from a file as an order to work."""
+
+    def rebuild(cls: Any, /, **fields: object) -> object:
+        if any(type(value) is not wanted for value in fields.values()):
+            raise StructureError(f"a {cls.__name__} is made of {wanted.__name__}")
+        return cls(*fields.values())
+
+    return rebuild
+
+
+def _by_keyword(cls: Any, /, **fields: object) -> object:
+    return cls(**fields)
+
+
+def from_items(cls: Any, /, *items: object) -> object:
+    return cls(items)
+
+
+def _from_pairs(cls: Any, /, *items: object, **fields: object) -> object:
+    return cls(*fields.values(), dict(zip(items[::2], items[1::2], strict=True)))
+
+
+def _rebuild_deque(cls: Any, /, *items: object, maxlen: int | None) -> object:
+    return cls(items, maxlen)
+
+
+def _read_namespace(namespace: types.SimpleNamespace) -> Reading:
+    state = dict(vars(namespace))
+    if not all(type(name) is str for name in state):
+        raise StructureError("this SimpleNamespace has an attribute whose name is not a str")
+    names = tuple(sorted(state))
+    return names, (None,) * len(names), tuple(state[name] for name in names)
+
+
+def _read_member(member: enum.Enum) -> tuple[object, ...]:
+    name = getattr(member, "_name_", None)
+    if name is not None and type(member).__members__.get(name) is member:
+        return (name,)
+    return ((name, member._value_),)  # Made by `_missing_`, which may give one name to many values.
+
+
+def _rebuild_member(cls: Any, /, name: Any) -> object:
+    return cls[name] if isinstance(name, str) else cls(name[1])
+
+
+def enum_layout(cls: type[enum.Enum], name: str, named: bool) -> Layout:
+    if issubclass(cls, enum.Flag):  # A combination of flags has no name.
+        return opaque(name, "value", by_position, lambda flag: (flag._value_,), named=named, foreign=True)
+    return opaque(name, "name", _rebuild_member, _read_member, named=named, foreign=True)
+
+
+_KEY_FIELDS = ("key", "map_free_vars", "skip_tensor_content")
+_FUNCTIONS = (
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)
+
+BUILT_IN: dict[type, Layout] = {
+    types.NoneType: Layout("None", "constant", frozen=True),
+    types.EllipsisType: Layout("Ellipsis", "constant", frozen=True),
+    bool: Layout("bool", "constant", frozen=True),
+    **{cls: Layout(cls.__name__, cls.__name__, frozen=True) for cls in (int, float, str, bytes)},
+    **dict.fromkeys(_FUNCTIONS, IDENTITY),
+    StructuralKey: Layout(
+        "isomorph.StructuralKey", "key", names=_KEY_FIELDS, read=attrgetter(*_KEY_FIELDS), rebuild=by_position
+    ),
+    tuple: Layout("tuple", "tuple", frozen=True, rebuild=from_items),
+    list: Layout("list", "list", rebuild=from_items),
+    set: Layout("set", "set", rebuild=from_items),
+    frozenset: Layout("frozenset", "set", frozen=True, rebuild=from_items),
+    dict: Layout("dict", "mapping", rebuild=_from_pairs),
+    Map: Layout("isomorph.Map", "mapping", frozen=True, read=attrgetter("_entries"), rebuild=_from_pairs),
+    collections.OrderedDict: Layout("collections.OrderedDict", "ordered", rebuild=_from_pairs),
+    collections.Counter: Layout("collections.Counter", "mapping", rebuild=_from_pairs),
+    collections.defaultdict: Layout(
+        "collections.defaultdict", "mapping", names=("default_factory",), rebuild=_from_pairs
+    ),
+    collections.deque: Layout("collections.deque", "sequence", names=("maxlen",), rebuild=_rebuild_deque),
+    types.SimpleNamespace: Layout(
+        "types.SimpleNamespace", "record", read=_read_namespace, dynamic=True, rebuild=_by_keyword
+    ),
+    types.MethodType: opaque("types.MethodType", "__func__ __self__", by_position, opaque=False),
+    slice: opaque("slice", "start stop step", by_position, opaque=False),
+    range: opaque("range", "start stop step", by_position),
+    complex: opaque("complex", "real imag", by_position),
+    bytearray: opaque("bytearray", "content", _from_only(bytes), lambda raw: (bytes(raw),), frozen=False),
+}
+
+
+def _read_timezone(zone: Any) -> tuple[object, ...]:
+    return zone.utcoffset(None), zone.tzname(None)
+
+
+def _rebuild_timezone(cls: Any, offset: object, name: object) -> object:
+    unnamed = cls(offset)
+    return unnamed if unnamed.tzname(None) == name else cls(offset, name)
+
+
+def _read_zone(zone: Any) -> tuple[object, ...]:
+    if zone.key is None:
+        raise UnsupportedTypeError("a ZoneInfo that was read from a file has no key to know it by")
+    return (zone.key,)
+
+
+_CLOCK = "hour minute second microsecond tzinfo fold"
+_PATHS = ("PurePosixPath", "PureWindowsPath", "PosixPath", "WindowsPath")
+
+# For classes whose modules may not be imported yet: the fields, how to rebuild, and how to read.
+LIBRARY: dict[str, tuple[Any, ...]] = {
+    "datetime.date": ("year month day", by_position),
+    "datetime.time": (_CLOCK, _by_keyword),
+    "datetime.datetime": (f"year month day {_CLOCK}", _by_keyword),
+    "datetime.timedelta": ("days seconds microseconds", by_position),
+    "datetime.timezone": ("offset name", _rebuild_timezone, _read_timezone),
+    "zoneinfo.ZoneInfo": ("key", by_position, _read_zone),
+    "decimal.Decimal": (
+        "sign digits exponent",
+        lambda cls, **parts: cls(tuple(parts.values())),
+        lambda number: tuple(number.as_tuple()),
+    ),
+    "fractions.Fraction": ("numerator denominator", _from_only(int)),
+    "uuid.UUID": ("int", _by_keyword, lambda uuid: (uuid.int,)),
+    **{f"pathlib.{name}": ("text", by_position, lambda path: (str(path),)) for name in _PATHS},
+}
+
+
+@cache
+def _library_layout(name: str) -> Layout:
+    return opaque(name, *LIBRARY[name])
+
+
+def standard_layout(cls: type) -> Layout | None:
+    if cls in BUILT_IN:
+        return BUILT_IN[cls]
+    module = str(cls.__module__).partition(".")[0]
+    name = f"{module}.{cls.__name__}"
+    if name in LIBRARY and getattr(sys.modules.get(module), cls.__name__, None) is cls:
+        return _library_layout(name)
+    return None

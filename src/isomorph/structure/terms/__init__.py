@@ -1,0 +1,1 @@
+"""Operations on terms: walking, rewriting, substitution and sharing."""

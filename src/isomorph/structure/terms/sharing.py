@@ -1,0 +1,69 @@
+"""Makes equal subtrees one object."""
+
+from collections import OrderedDict
+from collections.abc import Container, Hashable
+from typing import TypeVar
+
+from isomorph.structure import _engine
+from isomorph.structure._engine import take_apart
+from isomorph.structure.key import StructuralKey
+from isomorph.structure.terms.rewriting import relinked, walk
+from isomorph.structure.terms.variables import pinned_by_free_vars
+
+T = TypeVar("T")
+
+
+def share(root: T) -> T:
+    """An equal value in which equal subtrees are one object. Variables and dag nodes are never merged."""
+    result = root
+    pinned = pinned_by_free_vars(root)
+    # An OrderedDict may have two equal keys, and merging them would lose an entry.
+    keys = [key for ordered in walk(root, of=OrderedDict) for key in ordered]
+    pinned |= {id(part): part for part in walk(keys, of=object)}
+    # Inside a cycle, a subtree meets its twin only once both hold the new target of the back edge.
+    for _ in range(3):
+        result, links = _engine.rewrite_once(result, _Sharer(pinned), object, with_old=True, keeps_equal=True)
+        if not links:
+            break
+        result = relinked(result, links)
+    return result
+
+
+class _Sharer:
+    def __init__(self, pinned: Container[int]) -> None:
+        self._pinned = pinned
+        self._first: dict[Hashable, object] = {}
+
+    def __call__(self, old: object, value: object) -> object:
+        if id(old) in self._pinned:
+            return old
+        key = self._key(value)
+        return value if key is None else self._first.setdefault(key, value)
+
+    def _key(self, value: object) -> Hashable:
+        """The children are shared already, so their addresses stand for them."""
+        if type(value) in (int, str, float, bytes):
+            return None  # Replacing one would only rebuild its parent.
+        layout = _engine.layout_of(type(value))
+        if layout.kind != "tree" or layout.shape in ("constant", "identity", "content") or layout.skippable:
+            return None
+        if layout.opaque or layout.shape == "key":
+            return id(type(value)), _leaf_key(value)
+        layout, fields, items = take_apart(value)
+        parts: list[Hashable] = [_address(item) for item in items]
+        if layout.shape == "set":
+            parts = [frozenset(parts), len(parts)]
+        elif layout.shape == "mapping":
+            parts = [frozenset(zip(parts[::2], parts[1::2], strict=True)), len(parts)]
+        return id(type(value)), layout.description, *[_address(fields[i]) for i in layout.compared], *parts
+
+
+def _leaf_key(value: object) -> Hashable:
+    """An array of objects may hold bound variables, whose identity equality would forget."""
+    return StructuralKey(value), *map(id, walk(value))
+
+
+def _address(part: object) -> Hashable:
+    if type(part) is float:
+        return float, part.hex()
+    return (type(part), part) if type(part) in (int, str, bytes) else id(part)

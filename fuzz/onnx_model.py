@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 import isomorph as iso
 from fuzz.samples import EDGES, models
-from isomorph.cli.show import canonical_lines
+from isomorph.models import show
 from isomorph.onnx import ModelError, load
 
 _WORDS = (
@@ -95,5 +95,5 @@ def check(data: bytes) -> bool:
         again = load(path, skip_weights=skip_weights)
     assert iso.structural_equal(model, again)
     assert iso.fingerprint(model) == iso.fingerprint(again)
-    canonical_lines(model)
+    show(model)
     return True

@@ -14,8 +14,7 @@ import onnx
 import pytest
 
 import isomorph as iso
-from isomorph import ir
-from isomorph.cli.files import load_program
+from isomorph import ir, models
 from isomorph.formats.onnx.start import may_be_model
 from isomorph.structure.storage.frame import view_sections, write_sections
 
@@ -81,7 +80,7 @@ def test_an_error_among_keywords_alone_has_a_place():
 def test_a_comment_ends_at_any_line_end(line_end, tmp_path):
     path = tmp_path / "f.ir"
     path.write_text("# A comment.\n" + calling("1"), newline=line_end)
-    assert iso.structural_equal(load_program(str(path), False, False), ir.from_text(calling("1")))
+    assert iso.structural_equal(models.load(path), ir.from_text(calling("1")))
 
 
 def test_a_model_may_start_with_any_field():
@@ -100,7 +99,7 @@ def test_a_huge_file_is_refused_unread(start, size, cause, tmp_path):
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match=cause):
-            load_program(str(path), False, False)
+            models.load(path)
         assert tracemalloc.get_traced_memory()[1] < 50 << 20
     finally:
         tracemalloc.stop()
@@ -118,5 +117,5 @@ def test_a_pipe_of_zeros_is_refused_at_its_start(tmp_path):
 
     threading.Thread(target=write, daemon=True).start()
     with pytest.raises(ValueError, match="pipe: not an ONNX model"):
-        load_program(str(pipe), False, False)
+        models.load(pipe)
     assert cut_off.wait(10)

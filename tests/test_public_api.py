@@ -13,9 +13,16 @@ from types import ModuleType
 
 import pytest
 
-from isomorph.cli.commands import _parser
+from isomorph.cli.arguments import make_parser
 
-MODULES = ("isomorph", "isomorph.ir", "isomorph.ir.types", "isomorph.onnx", "isomorph.compiler")
+MODULES = (
+    "isomorph",
+    "isomorph.ir",
+    "isomorph.ir.types",
+    "isomorph.models",
+    "isomorph.onnx",
+    "isomorph.compiler",
+)
 PROTOCOLS = {"__bool__", "__call__", "__contains__", "__getitem__", "__iter__", "__len__"}
 # Users receive these, and never call their classes.
 RESULTS = {"AccessPath", "Change", "Compiled", "Diff", "Model"}
@@ -113,7 +120,7 @@ def describe_command(name, parser):
 
 def describe():
     sections = [describe_module(import_module(name)) for name in MODULES]
-    sections.append(describe_command("$ isomorph", _parser()))
+    sections.append(describe_command("$ isomorph", make_parser()))
     return "\n".join(line for section in sections for line in section).replace("\n#", "\n\n#") + "\n"
 
 

@@ -25,7 +25,7 @@ check() {
     tools/bin/python -m venv --clear --without-pip env
     tools/bin/pip --python env/bin/python install -q --no-compile "$1"
     env/bin/python clone/examples/tiny_language.py "$(mktemp -d "$work/cache.XXXX")" >/dev/null
-    touch model.onnx
+    printf '\010' >model.onnx  # How a model starts.
     status=0
     env/bin/isomorph diff model.onnx model.onnx 2>message || status=$?
     [ $status = 2 ]

@@ -56,17 +56,21 @@ __all__ = [
 
 # What is imported on first use, so that `import isomorph` stays quick.
 _LAZY = {
-    **dict.fromkeys(("Change", "Diff", "assert_structural_equal", "diff"), ".compare"),
+    **dict.fromkeys(("Change", "Diff"), ".report.diff"),
+    "assert_structural_equal": ".compare.assertion",
+    "diff": ".compare.differ",
     **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.terms.rewriting"),
     "register": ".structure.classes.registry",
     "share": ".structure.terms.sharing",
     **dict.fromkeys(("dumps", "load", "loads", "save"), ".structure.storage"),
     **dict.fromkeys(("free_vars", "refresh", "substitute"), ".structure.terms.variables"),
 }
-_PACKAGES = ("compiler", "ir", "onnx")
+_PACKAGES = ("compiler", "ir", "models", "onnx")
 
 if TYPE_CHECKING:
-    from isomorph.compare import Change, Diff, assert_structural_equal, diff
+    from isomorph.compare.assertion import assert_structural_equal
+    from isomorph.compare.differ import diff
+    from isomorph.report.diff import Change, Diff
     from isomorph.structure.classes.registry import register
     from isomorph.structure.storage import dumps, load, loads, save
     from isomorph.structure.terms.rewriting import replace, rewrite, rewrite_to_fixed_point, walk

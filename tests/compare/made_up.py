@@ -1,7 +1,8 @@
 """Changes written by hand, for the tests of the reports."""
 
 import isomorph as iso
-from isomorph.report.records import Change, Group, Line, Side, View
+from isomorph.report.diff import Change, Diff
+from isomorph.report.records import Findings, Group, Line, Side, View
 
 ROOT = iso.AccessPath.root()
 
@@ -20,6 +21,14 @@ def side(*lines, boxes=(), scope=()):
 def change(message, a=Side(), b=Side(), kind="changed", subject="", group=None):
     left, right = None if kind == "added" else ROOT, None if kind == "removed" else ROOT
     return Change(kind, left, right, message, View(a, b, subject, False, group))
+
+
+def findings(changes, notes=(), **fields):
+    return Findings(tuple(changes), tuple(notes), **fields)
+
+
+def diff_of(changes, notes=(), **fields):
+    return Diff(findings(changes, notes, **fields))
 
 
 def fusion(n):

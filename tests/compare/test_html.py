@@ -6,10 +6,11 @@ from itertools import combinations
 from random import Random
 from xml.etree import ElementTree
 
+from isomorph.report.diff import Change
 from isomorph.report.html import page
-from isomorph.report.records import Box, Change, Diff
+from isomorph.report.records import Box
 from isomorph.report.svg import draw
-from tests.compare.made_up import ROOT, change, fusion, side
+from tests.compare.made_up import ROOT, change, diff_of, findings, fusion, side
 
 BOXES = [
     Box("input", "x", "same"),
@@ -47,8 +48,8 @@ def everywhere(text):
     boxes = [Box(text, text, "changed")]
     one = change(text, side(f"{text}«{text}»{text}", boxes=boxes, scope=(text + "!",)), subject=text)
     at = Change("added", None, ROOT.attr(text), text)
-    return page(Diff([one, at] * 150, [text], _ignored=text), text, text) + page(
-        Diff([], _verdict=text), "", ""
+    return page(findings([one, at] * 150, [text], ignored=text), text, text) + page(
+        findings([], verdict=text), "", ""
     )
 
 
@@ -66,7 +67,7 @@ def test_control_characters_are_spelled_out_and_the_page_is_ascii():
 
 
 def test_the_page_loads_and_runs_nothing():
-    text = page(Diff([change("m", side(boxes=BOXES), side("«x» = 1"))]), "old.onnx", "new.onnx")
+    text = page(findings([change("m", side(boxes=BOXES), side("«x» = 1"))]), "old.onnx", "new.onnx")
     parsed = Parsed(text)
     assert not {"script", "link", "img", "iframe"} & set(parsed.tags)
     assert not {"src", "href"} & parsed.attributes
@@ -75,7 +76,7 @@ def test_the_page_loads_and_runs_nothing():
 
 
 def test_the_fragment_styles_only_itself():
-    style, body = Diff([change("m")])._repr_html_().removeprefix("<style>").split("</style>")
+    style, body = diff_of([change("m")])._repr_html_().removeprefix("<style>").split("</style>")
     selectors = [s.strip() for rule in re.findall(r"([^{}]+)\{", style) for s in rule.split(",")]
     assert selectors
     assert all(selector.startswith(".isomorph") for selector in selectors)
@@ -83,14 +84,14 @@ def test_the_fragment_styles_only_itself():
 
 
 def test_same_and_groups():
-    assert "same" in Parsed(page(Diff([]), "a", "b")).texts
-    parsed = Parsed(page(Diff(fusion(0) + fusion(1)), "a", "b"))
+    assert "same" in Parsed(page(findings([]), "a", "b")).texts
+    parsed = Parsed(page(findings(fusion(0) + fusion(1)), "a", "b"))
     assert parsed.tags.count("details") == 1
     assert "(2 times, the first shown)" in parsed.texts
 
 
 def test_thousands_of_changes_make_a_small_page():
-    text = page(Diff([change("m" * 10_000, side(boxes=BOXES), side(boxes=BOXES))] * 5000), "a", "b")
+    text = page(findings([change("m" * 10_000, side(boxes=BOXES), side(boxes=BOXES))] * 5000), "a", "b")
     assert len(text) < 1_000_000
     assert "4,800 more changes not listed" in text
 

@@ -6,9 +6,10 @@ import re
 
 import pytest
 
-from isomorph.report.records import Change, Diff, Side, View
+from isomorph.report.diff import Change
+from isomorph.report.records import Side, View
 from isomorph.report.text import render
-from tests.compare.made_up import ROOT, change, fusion, side
+from tests.compare.made_up import ROOT, change, diff_of, findings, fusion, side
 
 SOFTMAX = change(
     "Softmax: axis 3 -> 2", side("y = Softmax<axis=«3»>(x)"), side("v513 = Softmax<axis=«2»>(v512)")
@@ -16,12 +17,12 @@ SOFTMAX = change(
 
 
 def lines_of(*changes, **options):
-    return render(Diff(changes), **options).split("\n")[2:]
+    return render(findings(changes), **options).split("\n")[2:]
 
 
 def test_layout():
     neg = change("v2 = Neg(v1), before y", b=side("v2 = Neg(v1)"), kind="added")
-    assert str(Diff([SOFTMAX, neg], ["metadata differs"], _ignored="738 renamed values, node order")) == (
+    assert str(diff_of([SOFTMAX, neg], ["metadata differs"], ignored="738 renamed values, node order")) == (
         "2 changes (ignored: 738 renamed values, node order)\n"
         "\n"
         "1. changed  Softmax: axis 3 -> 2\n"
@@ -35,8 +36,8 @@ def test_layout():
 
 
 def test_no_changes():
-    assert str(Diff([])) == "same"
-    assert str(Diff([], ["a note"], _ignored="node order")) == "same (ignored: node order)\nnote: a note"
+    assert str(diff_of([])) == "same"
+    assert str(diff_of([], ["a note"], ignored="node order")) == "same (ignored: node order)\nnote: a note"
 
 
 @pytest.mark.parametrize(
@@ -72,9 +73,9 @@ def test_no_control_character_gets_through():
     bad = "\x1b[2J\r\x00\x9b\u202e\u2066\u2028\ud800"
     one = change(bad, side(bad + "a", scope=("s" + bad,)), side(f"«{bad}»b"), subject=bad)
     at = Change("changed", ROOT.attr(bad), ROOT.map_item(bad), bad)
-    for diff in (Diff([one, at, one], [bad], _ignored=bad), Diff([one], _verdict=bad)):
+    for diff in (diff_of([one, at, one], [bad], ignored=bad), diff_of([one], verdict=bad)):
         for limit in (2, None):
-            report = render(diff, limit=limit)
+            report = render(diff._findings, limit=limit)
             assert report.replace("\n", "").isprintable()
             assert r"\x1b[2J\r\x00\x9b\u202e\u2066\u2028\ud800" in report
 
@@ -107,8 +108,8 @@ def test_scope():
 
 
 def test_groups_of_one_pattern_are_one_entry():
-    diff = Diff([c for n in range(12) for c in fusion(n)])
-    assert render(diff, more_hint="try --all").split("\n") == [
+    diff = diff_of([c for n in range(12) for c in fusion(n)])
+    assert render(diff._findings, more_hint="try --all").split("\n") == [
         "24 changes in 1 entry",
         "",
         "1. changed  MatMul, Add -> Gemm (12 times, the first shown)",
@@ -126,8 +127,8 @@ def test_groups_of_one_pattern_are_one_entry():
 
 def test_a_long_report_is_summed_up_and_cut_without_losing_the_rare_change():
     weights = [change(f"w{i}", subject="weight") for i in range(1500)]
-    diff = Diff([*weights, change("Neg", kind="added", subject="Neg")])
-    assert render(diff, limit=3, more_hint="try --all").split("\n") == [
+    diff = diff_of([*weights, change("Neg", kind="added", subject="Neg")])
+    assert render(diff._findings, limit=3, more_hint="try --all").split("\n") == [
         "1,501 changes",
         "",
         "  changed    added  removed",
@@ -144,44 +145,44 @@ def test_a_long_report_is_summed_up_and_cut_without_losing_the_rare_change():
 
 
 def test_the_summary_is_bounded():
-    report = str(Diff([change("m", subject=f"Op{i}") for i in range(100)]))
+    report = str(diff_of([change("m", subject=f"Op{i}") for i in range(100)]))
     assert "       88        -        -  88 others" in report
 
 
 def test_what_is_cut_is_not_computed():
     hidden = change("m", Side(lines=pytest.fail, boxes=pytest.fail))
-    assert "1 more change not listed" in render(Diff([SOFTMAX, hidden]), limit=1)
+    assert "1 more change not listed" in render(findings([SOFTMAX, hidden]), limit=1)
 
 
 def test_a_verdict_is_the_short_answer():
-    diff = Diff([SOFTMAX] * 3, _verdict="unrelated")
-    assert render(diff, more_hint="try --all") == "unrelated\n\n3 changes not listed; try --all"
+    diff = diff_of([SOFTMAX] * 3, verdict="unrelated")
+    assert render(diff._findings, more_hint="try --all") == "unrelated\n\n3 changes not listed; try --all"
     assert diff.report(limit=None).count("axis 3 -> 2") == 3
 
 
 def test_colour_adds_nothing_else():
-    diff = Diff([SOFTMAX, *fusion(0), *fusion(1)], ["note"])
-    coloured = render(diff, color=True)
+    diff = diff_of([SOFTMAX, *fusion(0), *fusion(1)], ["note"])
+    coloured = render(diff._findings, color=True)
     assert "axis=\x1b[1;32m2\x1b[0m>" in coloured
     assert re.sub("\x1b\\[[0-9;]*m", "", coloured) == str(diff)
 
 
 def test_a_negative_limit_is_refused():
     with pytest.raises(ValueError, match="limit"):
-        Diff([]).report(limit=-1)
+        diff_of([]).report(limit=-1)
 
 
 def test_a_diff_equals_a_list_of_its_changes():
-    assert Diff([]) == [] == Diff([])
-    assert Diff([SOFTMAX]) == (SOFTMAX,)
-    assert Diff([SOFTMAX]) != []
-    assert Diff([]) != ""
-    assert repr(Diff([])) == "<Diff: same>"
+    assert diff_of([]) == [] == diff_of([])
+    assert diff_of([SOFTMAX]) == (SOFTMAX,)
+    assert diff_of([SOFTMAX]) != []
+    assert diff_of([]) != ""
+    assert repr(diff_of([])) == "<Diff: same>"
 
 
 @pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda d: pickle.loads(pickle.dumps(d))])
 def test_a_copy_gives_the_same_report(clone):
-    diff = Diff([SOFTMAX, *fusion(0), Change("added", None, ROOT.map_item(1), "m", View())], ["note"])
+    diff = diff_of([SOFTMAX, *fusion(0), Change("added", None, ROOT.map_item(1), "m", View())], ["note"])
     twin = clone(diff)
     assert twin == diff
     assert (str(twin), twin._repr_html_()) == (str(diff), diff._repr_html_())

@@ -43,6 +43,7 @@ def test_pickled_diffs_open():
     ):
         assert isinstance(stored, iso.Diff)
         assert str(stored) == report
+        assert stored.to_json() == fresh.to_json()
         assert [(each.kind, each.left, each.right) for each in stored] == [
             (each.kind, each.left, each.right) for each in fresh
         ]

@@ -9,11 +9,10 @@ import onnx
 import pytest
 
 import isomorph as iso
-from isomorph.compare.differ import Differ
+from isomorph import models
 from isomorph.onnx import load
-from isomorph.programs.diff import diff_models
-from isomorph.programs.tolerance import Tolerance, _largest_error
 from isomorph.structure.tensors import packing, scratch
+from isomorph.structure.tensors.error import Tolerance, error_within
 from isomorph.structure.tensors.mapped import _read_only_map
 from tests.onnx.models import model
 from tests.structure.test_large_tensors import linux_only, resident_kib
@@ -24,10 +23,10 @@ PACKED = (1001, 333, 5003, 64)
 
 @linux_only
 @pytest.mark.parametrize(
-    ("change", "tolerance", "changes"),
-    [(0, None, 0), (0.5, None, 1), (0.5, Tolerance(1, 0), 0), (0.5, Tolerance(0.1, 0), 1)],
+    ("change", "atol", "changes"),
+    [(0, None, 0), (0.5, None, 1), (0.5, 1, 0), (0.5, 0.1, 1)],
 )
-def test_a_diff_leaves_no_external_data_resident(tmp_path, change, tolerance, changes):
+def test_a_diff_leaves_no_external_data_resident(tmp_path, change, atol, changes):
     weight = np.ones(SIZE, np.float32)
     for name in "ab":
         proto = model("y = Sum(x, u, w, v)", u=weight[:3] * 2, w=weight, v=weight[:3] * 3)
@@ -36,7 +35,7 @@ def test_a_diff_leaves_no_external_data_resident(tmp_path, change, tolerance, ch
         )
         weight[SIZE // 2] += change
     a, b = load(tmp_path / "a"), load(tmp_path / "b")
-    assert len(diff_models(a, b, Differ(False, False), tolerance)) == changes
+    assert len(models.diff(a, b, atol=atol)) == changes
     assert resident_kib(tmp_path / "a.data") == resident_kib(tmp_path / "b.data") == 0
 
 
@@ -59,7 +58,7 @@ def test_tolerances_see_every_element(at, left, right, error):
     a[1:3] = np.nan, np.inf
     b = a.copy()
     a[at], b[at] = left, right
-    assert _largest_error(a, b, Tolerance(0.5, 0.01)) == error
+    assert error_within(a, b, Tolerance(0.5, 0.01)) == error
 
 
 @pytest.mark.parametrize("trouble", [None, "little room", "no folder", "short write"])

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 from isomorph.formats.onnx.read import fields
-from isomorph.formats.onnx.read.tensors import FORMATS
+from isomorph.formats.onnx.read.tensors import ENCODINGS
 from isomorph.onnx import ModelError, load
 from isomorph.structure import fingerprint
 from tests.onnx.models import function, model
@@ -26,7 +26,7 @@ def test_every_field_of_the_installed_proto_is_accounted_for():
                 f.message_type for f in message.fields if f.message_type and f.name not in listed.refused
             ]
     assert seen == fields.FIELDS.keys()
-    assert set(onnx.TensorProto.DataType.values()) == {0, *FORMATS}
+    assert set(onnx.TensorProto.DataType.values()) == {0, *ENCODINGS}
 
 
 @pytest.mark.parametrize(

@@ -8,18 +8,18 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from isomorph.formats.onnx.read.tensors import FORMATS
+from isomorph.formats.onnx.read.tensors import ENCODINGS
 from isomorph.onnx import ModelError, load
 from tests.onnx.models import all_differ, holding, model, same
 
-NUMERIC = [number for number in FORMATS if number != TensorProto.STRING]
+NUMERIC = [number for number in ENCODINGS if number != TensorProto.STRING]
 
 
 def array_of(source):
     return load(source).graph.output.inputs[1].inputs[2].value.value
 
 
-@pytest.mark.parametrize("data_type", NUMERIC, ids=lambda number: FORMATS[number].dtype)
+@pytest.mark.parametrize("data_type", NUMERIC, ids=lambda number: ENCODINGS[number].dtype)
 @pytest.mark.parametrize("shape", [(), (0, 2), (5,), (2, 3), (7,), (8,)], ids=str)
 def test_raw_and_typed_storage_give_the_same_array(data_type, shape):
     dtype = helper.tensor_dtype_to_np_dtype(data_type)

@@ -2,7 +2,7 @@
 
 from onnx import TypeProto, helper
 
-from isomorph.formats.onnx.read.tensors import FORMATS
+from isomorph.formats.onnx.read.tensors import ENCODINGS
 from tests.onnx.models import all_differ, model, same
 
 
@@ -47,7 +47,7 @@ def test_a_dimension_in_an_attribute_is_the_models():
 
 def test_every_kind_of_type_differs():
     tensor, other = helper.make_tensor_type_proto(1, [2]), helper.make_tensor_type_proto(1, [3])
-    types = [TypeProto(), *(helper.make_tensor_type_proto(element, [2]) for element in (0, *FORMATS))]
+    types = [TypeProto(), *(helper.make_tensor_type_proto(element, [2]) for element in (0, *ENCODINGS))]
     for inner in (tensor, other, TypeProto()):
         types += [helper.make_sequence_type_proto(inner), helper.make_optional_type_proto(inner)]
         types += [helper.make_map_type_proto(key, inner) for key in (7, 8)]

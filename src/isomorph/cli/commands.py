@@ -1,4 +1,4 @@
-"""Arguments, commands and exit codes. Whatever is slow to import waits until a command runs."""
+"""The commands and their exit codes. Whatever is slow to import waits until a command runs."""
 
 import argparse
 import contextlib
@@ -7,22 +7,21 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn, TextIO
+from typing import NoReturn, TextIO
 
-if TYPE_CHECKING:
-    from isomorph.cli.files import Program
+from isomorph.cli.arguments import make_parser
 
 SAME, DIFFERENT, ERROR, INTERRUPTED = 0, 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
-    args = _parser().parse_args(argv)
+    args = make_parser().parse_args(argv)
     _allow_many_open_files()
     if isinstance(sys.stdout, io.TextIOWrapper):  # As standard error does: a name may be in any script.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status: int = args.run(args)
+        status = {"diff": _diff, "hash": _hash, "show": _show}[args.command](args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -48,76 +47,34 @@ def run() -> NoReturn:
     sys.exit(status)
 
 
-def _parser() -> argparse.ArgumentParser:
-    options = argparse.ArgumentParser(add_help=False)
-    options.add_argument("--skip-weights", action="store_true", help="ignore the contents of weights")
-    options.add_argument(
-        "--ignore-io-names", action="store_true", help="match inputs and outputs by position"
-    )
-
-    parser = argparse.ArgumentParser(
-        prog="isomorph",
-        description="Tell whether two programs are the same up to renaming and reordering. "
-        "A FILE is an ONNX model, IR text, or a saved graph or model.",
-    )
-    commands = parser.add_subparsers(dest="command", required=True)
-    diff = commands.add_parser(
-        "diff",
-        parents=[options],
-        help="compare two models",
-        description="Compare two models. Exits 0 if they are the same, 1 if they differ, 2 on an error.",
-    )
-    diff.add_argument("files", nargs=2, metavar="FILE")
-    diff.add_argument("-q", "--quiet", action="store_true", help="answer by the exit code alone")
-    diff.add_argument("--json", action="store_true", help="print every change and the name map as JSON")
-    diff.add_argument("--html", metavar="FILE", help="also write a page that draws each change")
-    diff.add_argument("--all", action="store_true", help="print the whole report, however long")
-    for name, meaning in (("atol", "absolute"), ("rtol", "relative")):
-        diff.add_argument(
-            f"--{name}", type=_tolerance, metavar="X", help=f"{meaning} tolerance for floating-point weights"
-        )
-    diff.set_defaults(run=_diff)
-    hash_ = commands.add_parser(
-        "hash",
-        parents=[options],
-        help="print each model's fingerprint",
-        description="Print fingerprints, which are equal exactly when diff with the same flags says same.",
-    )
-    hash_.add_argument("files", nargs="+", metavar="FILE")
-    hash_.set_defaults(run=_hash)
-    show = commands.add_parser(
-        "show",
-        parents=[options],
-        help="print a model as canonical text",
-        description="Print text that is the same exactly when diff says same. It serves as a git textconv.",
-    )
-    show.add_argument("files", nargs=1, metavar="FILE")
-    show.set_defaults(run=_show)
-    return parser
-
-
-def _tolerance(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= (number := float(text)) < float("inf"):
-            return number
-    raise argparse.ArgumentTypeError(f"{text!r} is not a finite number of at least 0")
-
-
 def _diff(args: argparse.Namespace) -> int:
-    from isomorph.cli.diff import compare_files
+    from isomorph.cli import output
+    from isomorph.cli.progress import Progress
+    from isomorph.models.operations import compare
 
-    return SAME if compare_files(args, lambda file: _load(file, args)) else DIFFERENT
+    page = args.html
+    for file in args.files:
+        if page and os.path.exists(page) and os.path.exists(file) and os.path.samefile(file, page):
+            raise ValueError(f"{page}: the page would overwrite a model")
+    with Progress(not args.quiet) as progress:
+        progress.stage("reading")
+        comparison = compare(args.files[0], args.files[1], args.atol, args.rtol, **_flags(args))
+        progress.stage("comparing")
+        findings = comparison.findings(progress.advance) if page or not args.quiet else None
+    if findings and page:
+        output.write_page(findings, page, args.files)
+    if findings and not args.quiet:
+        print(output.as_json(findings) if args.json else output.as_text(findings, args.all))
+    return SAME if comparison.equal or comparison.within_tolerance else DIFFERENT
 
 
 def _hash(args: argparse.Namespace) -> int:
-    from isomorph.cli.files import is_open
-    from isomorph.structure import fingerprint
+    from isomorph.models.operations import fingerprint
 
     status = SAME
     for file in args.files:
         try:
-            program = _load(file, args)
-            _print(f"{fingerprint(program, is_open(program))}  {file}")
+            _print(f"{fingerprint(file, **_flags(args))}  {file}")
         except ValueError as error:  # Like sha256sum, go on to the other files.
             _complain(str(error))
             status = ERROR
@@ -125,17 +82,14 @@ def _hash(args: argparse.Namespace) -> int:
 
 
 def _show(args: argparse.Namespace) -> int:
-    from isomorph.cli.show import canonical_lines
+    from isomorph.models import show
 
-    for line in canonical_lines(_load(args.files[0], args)):
-        _print(line)
+    print(show(args.files[0], **_flags(args)))
     return SAME
 
 
-def _load(file: str, args: argparse.Namespace) -> "Program":
-    from isomorph.cli.files import load_program
-
-    return load_program(file, args.skip_weights, args.ignore_io_names)
+def _flags(args: argparse.Namespace) -> dict[str, bool]:
+    return {"skip_weights": args.skip_weights, "ignore_io_names": args.ignore_io_names}
 
 
 def _allow_many_open_files() -> None:
@@ -155,7 +109,7 @@ def _complain(message: str) -> None:
 
 
 def _abandon(stream: TextIO) -> None:
-    """Otherwise the interpreter tries to flush again as it exits, and reports that failure."""
+    """Point a broken stream at nothing, or the interpreter would fail to flush it again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

@@ -1,4 +1,4 @@
-"""Lines up two sequences."""
+"""Aligns two sequences by longest common subsequences, under several keys in turn."""
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -44,6 +44,7 @@ def with_gaps(
 
 
 def _common(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Pairs:
+    """The positions of a longest common subsequence, or of nearly that if both sequences are long."""
     if ours == theirs:
         return [(i, i) for i in range(len(ours))]
     ids: dict[Hashable, int] = {}
@@ -61,7 +62,10 @@ def _common(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Pairs:
 
 
 def _cuts(a: list[int], b: list[int]) -> Pairs:
-    """Places about 1,000 items apart where both sides have one run that stands nowhere else."""
+    """Where to split two long sequences, as patience diff does: at runs that occur once in each.
+
+    The cuts are about 1,000 items apart.
+    """
     ours, theirs = _unique_runs(a), _unique_runs(b)
     shared = [(i, theirs[run]) for run, i in ours.items() if i >= 0 and theirs.get(run, -1) >= 0]
     # The longest chain that rises on both sides, by patience sorting.

@@ -1,5 +1,6 @@
-"""Structural equality in tests."""
+"""Structural equality in tests: the assertion, and the explanation that the pytest plug-in shows."""
 
+from isomorph.compare.differ import diff
 from isomorph.ir.content import Content
 from isomorph.report.text import render
 from isomorph.structure import Node, StructuralKey, StructureError, structural_equal
@@ -13,7 +14,15 @@ _OPTIONS = ("map_free_vars", "skip_tensor_content")
 def assert_structural_equal(
     lhs: object, rhs: object, map_free_vars: bool = False, skip_tensor_content: bool = False
 ) -> None:
-    """Raise an AssertionError that holds the report, unless the two values are structurally equal."""
+    """Raise an AssertionError that holds the report, unless the two values are structurally equal.
+
+    >>> import isomorph as iso
+    >>> iso.assert_structural_equal([1, 2], [1, 3])
+    Traceback (most recent call last):
+    AssertionError: the values differ in structure: 1 change
+    <BLANKLINE>
+    1. changed  <root>[1]: 2 -> 3
+    """
     __tracebackhide__ = True  # pytest then points at the caller.
     if not structural_equal(lhs, rhs, map_free_vars, skip_tensor_content):
         report = _report(lhs, rhs, [map_free_vars, skip_tensor_content], whole=False)
@@ -22,7 +31,7 @@ def assert_structural_equal(
 
 def explain_comparison(left: object, right: object, whole: bool) -> list[str] | None:
     """Why `left == right` is false, as lines for pytest. None if that `==` does not go by structure."""
-    if not _ours(left, right):
+    if not _compares_by_structure(left, right):
         return None
     summary = escaped(f"{brief(left, 34)} == {brief(right, 34)}")
     options = [False, False]
@@ -42,7 +51,7 @@ def explain_comparison(left: object, right: object, whole: bool) -> list[str] | 
     return [summary, *filter(None, report.split("\n"))]
 
 
-def _ours(left: object, right: object) -> bool:
+def _compares_by_structure(left: object, right: object) -> bool:
     return all(isinstance(value, StructuralKey) for value in (left, right)) or all(
         isinstance(value, Content) or (isinstance(value, Node) and type(value).__eq__ is eq_by_structure)
         for value in (left, right)
@@ -50,7 +59,5 @@ def _ours(left: object, right: object) -> bool:
 
 
 def _report(lhs: object, rhs: object, options: list[bool], whole: bool) -> str:
-    from isomorph.compare.differ import diff
-
     hint = "isomorph.diff(a, b).report(limit=None) lists everything"
-    return render(diff(lhs, rhs, *options), limit=None if whole else _ENTRIES, more_hint=hint)
+    return render(diff(lhs, rhs, *options)._findings, limit=None if whole else _ENTRIES, more_hint=hint)

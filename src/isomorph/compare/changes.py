@@ -1,5 +1,6 @@
-"""The module that earlier pickles of diffs name."""
+"""The module that version 0.1.0 named in its pickles of diffs."""
 
-from isomorph.report.records import Box, Change, Diff, Group, Line, Side, View
+from isomorph.report.diff import Change, Diff
+from isomorph.report.records import Box, Group, Line, Side, View
 
 __all__ = ["Box", "Change", "Diff", "Group", "Line", "Side", "View"]

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import count, islice
+from typing import TYPE_CHECKING
 
+from isomorph import ir
+from isomorph.compare.graphs.constants import Constants
+from isomorph.compare.handlers import HANDLERS
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
-from isomorph.compare.values.places import Place, both_shown
-from isomorph.compare.values.sequences import Aligner
+from isomorph.compare.values.describe import both_shown
+from isomorph.compare.values.places import Place
 from isomorph.compare.values.summaries import Summaries
 from isomorph.compare.values.walk import Walk
-from isomorph.report.records import Change, Diff
+from isomorph.report.diff import Change, Diff
+from isomorph.report.records import ChangeRecord, Findings
 from isomorph.structure import (
     AccessKind,
     AccessPath,
@@ -22,140 +28,182 @@ from isomorph.structure import (
     structural_hash,
 )
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.terms.rewriting import walk
 
 if TYPE_CHECKING:
-    from isomorph.compare.graphs.constants import Constants
-    from isomorph.compare.graphs.edits import Dialect, GraphEdits
-    from isomorph.ir import FuncGraph
+    from isomorph.compare.graphs.dialect import Dialect
+    from isomorph.compare.graphs.edits import GraphEdits
 
-# Keys and graphs are compared by nested calls. Deeper ones are described more coarsely.
+# Handlers call back into the differ. Below this depth values go part by part, which takes no stack.
 _MAX_NESTING = 16
+_ROOT = AccessPath.root()
+OUT_OF_BUDGET = "the work budget ran out, so some changed calls may be listed as removed and added"
+
+
+def diff(lhs: object, rhs: object, map_free_vars: bool = False, skip_tensor_content: bool = False) -> Diff:
+    """Every difference between two values, by its cause. Empty exactly when they are structurally equal.
+
+    >>> import isomorph as iso
+    >>> print(iso.diff({"passes": ["fold", "fuse"]}, {"passes": ["inline", "fold", "fuse"]}))
+    1 change
+    <BLANKLINE>
+    1. added    <root>['passes'][0]: 'inline'
+    """
+    if structural_equal(lhs, rhs, map_free_vars, skip_tensor_content):
+        return Diff(Findings(equal=True))
+    return Diff(Differ(lhs, rhs, map_free_vars, skip_tensor_content).explain())
 
 
 class Differ:
-    """One comparison: its options, and the pairing of variables that all its parts share."""
+    """One comparison of two unequal values: its options, and the state that all its parts share.
+
+    That state is chiefly the pairing of variables and dag nodes, so that one which is bound in one part
+    is recognised in the next. `progress` is called with the number of nodes matched since its last call.
+    """
 
     def __init__(
         self,
+        lhs: object,
+        rhs: object,
         map_free_vars: bool = False,
         skip_tensor_content: bool = False,
         *,
         progress: Callable[[int], object] | None = None,
     ) -> None:
-        self.map_free_vars, self.skip_tensor_content = map_free_vars, skip_tensor_content
+        self._roots = lhs, rhs
+        self.options = map_free_vars, skip_tensor_content
         self.pairing = Pairing()
-        self.summaries = Summaries(skip_tensor_content), Summaries(skip_tensor_content)
-        self.aligner = Aligner(self.summaries, self.pairing)
-        self.notes: list[str] = []
+        self.group_numbers = count(1)
+        self._summaries = Summaries(skip_tensor_content), Summaries(skip_tensor_content)
+        self._constants = Constants(skip_tensor_content)
         self._progress = progress
-        self._constants: Constants | None = None
+        self._handled: list[Findings] = []
         self._nesting = 0
 
-    def compare(
-        self,
-        left: object,
-        right: object,
-        left_path: AccessPath,
-        right_path: AccessPath,
-        binding: bool = False,
-    ) -> list[Change]:
-        binding = binding or self.map_free_vars
+    def explain(self) -> Findings:
+        """The findings for the two values, with at least one change."""
+        a, b = (Place(root, _ROOT) for root in self._roots)
+        try:
+            with collector_paused():
+                changes = self.compare(a, b)
+        except (StructureError, AttributeError):
+            # The engine stopped at the first difference. Let it go on to the fault, whose place it knows.
+            for root in self._roots:
+                structural_hash(root, *self.options)
+            raise
+        return self._merged(tuple(changes or [self.first_mismatch(a, b)]))
+
+    def compare(self, a: Place, b: Place, binding: bool = False) -> list[ChangeRecord]:
+        """The changes between two parts. With `binding`, variables that are new there are paired."""
+        if binding or self.options[0]:
+            a, b = a._replace(binding=True), b._replace(binding=True)
         self._nesting += 1
         try:
-            return Walk(self).run(Place(left, left_path, binding), Place(right, right_path, binding))
+            return Walk(self.pairing, self._summaries, self._handle).run(a, b)
         finally:
             self._nesting -= 1
 
-    def match_graphs(
-        self,
-        left: FuncGraph,
-        right: FuncGraph,
-        left_path: AccessPath,
-        right_path: AccessPath,
-        dialect: Dialect | None = None,
-    ) -> GraphEdits:
-        from isomorph.compare.graphs.constants import Constants
-        from isomorph.compare.graphs.edits import Dialect
+    def same(self, x: object, y: object) -> bool:
+        """Whether two parts are equal under the pairing so far, which their new variables join."""
+        return x is y is None or not self.compare(Place(x, _ROOT), Place(y, _ROOT), binding=True)
+
+    def is_unpaired(self, x: object, y: object) -> bool:
+        return self.pairing.partner(x, LEFT) is None and self.pairing.partner(y, RIGHT) is None
+
+    def match_graphs(self, a: Place, b: Place, dialects: tuple[Dialect, Dialect]) -> GraphEdits:
         from isomorph.compare.graphs.pipeline import find_edits
 
-        self._constants = self._constants or Constants(self.skip_tensor_content)
         return find_edits(
-            (left, right),
-            (left_path, right_path),
-            dialect or Dialect(),
+            (a, b),
+            dialects,
             constants=self._constants,
             pairing=self.pairing,
-            map_free_vars=self.map_free_vars,
-            same=self._same,
+            map_free_vars=self.options[0],
+            same=self.same,
             progress=self._progress,
         )
 
-    def _same(self, a: object, b: object) -> bool:
-        return a is b is None or not self.compare(a, b, AccessPath.root(), AccessPath.root(), binding=True)
+    def first_mismatch(self, a: Place, b: Place) -> Change:
+        """The fallback: where the engine stopped. It covers what the differ misses, such as binding order."""
+        paths = get_first_structural_mismatch(a.value, b.value, *self.options)
+        if paths is None:
+            raise RuntimeError("a value changed while it was being compared")
+        left, right = a.path._extended(paths[0]), b.path._extended(paths[1])
+        if left.step is not None and left.step.kind >= AccessKind.ATTR_MISSING:
+            return Change("added", None, right, "only on the right")
+        if right.step is not None and right.step.kind >= AccessKind.ATTR_MISSING:
+            return Change("removed", left, None, "only on the left")
+        return Change(
+            "changed", left, right, both_shown(paths[0].resolve(a.value), paths[1].resolve(b.value))
+        )
 
-    def compare_specially(self, a: Place, b: Place) -> list[Change] | None:
-        """The changes between two keys or two graphs; None for anything else."""
-        x, y = a.value, b.value
-        if type(x) is not type(y) or self._nesting > _MAX_NESTING or a.entry is not None:
+    def _handle(self, a: Place, b: Place) -> Sequence[ChangeRecord] | None:
+        """The changes that the handler of their class finds between two parts, if there is one."""
+        handler = HANDLERS.get(type(a.value))
+        if handler is None or type(a.value) is not type(b.value):
             return None
-        if type(x) is StructuralKey:
-            options = x.map_free_vars, x.skip_tensor_content
-            if options != (y.map_free_vars, y.skip_tensor_content):
-                return None
-            inner = Differ(*options)
-            inner._nesting = self._nesting
-            return inner.compare(x.key, y.key, a.path.attr("key"), b.path.attr("key"))
-        ir = sys.modules.get("isomorph.ir")  # Without it there are no graphs.
-        if ir is None or type(x) is not ir.FuncGraph:
+        # No path leads into the key of a mapping, so a handler could not place its changes there.
+        if self._nesting > _MAX_NESTING or a.entry is not None:
             return None
-        if self.pairing.partner(x, LEFT) is not None or self.pairing.partner(y, RIGHT) is not None:
+        handled, self._handled = self._handled, []  # What the handler finds on its way, it reports itself.
+        found: Findings | None = handler(a, b, self)
+        self._handled = handled
+        if found is None:
             return None
-        from isomorph.compare.graphs.describe.changes import describe
+        if found.changes and a.path.depth and self._holds_several:
+            found = _placed(found, a.path._abridged())
+        self._handled.append(found)
+        return found.changes
 
-        edits = self.match_graphs(x, y, a.path, b.path)
-        if edits.exhausted:
-            self.notes.append(
-                "the work budget ran out, so some changed calls may be listed as removed and added"
-            )
-        return describe(edits)
+    @cached_property
+    def _holds_several(self) -> bool:
+        """Whether a value holds more than one graph or model, so that the report must say which it means."""
+        classes = tuple(cls for cls in HANDLERS if cls is not StructuralKey)
+        walks = (walk(root, "pre", of=classes, prune=lambda x: type(x) in classes) for root in self._roots)
+        return any(len(list(islice(each, 2))) > 1 for each in walks)
 
-
-def diff(lhs: object, rhs: object, map_free_vars: bool = False, skip_tensor_content: bool = False) -> Diff:
-    """Every difference between two values, by its cause. Empty exactly when they are structurally equal."""
-    return diff_with(Differ(map_free_vars, skip_tensor_content), lhs, rhs)
-
-
-def diff_with(differ: Differ, lhs: Any, rhs: Any) -> Diff:
-    options = differ.map_free_vars, differ.skip_tensor_content
-    if structural_equal(lhs, rhs, *options):
-        return Diff(())
-    try:
-        with collector_paused():
-            if (
-                type(lhs) is type(rhs)
-                and type(lhs).__module__.startswith("isomorph.")
-                and hasattr(lhs, "_diff")
-            ):
-                found: Diff = lhs._diff(rhs, differ)
-            else:
-                changes = differ.compare(lhs, rhs, AccessPath.root(), AccessPath.root())
-                found = Diff(changes, differ.notes)
-    except (StructureError, AttributeError):
-        # The engine stopped at the first difference. Let it go on to the fault, whose place it knows.
-        structural_hash(lhs, *options)
-        structural_hash(rhs, *options)
-        raise
-    return found or Diff([_first_mismatch(lhs, rhs, options)], found.notes)
+    def _merged(self, changes: tuple[ChangeRecord, ...]) -> Findings:
+        """A model that holds all the changes speaks for the whole, wherever it stands."""
+        parts = [part for part in self._handled if part.changes]
+        if len(parts) == 1 and len(parts[0].changes) == len(changes):
+            return parts[0]
+        notes = [note for part in parts for note in (part.verdict, *part.notes) if note]
+        return Findings(changes, tuple(notes), "; ".join({part.ignored: 0 for part in parts if part.ignored}))
 
 
-def _first_mismatch(lhs: object, rhs: object, options: tuple[bool, bool]) -> Change:
-    """For a difference that the differ has no eye for, such as one in the order of binding."""
-    paths = get_first_structural_mismatch(lhs, rhs, *options)
-    if paths is None:
-        raise RuntimeError("a value changed while it was being compared")
-    left, right = paths
-    if left.step is not None and left.step.kind >= AccessKind.ATTR_MISSING:
-        return Change("added", None, right, "only on the right")
-    if right.step is not None and right.step.kind >= AccessKind.ATTR_MISSING:
-        return Change("removed", left, None, "only on the left")
-    return Change("changed", left, right, both_shown(left.resolve(lhs), right.resolve(rhs)))
+def _placed(found: Findings, path: str) -> Findings:
+    """The findings with the path of their graph or model, for the changes that print no path of their own."""
+    return found._replace(
+        changes=tuple(
+            each
+            if each._view.show_path or each._view.within
+            else replace(each, _view=each._view._replace(within=path))
+            for each in found.changes
+        ),
+        notes=tuple(f"{path}: {note}" for note in found.notes),
+        verdict=found.verdict and f"{path}: {found.verdict}",
+    )
+
+
+def _compare_keys(a: Place, b: Place, differ: Differ) -> Findings | None:
+    """A `StructuralKey` has options and variables of its own, so its contents get a differ of their own."""
+    x, y = a.value, b.value
+    options = x.map_free_vars, x.skip_tensor_content
+    if options != (y.map_free_vars, y.skip_tensor_content):
+        return None
+    inner = Differ(x.key, y.key, *options)
+    inner._nesting, inner.group_numbers = differ._nesting, differ.group_numbers
+    return inner._merged(tuple(inner.compare(a.attr("key"), b.attr("key"))))
+
+
+def _compare_graphs(a: Place, b: Place, differ: Differ) -> Findings | None:
+    from isomorph.compare.graphs.describe.changes import describe
+    from isomorph.compare.graphs.dialect import Dialect
+
+    if not differ.is_unpaired(a.value, b.value):
+        return None
+    edits = differ.match_graphs(a, b, (Dialect(), Dialect()))
+    return Findings(tuple(describe(edits, differ.group_numbers)), (OUT_OF_BUDGET,) * edits.exhausted)
+
+
+HANDLERS.update({StructuralKey: _compare_keys, ir.FuncGraph: _compare_graphs})

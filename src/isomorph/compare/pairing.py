@@ -6,7 +6,10 @@ LEFT, RIGHT = 0, 1
 
 
 class Pairing:
-    """By address, for each side. Holding a partner keeps both addresses from being reused."""
+    """A one-to-one map between objects of the left value and of the right one.
+
+    Each side has a table by address. Holding a partner keeps both addresses from being reused.
+    """
 
     def __init__(self) -> None:
         self.partners: tuple[dict[int, Any], dict[int, Any]] = ({}, {})

@@ -1,41 +1,17 @@
 """Says how two tensors differ."""
 
-import re
 from math import prod
 from typing import Any
 
 from isomorph.structure._engine import layout_of, same_bytes
 from isomorph.structure.printing import brief
 from isomorph.structure.tensors.content import block_indices
+from isomorph.structure.tensors.labels import dtype_label
 from isomorph.structure.tensors.mapped import release
-
-_SHORT_NAMES = (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c"))
-# In elements. Larger temporaries come fresh from the system each time, which costs more than the sums.
-_PIECE = 1 << 13
-
-
-def is_tensor(value: object) -> bool:
-    layout = layout_of(type(value))
-    return layout.opaque and ("shape" in layout.names or "mask" in layout.names)
-
-
-def tensor_label(tensor: Any) -> str:
-    """Such as `f32[384,1536]`."""
-    return f"{_dtype_label(tensor)}[{','.join(map(str, tensor.shape))}]"
-
-
-def _dtype_label(tensor: Any) -> str:
-    dtype = tensor.dtype
-    name = str(dtype if getattr(dtype, "kind", "U") in "SUT" or dtype.names else dtype.name)
-    name = name.removeprefix("torch.").lstrip("<>|")
-    for long, short in _SHORT_NAMES:
-        if re.match(rf"{long}\d", name):
-            return short + name.removeprefix(long)
-    return name
 
 
 def tensor_message(a: Any, b: Any) -> str:
-    """For two tensors that the engine finds different."""
+    """Say how two tensors differ, given that the engine finds them different."""
     libraries = layout_of(type(a)).name, layout_of(type(b)).name
     if libraries[0] != libraries[1]:
         return f"{libraries[0]} -> {libraries[1]}"
@@ -44,7 +20,7 @@ def tensor_message(a: Any, b: Any) -> str:
     facts = [
         f"{what} {ours} -> {theirs}"
         for what, ours, theirs in (
-            ("dtype", _dtype_label(a), _dtype_label(b)),
+            ("dtype", dtype_label(a), dtype_label(b)),
             ("shape", _index_text(a.shape), _index_text(b.shape)),
         )
         if ours != theirs
@@ -76,9 +52,11 @@ def _index_text(index: Any) -> str:
 def _elements_message(a: Any, b: Any) -> str:
     import numpy as np
 
+    from isomorph.structure.tensors.error import largest_errors
+
     shape = tuple(a.shape)
     count, offset, first = 0, 0, ""
-    absolute = relative = np.float64(0)
+    largest: Any = np.zeros(2)
     measured = False
     for index in block_indices(shape, 16):
         ours, theirs = _block(a, index), _block(b, index)
@@ -89,11 +67,8 @@ def _elements_message(a: Any, b: Any) -> str:
         count += len(where)
         offset += len(ours)
         if len(where) and ours.dtype.kind != "b" and np.can_cast(ours.dtype, np.clongdouble):
-            for start in range(0, len(where), _PIECE):
-                span = slice(start, start + _PIECE)
-                piece = span if len(where) == len(ours) else where[span]
-                found = _largest_errors(ours[piece], theirs[piece])
-                absolute, relative = np.maximum(absolute, found[0]), np.maximum(relative, found[1])
+            chosen = slice(None) if len(where) == len(ours) else where
+            largest = np.maximum(largest, largest_errors(ours[chosen], theirs[chosen]))
             measured = True
         release(ours)
         release(theirs)
@@ -101,22 +76,8 @@ def _elements_message(a: Any, b: Any) -> str:
         return ""
     total = prod(shape)
     message = f"{count:,} of {total:,} element{'s' * (total != 1)}, first at {first}"
-    return (
-        f"{message}; largest error {absolute:.3g} absolute, {relative:.3g} relative" if measured else message
-    )
-
-
-def _largest_errors(ours: Any, theirs: Any) -> tuple[Any, Any]:
-    """Absolute, and relative to the right side, as tolerances are."""
-    import numpy as np
-
-    wide: Any = np.float64 if ours.itemsize <= 4 else np.longdouble  # The latter is slow.
-    if "complex" in ours.dtype.type.__name__ or ours.dtype.kind == "c":
-        wide = np.clongdouble
-    with np.errstate(all="ignore"):
-        new = theirs.astype(wide)
-        errors = np.abs(new - ours.astype(wide))
-        return errors.max(), np.where(errors == 0, 0, errors / np.abs(new)).max()
+    absolute, relative = largest
+    return message + f"; largest error {absolute:.3g} absolute, {relative:.3g} relative" * measured
 
 
 def _block(tensor: Any, index: Any) -> Any:
@@ -133,7 +94,7 @@ def _block(tensor: Any, index: Any) -> Any:
 
 
 def _differing(ours: Any, theirs: Any) -> Any:
-    """By bits, as the engine compares."""
+    """A mask of the elements whose bits differ, as the engine compares. It is empty if none does."""
     import numpy as np
 
     from isomorph.structure import structural_equal
@@ -151,7 +112,7 @@ def _differing(ours: Any, theirs: Any) -> Any:
 
 
 def _element_pair(ours: Any, theirs: Any) -> str:
-    """With few digits, but enough to tell the two apart."""
+    """`a -> b` for two elements, with few digits but enough to tell them apart."""
     if not hasattr(ours, "dtype") or ours.dtype.kind in "SU":
         return f"{brief(_plain(ours), 60)} -> {brief(_plain(theirs), 60)}"
     if "float" in ours.dtype.name:

@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from isomorph.formats.onnx import format as _format
 from isomorph.formats.onnx.model import Model
 from isomorph.programs.errors import ModelError
 
@@ -23,15 +24,11 @@ def load(
     `skip_weights` leaves out the contents of weights; `ignore_io_names` matches inputs and outputs by
     position. A proto is not modified. A file that is missing, malformed or not fully understood raises
     `ModelError`.
-    """
-    # Importing onnx takes about a second, so it waits until there is a model to read.
-    try:
-        import onnx  # noqa: F401
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"reading ONNX models needs the {error.name} package: pip install onnx",
-            name=error.name,
-        ) from error
-    from isomorph.formats.onnx.read.load import load_model
 
-    return load_model(path_or_proto, skip_weights, ignore_io_names)
+    >>> import isomorph as iso
+    >>> from onnx.parser import parse_model
+    >>> text = '<ir_version: 10, opset_import: ["": 21]> g (float[N] x) => (float[N] y) { y = Relu(x) }'
+    >>> iso.onnx.load(parse_model(text)).input_names
+    ('x',)
+    """
+    return _format.Onnx().load(path_or_proto, skip_weights=skip_weights, ignore_io_names=ignore_io_names)

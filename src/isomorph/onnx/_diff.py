@@ -1,5 +1,5 @@
-"""The module that earlier pickles of a model's diff name."""
+"""The module that version 0.1.0 named in its pickles of the diff of two models."""
 
-from isomorph.programs.diff import ModelDiff
+from isomorph.report.diff import Diff
 
-__all__ = ["ModelDiff"]
+ModelDiff = Diff

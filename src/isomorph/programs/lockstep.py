@@ -1,31 +1,59 @@
-"""Pairs the nodes of two models of one structure, with no matching and so no guessing."""
+"""Pairs the parts of two values of one structure, with no matching and so no guessing.
 
-from collections.abc import Iterator
+The engine must have found the values equal, at least apart from the contents of tensors.
+"""
+
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from isomorph import ir
-from isomorph.formats.onnx.model import Model
+from isomorph.structure._engine import layout_of
+from isomorph.structure.parts import is_leaf, parts_of
+from isomorph.structure.traversal import reachable
+
+Pair = tuple[Any, Any]
+_NODES = (ir.FuncGraph, ir.GraphNode)
 
 
-def lockstep(left: Model, right: Model) -> Iterator[tuple[Any, Any]]:
-    """Each pair of graphs, parameters, calls and constants (callees too), once.
+def lockstep(left: object, right: object) -> Iterator[Pair]:
+    """Each pair of parts, once. The walk goes no further below a pair for which `is_end` is true."""
+    return reachable([(left, right)], _parts, _addresses)
 
-    The engine must have found the models equal, at least apart from the contents of tensors.
+
+def paired_nodes(left: object, right: object) -> Iterator[Pair]:
+    """Each pair of graphs, parameters, calls and constants (callees too), once."""
+    for pair in lockstep(left, right):
+        if isinstance(pair[0], _NODES) and not _holds_graph(pair[0]):
+            yield pair
+
+
+def is_end(part: Any) -> bool:
+    """Whether it is a constant, a leaf, a set, or a mapping with keys that are not plain.
+
+    Every tensor of a value is, or is inside, one of those.
     """
-    stack: list[tuple[Any, Any]] = [(left.graph, right.graph)]
-    stack += [(function.graph, right.functions[name].graph) for name, function in left.functions.items()]
-    stack += zip(left.input_defaults, right.input_defaults, strict=True)
-    seen = set()
-    while stack:
-        a, b = pair = stack.pop()
-        if a is None or pair in seen:
-            continue
-        seen.add(pair)
-        if isinstance(a, ir.CNode):
-            stack += zip(a.inputs, b.inputs, strict=True)
-        elif isinstance(a, ir.FuncGraph):
-            stack += zip((*a.parameters, a.output), (*b.parameters, b.output), strict=True)
-        elif isinstance(a, ir.ValueNode) and isinstance(a.value, ir.FuncGraph):
-            stack.append((a.value, b.value))
-            continue
-        yield pair
+    if type(part) is ir.CNode or type(part) is ir.ValueNode:
+        return type(part) is ir.ValueNode and not _holds_graph(part)
+    layout = layout_of(type(part))
+    if layout.shape == "mapping":
+        return any(type(key) not in (str, int) for key in part)
+    return is_leaf(layout) or layout.shape == "set"
+
+
+def _addresses(pair: Pair) -> tuple[int, int]:
+    return id(pair[0]), id(pair[1])
+
+
+def _holds_graph(node: object) -> bool:
+    return type(node) is ir.ValueNode and type(node.value) is ir.FuncGraph
+
+
+def _parts(pair: Pair) -> Iterable[Pair]:
+    a, b = pair
+    if type(a) is ir.CNode:
+        return zip(a.inputs, b.inputs, strict=True)
+    if is_end(a):
+        return ()
+    if layout_of(type(a)).shape == "mapping":  # Equal mappings may list their keys in different orders.
+        return [(a[key], b[key]) for key in a]
+    return zip(parts_of(a), parts_of(b), strict=True)

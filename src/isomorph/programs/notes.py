@@ -1,80 +1,74 @@
-"""What differs between two models without counting."""
+"""What differs between two models without counting: names, the order of nodes, and remarks."""
 
 from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from isomorph import ir
-from isomorph.formats.onnx.dialect import first_few, operator_text, projection
-from isomorph.formats.onnx.model import Model
+from isomorph.programs.program import Program
+from isomorph.report.outline import counted, first_few
+from isomorph.report.records import Findings
+from isomorph.structure import Map
 
 _KEYS_SHOWN = 4
 
 
-class Remarks(NamedTuple):
-    # From each matched value of the left main graph to its name on the right.
-    names: dict[str, str]
-    # For the heading: "738 renamed values, node order".
-    ignored: str
-    notes: list[str]
-
-
-def remarks(left: Model, right: Model, pairs: Iterable[tuple[Any, Any]]) -> Remarks:
-    """`pairs` are the matched parameters, calls and constants of all graphs."""
-    defined = {name for name, _ in left.source.nodes[()]}
+def what_does_not_count(left: Program, right: Program, pairs: Iterable[tuple[Any, Any]]) -> Findings:
+    """The name map, the heading's "ignored" and the notes. `pairs` are the matched nodes of all graphs."""
+    main, other = (each.graph.value if each.graph else None for each in (left, right))
+    defined, inner = set(left.node_order), set(left.inner_names)
+    inputs, outputs = set(main.parameters if main else ()), {each.label for each in left.outputs}
+    names_count = any(each.name for each in left.inputs) or any(each.name for each in left.outputs)
     names: dict[str, str] = {}
     renamed: set[object] = set()
-    inputs, outputs = set(left.graph.parameters), set(left.source.output_names)
-    inner_constants = {name for scope, nodes in left.source.nodes.items() if scope for name, _ in nodes}
     for a, b in pairs:
         if isinstance(a, ir.FuncGraph) or not a.name or not b.name:
             continue
         if isinstance(a, ir.CNode):
-            in_main = a.graph is left.graph and b.graph is right.graph
+            in_main = a.graph is main and b.graph is other
         elif isinstance(a, ir.ValueNode):
-            in_main = a.name in defined or a.name not in inner_constants
+            in_main = a.name in defined or a.name not in inner
         else:
             in_main = a in inputs
         if in_main:
-            # A call of several outputs is named after the first, and an output knows better.
-            if isinstance(a, ir.CNode) and projection(a):
+            # A call with several results is named after the first. A projection has the last word.
+            if isinstance(a, ir.CNode) and left.dialect.projection(a):
                 names[a.name] = b.name
             else:
                 names.setdefault(a.name, b.name)
-        is_public = in_main and left.input_names is not None and (a in inputs or a.name in outputs)
+        is_public = in_main and names_count and (a in inputs or a.name in outputs)
         if a.name != b.name and not is_public:
             renamed.add(a.name if in_main else (a.name, getattr(a, "graph", None)))
 
-    ignored = [f"{len(renamed):,} renamed value{'s' * (len(renamed) > 1)}"] if renamed else []
-    places = {name: place for place, (name, _) in enumerate(right.source.nodes[()])}
-    order = [places[names[name]] for name, _ in left.source.nodes[()] if names.get(name) in places]
+    ignored = [counted(len(renamed), "renamed value")] if renamed else []
+    places = {name: place for place, name in enumerate(right.node_order)}
+    order = [places[names[name]] for name in left.node_order if names.get(name) in places]
     if any(first > second for first, second in pairwise(order)):
         ignored.append("node order")
-    notes = [
-        _note(subject, mine, right.source.ignored[subject])
-        for subject, mine in left.source.ignored.items()
-        if mine != right.source.ignored[subject]
-    ]
-    return Remarks(dict(sorted(names.items())), ", ".join(ignored), notes)
+    notes = tuple(
+        _note(subject, mine, right.remarks[subject])
+        for subject, mine in left.remarks.items()
+        if mine != right.remarks.get(subject, mine)
+    )
+    return Findings(notes=notes, ignored=", ".join(ignored), names=Map(sorted(names.items())))
 
 
-def doubted_weights(left: Model, right: Model) -> list[str]:
-    """Why constants that look like weights were neither skipped nor given a tolerance."""
-    names = sorted({*left.source.unknown_operators, *right.source.unknown_operators})
-    if not names:
-        return []
-    shown = first_few(list(map(operator_text, names)), _KEYS_SHOWN)
-    return [f"constants that reach an unknown operator may decide a shape, so they count: {shown}"]
+def doubted_weights(left: Program, right: Program) -> list[str]:
+    """A note on why constants that look like weights were neither skipped nor given a tolerance."""
+    names = first_few(sorted({*left.unknown_operators, *right.unknown_operators}), _KEYS_SHOWN)
+    return (
+        [f"constants that reach an unknown operator may decide a shape, so they count: {names}"]
+        if names
+        else []
+    )
 
 
-def _note(subject: str, a: tuple[Any, ...], b: tuple[Any, ...]) -> str:
-    if subject in ("ir_version", "producer", "model version"):
-        before, after = (" ".join(map(str, each)).strip()[:80] or "(none)" for each in (a, b))
-        detail = f"{before} -> {after}"
-    elif subject == "metadata":
-        keys = sorted({key[:80] for key, _ in (Counter(a) - Counter(b)) + (Counter(b) - Counter(a))})
-        detail = first_few(keys, _KEYS_SHOWN)
+def _note(subject: str, a: Any, b: Any) -> str:
+    if isinstance(a, str):
+        detail = " -> ".join(each[:80] or "(none)" for each in (a, b))
+    elif isinstance(a, Counter):
+        detail = first_few(sorted({key[:80] for key, _ in (a - b) + (b - a)}), _KEYS_SHOWN)
     else:
         detail = f"{len(a):,} in a, {len(b):,} in b"
     verb = "differ, which does" if subject.endswith("s") else "differs, which does"

@@ -5,7 +5,7 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.compare.graphs.edits import GraphEdits
-from isomorph.report.records import Change
+from isomorph.report.diff import Change
 
 # A report of more entries than this is long.
 _LONG = 40

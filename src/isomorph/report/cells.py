@@ -20,7 +20,7 @@ def cells(text: str) -> int:
 
 
 def shortened(text: str, width: int | None) -> str:
-    """Escaped, and without its middle if it is too wide: the ends of a name tell most."""
+    """Escape text, and cut out its middle if it is too wide: the ends of a name tell most."""
     text = escaped(text)
     if width is None or cells(text) <= width:
         return text
@@ -29,7 +29,7 @@ def shortened(text: str, width: int | None) -> str:
 
 
 def clipped(text: str, width: int, *, keep_end: bool = False) -> str:
-    """One end of text that is escaped already."""
+    """Cut text that is escaped already to `width`, keeping its start or its end."""
     if cells(text) <= width:
         return text
     room = width - len(_DOTS)

@@ -8,7 +8,7 @@ from html import escape
 
 from isomorph.report.cells import shortened, windowed
 from isomorph.report.outline import KINDS, Entry, counted, outline
-from isomorph.report.records import SHOWN, ChangeKind, Diff, Line
+from isomorph.report.records import SHOWN, ChangeKind, Findings, Line
 from isomorph.report.svg import draw
 
 _ENTRIES = 200
@@ -62,7 +62,7 @@ body{max-width:1280px;margin:24px auto;padding:0 20px;color:#1f2328;background:#
 """
 
 
-def page(diff: Diff, title_a: str, title_b: str) -> str:
+def page(findings: Findings, title_a: str, title_b: str) -> str:
     """A whole document. It is ASCII, so it reads the same in whatever encoding it is written."""
     document = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -70,36 +70,36 @@ def page(diff: Diff, title_a: str, title_b: str) -> str:
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         f"<title>{_text(title_a)} and {_text(title_b)}</title><style>{_PAGE_STYLE}{_STYLE}</style></head>\n"
-        f"<body>{_report(diff, (title_a, title_b), _ENTRIES)}</body></html>\n"
+        f"<body>{_report(findings, (title_a, title_b), _ENTRIES)}</body></html>\n"
     )
     return document.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def fragment(diff: Diff) -> str:
-    """For a notebook's cell."""
-    return f"<style>{_STYLE}</style>{_report(diff, None, SHOWN)}"
+def fragment(findings: Findings) -> str:
+    """The report without a document around it, for a notebook's cell."""
+    return f"<style>{_STYLE}</style>{_report(findings, None, SHOWN)}"
 
 
 def _text(text: str) -> str:
     return escape(shortened(text, _LONGEST))
 
 
-def _report(diff: Diff, titles: tuple[str, str] | None, limit: int) -> str:
-    plan = outline(diff, limit)
+def _report(findings: Findings, titles: tuple[str, str] | None, limit: int) -> str:
+    plan = outline(findings, limit)
     parts = [f'<p class="iso-heading">{_text(plan.verdict or plan.heading)}</p>']
     labels = ["<b>A</b>", "<b>B</b>"]
     if titles:
         labels = [f"{label} {_text(title)}" for label, title in zip(labels, titles, strict=True)]
         parts.append(f"<p>{labels[0]} &emsp; {labels[1]}</p>")
-    if diff._ignored:
-        parts.append(f'<p class="iso-dim">Ignored: {_text(diff._ignored)}</p>')
-    parts += [f'<p class="iso-dim">Note: {_text(note)}</p>' for note in diff.notes[:limit]]
-    if len(diff.notes) > limit:
-        parts.append(f'<p class="iso-dim">{counted(len(diff.notes) - limit, "more note")}</p>')
+    if findings.ignored:
+        parts.append(f'<p class="iso-dim">Ignored: {_text(findings.ignored)}</p>')
+    parts += [f'<p class="iso-dim">Note: {_text(note)}</p>' for note in findings.notes[:limit]]
+    if len(findings.notes) > limit:
+        parts.append(f'<p class="iso-dim">{counted(len(findings.notes) - limit, "more note")}</p>')
     if plan.summary:
         parts.append(_summary(plan.summary))
     parts += ["".join(_entry(number, entry, labels)) for number, entry in enumerate(plan.entries, 1)]
-    if plan.summary or (plan.verdict and diff):
+    if plan.summary or (plan.verdict and findings.changes):
         parts.append(f'<p class="iso-dim">{plan.omitted}; the full text report has them</p>')
     # The last two classes keep Jupyter's MathJax from reading a name with dollar signs as a formula.
     return '<div class="isomorph tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"

@@ -1,4 +1,7 @@
-"""What a report says, whether on a terminal or on a page: its entries, its heading and its summary."""
+"""The outline of a report: its heading, its summary and the entries to show.
+
+The text and the page both follow it, so they fold and cut alike.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from isomorph.report.records import Change, ChangeKind, Diff, Line, Side
+from isomorph.report.records import ChangeKind, ChangeRecord, Findings, Line, Side
 
 KINDS: tuple[ChangeKind, ...] = ("changed", "added", "removed")
 _SUBJECTS = 12
 
 
 class Entry(NamedTuple):
-    """A change, a group, or all the groups of one pattern. The first of them is the one that is shown."""
+    """One numbered item of a report: a change, a group of changes, or all the groups of one pattern."""
 
-    first: Sequence[Change]
-    times: int
+    first: Sequence[ChangeRecord]  # The change or the group that is shown.
+    times: int  # How many groups it stands for.
     size: int  # How many changes it stands for.
 
     @property
@@ -43,7 +46,7 @@ class Entry(NamedTuple):
         return f"{self.times:,} times, the first shown" if self.times > 1 else ""
 
     def paths(self) -> list[str]:
-        """None if the message needs none, one if the sides agree or one lacks the change, or else both."""
+        """The paths to print: none if the message says where, one if the two agree, or else both."""
         change = self.first[0]
         if self.grouped or not change._view.show_path:
             return []
@@ -53,7 +56,8 @@ class Entry(NamedTuple):
         """What encloses the change, unless the message says so."""
         a, b = self.sides
         scope = a.scope or b.scope
-        return "" if all(part in self.message for part in scope) else " > ".join(scope)
+        parts = () if all(part in self.message for part in scope) else scope
+        return " > ".join([within, *parts] if (within := self.first[0]._view.within) else parts)
 
     def lines(self) -> tuple[Sequence[Line], Sequence[Line]]:
         """Both sides' lines, unless they only repeat the message."""
@@ -62,12 +66,14 @@ class Entry(NamedTuple):
             return (), ()
         return a, b
 
-    def members(self) -> list[Change]:
+    def members(self) -> list[ChangeRecord]:
         """The changes in a group that its lines may not show: a weight's content, say."""
         return [change for change in self.first if change.kind == "changed"] if self.grouped else []
 
 
 class Outline(NamedTuple):
+    """What a report says, in order. With a `verdict`, that takes the place of the entries."""
+
     heading: str
     verdict: str
     summary: list[tuple[str, Counter[ChangeKind]]]
@@ -75,36 +81,41 @@ class Outline(NamedTuple):
     omitted: str  # Says what was cut or folded, if anything was.
 
 
-def outline(diff: Diff, limit: int | None) -> Outline:
+def outline(findings: Findings, limit: int | None) -> Outline:
     if limit is not None and limit < 0:
         raise ValueError(f"limit is a number of entries or None, not {limit}")
-    heading = counted(len(diff), "change") if diff else "same"
-    if diff._verdict and limit is not None:
-        omitted = f"{heading} not listed" if diff else ""
-        return Outline(heading, diff._verdict, [], [], omitted)
-    entries = _entries(diff, fold=limit is not None)
-    if len(entries) < len(diff):
+    changes, verdict = findings.changes, findings.verdict
+    heading = counted(len(changes), "change") if changes else "same"
+    if verdict and limit is not None:
+        omitted = f"{heading} not listed" if changes else ""
+        return Outline(heading, verdict, [], [], omitted)
+    entries = _entries(changes, fold=limit is not None)
+    if len(entries) < len(changes):
         heading += f" in {counted(len(entries), 'entry', 'entries')}"
     if limit is None or len(entries) <= limit:
         omitted = "repeated groups are shown once" if any(entry.times > 1 for entry in entries) else ""
-        return Outline(heading, diff._verdict, [], entries, omitted)
+        return Outline(heading, verdict, [], entries, omitted)
     shown = _varied(entries, limit)
-    hidden = len(diff) - sum(entry.size for entry in shown)
-    return Outline(heading, "", _summary(diff), shown, f"{counted(hidden, 'more change')} not listed")
+    hidden = len(changes) - sum(entry.size for entry in shown)
+    return Outline(heading, "", _summary(changes), shown, f"{counted(hidden, 'more change')} not listed")
 
 
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def _entries(changes: Iterable[Change], fold: bool) -> list[Entry]:
-    patterns: dict[object, dict[int, list[Change]]] = {}
+def first_few(words: Sequence[str], most: int) -> str:
+    return ", ".join([*words[:most], "..."] if len(words) > most else words)
+
+
+def _entries(changes: Iterable[ChangeRecord], fold: bool) -> list[Entry]:
+    patterns: dict[object, dict[int, list[ChangeRecord]]] = {}
     for position, change in enumerate(changes):
         group = change._view.group
         if group is None:
             patterns[position] = {0: [change]}
         else:
-            key = group.pattern if fold else (group.pattern, group.number)
+            key = (group.pattern, change._view.within if fold else group.number)
             patterns.setdefault(key, {}).setdefault(group.number, []).append(change)
     return [
         Entry(next(iter(groups.values())), len(groups), sum(map(len, groups.values())))
@@ -113,7 +124,7 @@ def _entries(changes: Iterable[Change], fold: bool) -> list[Entry]:
 
 
 def _varied(entries: list[Entry], limit: int) -> list[Entry]:
-    """Some of each sort, in their order: a hundred changed weights must not hide one changed operator."""
+    """Choose `limit` entries with some of each sort, so that many weights cannot hide one operator."""
     seen: Counter[tuple[str, str]] = Counter()
     ranks = []
     for position, entry in enumerate(entries):
@@ -123,7 +134,7 @@ def _varied(entries: list[Entry], limit: int) -> list[Entry]:
     return [entries[position] for position in sorted(rank[-1] for rank in sorted(ranks)[:limit])]
 
 
-def _summary(changes: Iterable[Change]) -> list[tuple[str, Counter[ChangeKind]]]:
+def _summary(changes: Iterable[ChangeRecord]) -> list[tuple[str, Counter[ChangeKind]]]:
     subjects: dict[str, Counter[ChangeKind]] = {}
     for (subject, kind), count in Counter((c._view.subject or "other", c.kind) for c in changes).items():
         subjects.setdefault(subject, Counter())[kind] = count

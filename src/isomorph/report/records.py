@@ -1,16 +1,16 @@
-"""What `diff` returns."""
+"""The records that a comparison produces and the renderers read. They hold no logic."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple
 
-from isomorph.structure import AccessPath
+from isomorph.structure import AccessPath, Map
 
 ChangeKind = Literal["changed", "added", "removed"]
-SHOWN = 20  # Entries in a report that nobody asked to see whole.
+SHOWN = 20  # The default limit on the entries of a report.
 
 
 class Line(NamedTuple):
@@ -30,7 +30,10 @@ class Box(NamedTuple):
 
 
 class Side(NamedTuple):
-    """How one of the two programs spells a change. A report may be cut, so the costly parts are lazy."""
+    """How a change looks in one of the two programs: its lines of text and its drawing.
+
+    Both are functions, since they are costly and a report may leave the change out.
+    """
 
     lines: Callable[[], Sequence[Line]] = tuple
     boxes: Callable[[], Sequence[Box]] = tuple
@@ -64,11 +67,13 @@ class View(NamedTuple):
     # Whether the message needs the path beside it. In a graph the names say more than a path would.
     show_path: bool = True
     group: Group | None = None
+    # The path of the model that holds the change, where the compared values hold several models.
+    within: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    """One difference. `left` and `right` lead to it, and are None on the side that lacks it."""
+class ChangeRecord:
+    """The fields of a `Change`, which is this with a `__str__`."""
 
     kind: ChangeKind
     left: AccessPath | None
@@ -76,52 +81,18 @@ class Change:
     message: str
     _view: View = field(default=View(), repr=False, compare=False)
 
-    def __str__(self) -> str:
-        from isomorph.report.text import render_change
 
-        return render_change(self)
+class Findings(NamedTuple):
+    """All that one comparison found. `Diff` is its public face."""
 
-
-class Diff(Sequence[Change]):
-    """The changes from one value to another. `str` gives the report."""
-
-    def __init__(
-        self, changes: Iterable[Change], notes: Iterable[str] = (), *, _ignored: str = "", _verdict: str = ""
-    ) -> None:
-        self._changes = tuple(changes)
-        self.notes = tuple(notes)
-        self._ignored = _ignored  # For the heading: "738 renamed values, node order".
-        self._verdict = _verdict  # If set, a short report says this and lists no changes: "unrelated".
-
-    def __len__(self) -> int:
-        return len(self._changes)
-
-    @overload
-    def __getitem__(self, index: int) -> Change: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Change]: ...
-    def __getitem__(self, index: int | slice) -> Change | Sequence[Change]:
-        return self._changes[index]
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Diff | list | tuple):
-            return NotImplemented
-        return self._changes == tuple(other)
-
-    def report(self, limit: int | None = SHOWN) -> str:
-        """The report, with at most `limit` entries. With None, nothing is folded or cut."""
-        from isomorph.report.text import render
-
-        return render(self, limit=limit)
-
-    def __str__(self) -> str:
-        return self.report()
-
-    def __repr__(self) -> str:
-        # What a prompt, a debugger and a failed `assert not diff(a, b)` show.
-        return f"<Diff: {self.report()}>"
-
-    def _repr_html_(self) -> str:
-        from isomorph.report.html import fragment
-
-        return fragment(self)
+    changes: tuple[ChangeRecord, ...] = ()
+    notes: tuple[str, ...] = ()
+    # What differs without counting, for the heading: "738 renamed values, node order".
+    ignored: str = ""
+    # If set, a short report says this in place of listing the changes: "the models look unrelated".
+    verdict: str = ""
+    # From the name of each matched value in the left model to its name in the right one.
+    names: Mapping[str, str] = Map()
+    # These two come from the engine, and never from the list of changes.
+    equal: bool = False
+    within_tolerance: bool = False

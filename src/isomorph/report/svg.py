@@ -1,4 +1,8 @@
-"""A few boxes and the edges between them as SVG. Values flow downward."""
+"""Draws a few boxes and the edges between them as SVG, with values flowing downward.
+
+It is a layered layout after Sugiyama: boxes get rows, a long edge gets a dummy place in each row that it
+crosses, and sweeps move each place toward the mean of its neighbours.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ from isomorph.report.cells import cells, clipped, shortened
 from isomorph.report.outline import counted
 from isomorph.report.records import Box
 from isomorph.structure.printing import escaped
+from isomorph.structure.traversal import post_order
 
 _BOXES = 40
 _TITLE = 34  # In cells.
@@ -80,19 +85,10 @@ def _kept(boxes: Sequence[Box]) -> list[int]:
 def _rows(boxes: Sequence[Box], kept: list[int]) -> list[list[_Place]]:
     places = {at: _Place(boxes[at], 0) for at in kept}
     inputs: dict[int, list[int]] = {}
-    entered = set()
-
-    def visit(at: int) -> None:  # At most _BOXES deep. An edge that closes a cycle is left out.
-        entered.add(at)
-        for source in boxes[at].inputs:
-            if source in places and source not in entered:
-                visit(source)
+    for at in post_order(kept, lambda user: filter(places.__contains__, boxes[user].inputs)):
+        # An edge that closes a cycle is left out.
         inputs[at] = [source for source in boxes[at].inputs if source in inputs][:_BOXES]
         places[at].row = 1 + max((places[source].row for source in inputs[at]), default=-1)
-
-    for at in kept:
-        if at not in entered:
-            visit(at)
     for at in reversed(inputs):  # A weight belongs just above its first user, not in the top row.
         users = [places[user].row for user in inputs if at in inputs[user]]
         places[at].row = min(users, default=places[at].row + 1) - 1
@@ -120,7 +116,7 @@ def _link(source: _Place, user: _Place) -> None:
 
 
 def _port(user: _Place, operand: int) -> float:
-    """Operands arrive from left to right, so that a swap shows."""
+    """The x at which an operand's edge enters its user. They go from left to right, so that a swap shows."""
     return user.x + user.width * ((operand + 1) / (len(user.above) + 1) - 0.5)
 
 

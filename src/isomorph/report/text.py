@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from isomorph.report.cells import cells, shortened, windowed
 from isomorph.report.outline import KINDS, Entry, counted, outline
-from isomorph.report.records import SHOWN, Change, ChangeKind, Diff, Line
+from isomorph.report.records import SHOWN, ChangeKind, ChangeRecord, Findings, Line
 from isomorph.structure.printing import escaped
 
 _WIDTH = 120
@@ -19,7 +19,7 @@ _STYLES = {"changed": "33", "added": "32", "removed": "31", "a": "1;31", "b": "1
 
 
 def render(
-    diff: Diff,
+    findings: Findings,
     *,
     limit: int | None = SHOWN,
     color: bool = False,
@@ -27,7 +27,7 @@ def render(
     more_hint: str = ".report(limit=None) lists everything",
 ) -> str:
     """The report, with no final newline. `limit=None` folds and cuts nothing but lines wider than `width`."""
-    plan = outline(diff, limit)
+    plan = outline(findings, limit)
     whole = limit is None
     if width is None and not whole:
         width = _WIDTH
@@ -35,7 +35,7 @@ def render(
 
     head = [writer.paint(escaped(plan.verdict), "bold")] if plan.verdict else []
     if plan.entries or not plan.verdict:
-        ignored = f" (ignored: {escaped(diff._ignored)})" if diff._ignored else ""
+        ignored = f" (ignored: {escaped(findings.ignored)})" if findings.ignored else ""
         head.append(writer.paint(plan.heading, "bold") + ignored)
     digits = len(str(len(plan.entries)))
     entries = [
@@ -44,21 +44,23 @@ def render(
         for line in writer.entry(entry, f"{number:>{digits}}. ")
     ]
     omitted = [writer.paint("; ".join(filter(None, (plan.omitted, more_hint))), "dim")]
-    notes = [f"{writer.paint('note:', 'dim')} {writer.message(note)}" for note in diff.notes]
-    if not diff:
+    notes = [f"{writer.paint('note:', 'dim')} {writer.message(note)}" for note in findings.notes]
+    if not findings.changes:
         return "\n".join(head + notes)
     blocks = (head, list(writer.summary(plan.summary)), entries, (omitted if plan.omitted else []) + notes)
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def render_change(change: Change) -> str:
+def render_change(change: ChangeRecord) -> str:
     """One change on its own, even if it belongs to a group."""
-    alone = Change(change.kind, change.left, change.right, change.message, change._view._replace(group=None))
+    alone = replace(change, _view=change._view._replace(group=None))
     return "\n".join(_Writer(color=False, width=_WIDTH, whole=False).entry(Entry([alone], 1, 1), ""))
 
 
 @dataclass(frozen=True)
 class _Writer:
+    """Writes the lines of a report for one terminal. With `whole`, it cuts no message and omits no line."""
+
     color: bool
     width: int | None
     whole: bool

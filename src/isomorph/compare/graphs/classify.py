@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from isomorph import ir
 from isomorph.compare.alignment import Level, align, with_gaps
 from isomorph.compare.graphs.edits import Detail, Edit, replaces_operator
-from isomorph.compare.graphs.index import Operand
-from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
+from isomorph.compare.graphs.index import GraphIndex, Operand
+from isomorph.compare.graphs.match.scoring import UNMATCHED
+from isomorph.compare.graphs.match.signatures import Signatures
 from isomorph.ir.graph import primitive_of
 from isomorph.structure.traversal import UnionFind
 
@@ -17,20 +18,31 @@ _REGION = 256
 _ABSENT = object()
 
 
-class Classifier:
-    """`same` compares two values that may hold variables, under the pairing of the whole comparison."""
+class Matched(NamedTuple):
+    """One of the two graphs after matching, with the number of each vertex's partner."""
 
-    def __init__(self, left: Half, right: Half, same: Callable[[object, object], bool]) -> None:
+    index_: GraphIndex
+    signatures: Signatures
+    mates: list[int]
+
+
+class Classifier:
+    """Compares the paired vertices of two graphs, and lists those that changed and those without a partner.
+
+    `same` compares two values that may hold variables, under the pairing of the whole comparison.
+    """
+
+    def __init__(self, left: Matched, right: Matched, same: Callable[[object, object], bool]) -> None:
         self._left, self._right, self._same = left, right, same
         self._changed: dict[int, list[Detail]] = {}
         # Uses at which the constants differ, by the pair of constants: (left user, position, position).
-        self._swapped: dict[tuple[ir.ValueNode, ir.ValueNode], list[tuple[int, int, int]]] = {}
-        self._kept: set[ir.ValueNode] = set()
-        self._twins: dict[int, int] = {}
-        # Of the vertices of both sides, where `~y` stands for the right one numbered y.
+        self._replaced: dict[tuple[ir.ValueNode, ir.ValueNode], list[tuple[int, int, int]]] = {}
+        self._kept: set[ir.ValueNode] = set()  # The left constants that are unchanged at some use.
+        self._twins: dict[int, int] = {}  # From an unmatched call to the call of its side that it repeats.
+        # Groups of edits. The members are the vertices of both sides, and `~y` is the right one numbered y.
         self._groups = UnionFind()
 
-    def edits(self) -> list[Edit]:
+    def edits(self) -> tuple[Edit, ...]:
         (left, ours, left_mates), (right, theirs, right_mates) = self._left, self._right
         for x, y in enumerate(left_mates):
             if y == UNMATCHED or left.is_outside(left.nodes[x]):
@@ -38,36 +50,51 @@ class Classifier:
             alike = ours.plain[x] and theirs.plain[y] and ours.exact[x] == theirs.exact[y]
             if not alike or [left_mates[p] for p in left.below[x]] != right.below[y] or self._moved(x, y):
                 self._compare(x, y)
-        placed = self._constant_edits()
-        for x, details in self._changed.items():
-            placed.append((x, Edit("changed", left.nodes[x], right.nodes[left_mates[x]], details)))
+        constants = self._changed_constants()  # Which may add to `_changed`.
+        lone = []
         for side, half in enumerate((self._left, self._right)):
             for vertex, mate in enumerate(half.mates):
                 if mate == UNMATCHED:
                     self._join_neighbours(vertex, side)
                     if self._is_listed(half, vertex):
-                        placed.append((~vertex if side else vertex, self._lone_edit(vertex, side)))
+                        lone.append(~vertex if side else vertex)
 
         # An added call is placed by its nearest matched user.
         places = [len(left_mates)] * len(right_mates)
         for y in reversed(range(len(right_mates))):
             nearest = min((places[user] for user in right.above[y]), default=places[y])
             places[y] = nearest if right_mates[y] == UNMATCHED else right_mates[y]
+        # Each edit with its vertex: a changed constant's is its first user.
+        placed: list[tuple[int, ir.ValueNode | None]] = [(users[0], p) for p, (_, users) in constants.items()]
+        placed += [(member, None) for member in (*self._changed, *lone)]
         placed.sort(key=lambda pair: (pair[0], 0) if pair[0] >= 0 else (places[~pair[0]], -1))
         groups: dict[Hashable, int] = {}
-        for vertex, edit in placed:
-            key = edit if edit.users else self._groups.find(vertex)
-            edit.group = groups.setdefault(key, len(groups))
-        return [edit for _, edit in placed]
+        edits = []
+        for member, p in placed:
+            group = groups.setdefault(self._groups.find(member) if p is None else p, len(groups))
+            if p is None:
+                edits.append(self._vertex_edit(member, group))
+            else:
+                users = [(left.nodes[x], right.nodes[left_mates[x]]) for x in constants[p][1]]
+                edits.append(Edit("changed", p, constants[p][0], users=users, group=group))
+        return tuple(edits)
 
-    def _lone_edit(self, vertex: int, side: int) -> Edit:
-        nodes: list[Any] = (self._left, self._right)[side].index_.nodes
-        twin = self._twins.get(~vertex if side else vertex)
-        left, right = (None, nodes[vertex]) if side else (nodes[vertex], None)
-        return Edit("added" if side else "removed", left, right, twin=None if twin is None else nodes[twin])
+    def _vertex_edit(self, member: int, group: int) -> Edit:
+        ours, theirs = self._left.index_.nodes, self._right.index_.nodes
+        if member in self._changed:
+            return Edit(
+                "changed", ours[member], theirs[self._left.mates[member]], self._changed[member], group=group
+            )
+        twin: Any = (theirs if member < 0 else ours)[self._twins[member]] if member in self._twins else None
+        if member < 0:
+            return Edit("added", None, theirs[~member], twin=twin, group=group)
+        return Edit("removed", ours[member], None, twin=twin, group=group)
 
-    def _is_listed(self, half: Half, vertex: int) -> bool:
-        """An unmatched graph, with all that it owns, is part of the edit of the call that mentions it."""
+    def _is_listed(self, half: Matched, vertex: int) -> bool:
+        """Whether an unmatched vertex gets an edit of its own.
+
+        An unmatched graph, with all that it owns, is part of the edit of the call that mentions it.
+        """
         index, _, mates = half
         node = index.nodes[vertex]
         if isinstance(node, ir.FuncGraph) or index.is_outside(node):
@@ -93,6 +120,7 @@ class Classifier:
             self._changed[x] = details
 
     def _moved(self, x: int, y: int) -> bool:
+        """Whether two paired calls belong to graphs that are not paired."""
         left, right = self._left.index_, self._right.index_
         a, b = left.nodes[x], right.nodes[y]
         if type(a) is not ir.CNode or type(b) is not ir.CNode:
@@ -117,7 +145,7 @@ class Classifier:
         return ours.exact == theirs.exact and (not (ours.is_open or theirs.is_open) or self._same(a, b))
 
     def _token(self, operand: Operand, side: int) -> Hashable:
-        """Equal on the two sides if the operands correspond."""
+        """A key for an operand, which is equal on the two sides if the operands correspond."""
         source, port = operand
         if not isinstance(source, int):
             return self._left.index_.constant(source).exact
@@ -147,7 +175,7 @@ class Classifier:
                 if self._same_constant(p.value, q.value):
                     self._kept.add(p)
                 else:
-                    self._swapped.setdefault((p, q), []).append((x, at[0] or 0, at[1] or 0))
+                    self._replaced.setdefault((p, q), []).append((x, at[0] or 0, at[1] or 0))
             elif (
                 i is None
                 or j is None
@@ -200,23 +228,24 @@ class Classifier:
                     return None
         return origins
 
-    def _constant_edits(self) -> list[tuple[int, Edit]]:
-        """A constant has changed if all its uses say so. Otherwise some call takes another operand."""
-        (left, _, mates), right = self._left, self._right.index_
-        constants = left.constants
+    def _changed_constants(self) -> dict[ir.ValueNode, tuple[ir.ValueNode, list[int]]]:
+        """From each changed constant to its successor and its users.
+
+        A constant has changed if all its uses agree on that. Otherwise some call has changed an operand.
+        """
+        constants = self._left.index_.constants
         successors: dict[ir.ValueNode, set[int]] = {}
-        for p, q in self._swapped:
+        for p, q in self._replaced:
             successors.setdefault(p, set()).add(constants.of(q.value).exact)
-        edits: dict[ir.ValueNode, tuple[int, Edit]] = {}
-        for (p, q), uses in self._swapped.items():
+        changed: dict[ir.ValueNode, tuple[ir.ValueNode, list[int]]] = {}
+        for (p, q), uses in self._replaced.items():
             for x, i, j in uses:
                 replaced = replaces_operator(self._changed.get(x, ()))
                 if p in self._kept or len(successors[p]) > 1 or replaced:
                     self._changed.setdefault(x, []).append(Detail("operand", i, j))
                 else:
-                    _, edit = edits.setdefault(p, (x, Edit("changed", p, q)))
-                    edit.users.append((left.nodes[x], right.nodes[mates[x]]))
-        return list(edits.values())
+                    changed.setdefault(p, (q, []))[1].append(x)
+        return changed
 
     def _join_neighbours(self, vertex: int, side: int) -> None:
         """Group a lone vertex with lone neighbours, and with neighbours whose operator was replaced."""

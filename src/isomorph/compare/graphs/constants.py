@@ -1,4 +1,4 @@
-"""What the matcher knows of a constant or a primitive."""
+"""Hashes of the constants and primitives in graphs, from which the vertices get their labels."""
 
 from math import prod
 from typing import NamedTuple
@@ -7,11 +7,13 @@ from isomorph import ir
 from isomorph.ir.analysis.mentions import Mentions
 from isomorph.structure import structural_hash
 
-# A larger tensor is a weight: retraining changes its contents, but not its place.
+# The matcher takes a larger tensor for a weight: retraining changes its contents, but not its place.
 _SMALL_TENSOR = 16
 
 
 class Constant(NamedTuple):
+    """Two hashes of a constant, and the graphs inside it."""
+
     exact: int
     rough: int  # Without the contents of a weight.
     # Holds variables or graphs, so that equal hashes do not show that it is the same on both sides.
@@ -19,11 +21,13 @@ class Constant(NamedTuple):
     graphs: tuple[ir.FuncGraph, ...] = ()
 
     @property
-    def is_weight(self) -> bool:
+    def is_large_tensor(self) -> bool:
         return self.exact != self.rough
 
 
 class Constants:
+    """Hashes each constant once, for both sides of a comparison."""
+
     def __init__(self, skip_tensor_content: bool) -> None:
         self._skip = skip_tensor_content
         self._known: dict[int, Constant] = {}  # By address; the graphs keep the values alive.

@@ -1,30 +1,56 @@
-"""The words for one family of graphs."""
+"""`Dialect`: how a family of graphs encodes its programs in the IR, and what it calls things."""
 
 from collections.abc import Mapping, Sequence
 
 from isomorph import ir
-from isomorph.compare.graphs.edits import Vertex
-from isomorph.compare.tensors import tensor_label
 from isomorph.ir.base import render
 from isomorph.ir.graph import primitive_of
+from isomorph.structure.tensors.labels import tensor_label
+
+# What the matcher pairs. Constants are no vertices: they are part of the label of the call that uses them.
+Vertex = ir.CNode | ir.Parameter | ir.FuncGraph
 
 _WIDTH = 80
 _ELEMENTS_SHOWN = 8
 
 
 def is_small(value: ir.Value) -> bool:
-    """Whether `Spelling.value` shows all of it."""
+    """Whether a value is small enough for `Dialect.value` to show all of it."""
     if not isinstance(value, ir.TensorValue):
         return len(render(value, limit=_WIDTH)) <= _WIDTH
     return len(value.shape) <= 1 and sum(value.shape) <= _ELEMENTS_SHOWN
 
 
-class Spelling:
-    """Spells plain `ir` graphs. A front end subclasses it to hide how it encodes its programs."""
+class Dialect:
+    """The dialect of plain `ir` graphs. A format overrides what is different in its own.
 
+    The first few members decide what is matched and tolerated. The others only choose words.
+    """
+
+    # Whether the parameters of the root are paired by name, where the names allow it.
+    named_inputs = False
     # What stands before the name of a call.
     sigil = "%"
     parameter_noun = "parameter"
+
+    def projection(self, call: ir.CNode) -> tuple[ir.CNode, int] | None:
+        """If the call only picks one result of another call: that call and the position. It is no vertex."""
+        return None
+
+    def returns(self, call: ir.CNode) -> bool:
+        """Whether the call only gathers the results of its graph."""
+        return False
+
+    def is_weight(self, node: ir.ValueNode) -> bool:
+        """Whether a constant is learned data, to which a tolerance applies."""
+        return False
+
+    def module_path(self, name: str) -> str:
+        """The start of a node's name that says which module made it, or "". It also gives a path's parent.
+
+        Exporters name values like files, so "/encoder/layer.0/Add" is in "/encoder/layer.0/".
+        """
+        return name[: name.rfind("/", 0, -1) + 1] if name.startswith("/") and "/" in name[1:-1] else ""
 
     def value(self, value: ir.Value) -> str:
         if isinstance(value, ir.TensorValue) and not is_small(value):
@@ -32,17 +58,14 @@ class Spelling:
         return render(value, limit=_WIDTH)
 
     def constant(self, node: ir.ValueNode) -> str:
-        """A constant where it is an operand."""
+        """How a constant is written as an operand."""
         return node.name or self.value(node.value)
-
-    def constant_noun(self, node: ir.ValueNode) -> str:
-        return "constant"
 
     def abstract(self, abstract: ir.Abstract | None) -> str:
         return "no type" if abstract is None else render(abstract, limit=_WIDTH)
 
     def operator(self, call: ir.CNode) -> str | None:
-        """None if the callee is not a primitive, and so is spelled like an operand."""
+        """The name of the call's operator, or None if the callee is no primitive."""
         primitive = primitive_of(call)
         return None if primitive is None else primitive.name
 
@@ -64,16 +87,12 @@ class Spelling:
         """The names left of the equals sign, if there is more than the call's own."""
         return None
 
-    def returns(self, call: ir.CNode) -> bool:
-        """Whether the call only gathers the results of its graph."""
-        return False
-
     def graph_label(self, holder: ir.CNode, position: int) -> str | None:
         """The role of the nested graph that stands at this position of a call."""
         return None
 
     def outer_scope(self) -> tuple[str, ...]:
-        """What encloses the root."""
+        """The names of what encloses the root graph, such as its function."""
         return ()
 
     def verb(self, removed: Sequence[str], added: Sequence[str]) -> str | None:

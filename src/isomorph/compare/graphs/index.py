@@ -1,4 +1,4 @@
-"""A graph, and the graphs that it mentions, as numbered vertices."""
+"""`GraphIndex`: a graph, and the graphs that it mentions, as numbered vertices."""
 
 from collections.abc import Container, Iterator
 from functools import lru_cache, partial
@@ -6,7 +6,7 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.compare.graphs.constants import Constant, Constants
-from isomorph.compare.graphs.edits import Dialect, Vertex
+from isomorph.compare.graphs.dialect import Dialect, Vertex
 from isomorph.ir.graph import primitive_of
 from isomorph.structure import AccessKind, AccessPath, AccessStep
 from isomorph.structure.terms.rewriting import walk
@@ -19,7 +19,7 @@ _item = lru_cache(partial(AccessStep, AccessKind.ARRAY_ITEM))
 
 
 class GraphIndex:
-    """Vertices are calls, parameters and graphs, numbered so that operands come before their users.
+    """The vertices of a graph, numbered so that operands come before their users, with edges both ways.
 
     A call's operands are its inputs, less the callee if that is a primitive; a graph's is its output.
     A vertex whose address is in `paired` lies outside the comparison, and is not looked into.
@@ -33,7 +33,7 @@ class GraphIndex:
         constants: Constants,
         paired: Container[int],
     ) -> None:
-        self.root, self.constants = root, constants
+        self.root, self.dialect, self.constants = root, dialect, constants
         self._projection, self._paired = dialect.projection, paired
         self._outside: set[Vertex] = set()
         self.nodes: list[Vertex] = []
@@ -49,6 +49,9 @@ class GraphIndex:
 
     def is_outside(self, vertex: Vertex) -> bool:
         return vertex in self._outside
+
+    def outside_numbers(self) -> set[int]:
+        return {self.numbers[vertex] for vertex in self._outside}
 
     def first_position(self, vertex: Vertex) -> int:
         """Where in its inputs a vertex's operands begin."""
@@ -116,9 +119,10 @@ class GraphIndex:
         raise LookupError(child)
 
     def _source(self, node: Any) -> tuple[Any, int]:
+        """The vertex or constant that an input stands for, and which of its results is meant."""
         if type(node) is ir.ValueNode:
             return (node.value if type(node.value) is ir.FuncGraph else node), 0
-        if self._projection is not None and type(node) is ir.CNode and (picked := self._projection(node)):
+        if type(node) is ir.CNode and (picked := self._projection(node)):
             self.projections[picked] = node
             return picked
         return node, 0
@@ -140,6 +144,7 @@ class GraphIndex:
         return (sources if primitive_of(vertex) is None else sources[1:]), below
 
     def _number_vertices(self) -> None:
+        """A post-order walk. It is written out, since it is hot and must note who found each vertex."""
         opened: dict[Vertex, tuple[list[tuple[Any, int]], list[Vertex]]] = {}
         nodes, found_by = self.nodes, self._found_by
         stack: list[tuple[Vertex, Iterator[Vertex]]] = []

@@ -1,24 +1,27 @@
-"""The steps of a graph comparison, in order."""
+"""The steps of a graph comparison, in order: index, label, match, repair and classify."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
 
 from isomorph import ir
-from isomorph.compare.graphs.classify import Classifier
+from isomorph.compare.alignment import Level, align
+from isomorph.compare.graphs.classify import Classifier, Matched
 from isomorph.compare.graphs.constants import Constants
-from isomorph.compare.graphs.edits import Dialect, GraphEdits, Vertex
+from isomorph.compare.graphs.dialect import Dialect, Vertex
+from isomorph.compare.graphs.edits import GraphEdits
 from isomorph.compare.graphs.index import GraphIndex
-from isomorph.compare.graphs.match.matcher import Matcher, pair_parameters
+from isomorph.compare.graphs.labels import label
+from isomorph.compare.graphs.match.matcher import Matcher
 from isomorph.compare.graphs.match.repair import Repair
 from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
 from isomorph.compare.graphs.match.signatures import Signatures
 from isomorph.compare.pairing import Pairing
-from isomorph.structure import AccessPath
+from isomorph.compare.values.places import Place
+from isomorph.structure import structural_hash
 
 
 def find_edits(
-    roots: tuple[ir.FuncGraph, ir.FuncGraph],
-    paths: tuple[AccessPath, AccessPath],
-    dialect: Dialect,
+    roots: tuple[Place, Place],
+    dialects: tuple[Dialect, Dialect],
     *,
     constants: Constants,
     pairing: Pairing,
@@ -28,15 +31,21 @@ def find_edits(
 ) -> GraphEdits:
     """Match two graphs, add their vertices to `pairing`, and list the edits."""
     left, right = (
-        GraphIndex(root, path, dialect, constants, outside)
-        for root, path, outside in zip(roots, paths, pairing.partners, strict=True)
+        GraphIndex(root.value, root.path, dialect, constants, outside)
+        for root, dialect, outside in zip(roots, dialects, pairing.partners, strict=True)
     )
-    given = _given_pairs(left, right, dialect, pairing, map_free_vars)
+    given = _given_pairs(left, right, pairing, map_free_vars)
     halves = []
     for side, index in enumerate((left, right)):
-        identities = _positions(index) | {pair[side]: ("given", i) for i, pair in enumerate(given)}
-        halves.append(Half(index, Signatures(index, identities), [UNMATCHED] * len(index.nodes)))
-    matcher = Matcher(halves[0], halves[1], map_free_vars, progress)
+        graph = label(index, {pair[side]: ("given", i) for i, pair in enumerate(given)}, map_free_vars)
+        halves.append(Half(graph, Signatures(graph), [UNMATCHED] * len(index.nodes)))
+
+    def inner_parameters(x: int, y: int) -> Iterator[tuple[int, int]]:
+        a, b = left.nodes[x], right.nodes[y]
+        assert isinstance(a, ir.FuncGraph) and isinstance(b, ir.FuncGraph)
+        return ((left.numbers[p], right.numbers[q]) for p, q in _pair_parameters(a, b, by_name=False))
+
+    matcher = Matcher(halves[0], halves[1], inner_parameters, progress)
     finished = matcher.run(given)
     if finished:
         Repair(halves[0], halves[1], matcher, given).run()
@@ -50,16 +59,18 @@ def find_edits(
             pairs[projection] = right.projections[pairs[source], port]
     for a, b in pairs.items():
         pairing.pair(a, b)
-    edits = Classifier(halves[0], halves[1], same).edits()
+    edits = Classifier(Matched(left, *halves[0][1:]), Matched(right, *halves[1][1:]), same).edits()
     return GraphEdits(left, right, pairs, edits, exhausted=not finished)
 
 
 def _given_pairs(
-    left: GraphIndex, right: GraphIndex, dialect: Dialect, pairing: Pairing, map_free_vars: bool
+    left: GraphIndex, right: GraphIndex, pairing: Pairing, map_free_vars: bool
 ) -> list[tuple[int, int]]:
-    """The roots, their parameters, what was paired before, and free variables, which go by identity."""
+    """The pairs that need no search: the roots, their parameters, earlier pairs, and free variables."""
     pairs: dict[Vertex, object] = {left.root: right.root}
-    pairs.update(pair_parameters(left.root, right.root, dialect.named_inputs))
+    pairs.update(
+        _pair_parameters(left.root, right.root, left.dialect.named_inputs and right.dialect.named_inputs)
+    )
     for node in left.nodes:
         if left.is_outside(node):
             pairs[node] = pairing.partners[0][id(node)]
@@ -69,6 +80,23 @@ def _given_pairs(
     return [(left.numbers[a], numbers.pop(b)) for a, b in pairs.items() if b in numbers]
 
 
-def _positions(index: GraphIndex) -> dict[int, Hashable]:
-    graphs = (node for node in index.nodes if isinstance(node, ir.FuncGraph) and not index.is_outside(node))
-    return {index.numbers[p]: position for graph in graphs for position, p in enumerate(graph.parameters)}
+def _pair_parameters(
+    a: ir.FuncGraph, b: ir.FuncGraph, by_name: bool
+) -> list[tuple[ir.Parameter, ir.Parameter]]:
+    """By name if asked and possible, else by position. Lists of different lengths are aligned."""
+    ours, theirs = a.parameters, b.parameters
+    names = {parameter.name: parameter for parameter in theirs}
+    if by_name and len(names) == len(theirs) and sorted(names) == sorted(p.name for p in ours):
+        return [(parameter, names[parameter.name]) for parameter in ours]
+    if len(ours) == len(theirs):
+        return list(zip(ours, theirs, strict=True))
+    left, right = ([(p.name, _type_hash(p)) for p in side] for side in (ours, theirs))
+    levels: list[Level] = [
+        (left, right),
+        *(([key[i] for key in left], [key[i] for key in right]) for i in range(2)),
+    ]
+    return [(ours[i], theirs[j]) for i, j in align([*levels, ([0] * len(ours), [0] * len(theirs))])]
+
+
+def _type_hash(parameter: ir.Parameter) -> int:
+    return structural_hash(parameter.abstract, True, True)

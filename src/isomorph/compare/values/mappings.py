@@ -10,7 +10,10 @@ from isomorph.compare.values.summaries import Summaries
 def pair_keys(
     ours: Sequence[object], theirs: Sequence[object], summaries: tuple[Summaries, Summaries], pairing: Pairing
 ) -> dict[int, int]:
-    """From positions on the left to those on the right. Unpaired variables match last, as wildcards."""
+    """Map the positions of keys on the left to those on the right.
+
+    A first round pairs keys that are equal as they stand. In a second, unpaired variables match anything.
+    """
 
     def known_by(key: object, side: int, wild: bool) -> Hashable:
         summary = summaries[side].of(key)

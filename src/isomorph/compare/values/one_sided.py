@@ -1,11 +1,16 @@
-"""Variables and dag nodes that stand first in something that the other side lacks."""
+"""Variables and dag nodes that are introduced by an added or removed item, and so have no partner.
+
+When `t = f(x)` is inserted, later items use `t` where the other side uses `x`. That is a bypass: it
+follows from the insertion, and is no change of its own.
+"""
 
 from dataclasses import dataclass, field, replace
 
 from isomorph.compare.pairing import LEFT, Pairing
-from isomorph.compare.values.places import Place, named
+from isomorph.compare.values.describe import named
+from isomorph.compare.values.places import Place
 from isomorph.compare.values.summaries import NUMBERED
-from isomorph.report.records import Change
+from isomorph.report.records import ChangeRecord
 from isomorph.structure._engine import take_apart
 from isomorph.structure.parts import is_leaf
 
@@ -18,22 +23,25 @@ class _Origin:
     made_from: set[int] = field(default_factory=set)
 
 
-class Orphans:
-    """`changes` is the walk's growing list. Going through an orphan amends its change, and adds none."""
+class OneSided:
+    """The one-sided variables and dag nodes of one walk.
 
-    def __init__(self, pairing: Pairing, changes: list[Change]) -> None:
+    `changes` is the walk's growing list. A bypass extends the message of the change that caused it.
+    """
+
+    def __init__(self, pairing: Pairing, changes: list[ChangeRecord]) -> None:
         self._pairing, self._changes = pairing, changes
-        self._orphans: tuple[dict[int, _Origin], dict[int, _Origin]] = ({}, {})
-        self._abandoned: tuple[dict[int, object], dict[int, object]] = ({}, {})
+        self._origins: tuple[dict[int, _Origin], dict[int, _Origin]] = ({}, {})
+        self._visited: tuple[dict[int, object], dict[int, object]] = ({}, {})
         self._bypasses: set[int] = set()
 
     def has(self, value: object, side: int) -> bool:
-        return id(value) in self._orphans[side]
+        return id(value) in self._origins[side]
 
-    def abandon(self, place: Place, side: int, keep: object = None) -> None:
-        """Note what is bound inside the subtree of the latest change, but for `keep`."""
+    def record(self, place: Place, side: int, keep: object = None) -> None:
+        """Note what is introduced in the subtree of the latest change, apart from the part `keep`."""
         origin = _Origin(len(self._changes) - 1)
-        seen, orphans = self._abandoned[side], self._orphans[side]
+        seen, origins = self._visited[side], self._origins[side]
         pending = [(place.value, place.binding)]
         while pending:
             value, binding = pending.pop()
@@ -41,13 +49,13 @@ class Orphans:
             if value is keep or is_leaf(layout):
                 continue
             if layout.kind in NUMBERED:
-                if id(value) in orphans:
-                    origin.made_from |= set(list(orphans[id(value)].made_from)[:64])
+                if id(value) in origins:
+                    origin.made_from |= set(list(origins[id(value)].made_from)[:64])
                     continue
                 if self._pairing.partner(value, side) is not None or (layout.kind == "var" and not binding):
                     origin.made_from.add(id(value))
                     continue
-                orphans[id(value)] = origin
+                origins[id(value)] = origin
             elif id(value) in seen:
                 continue
             seen[id(value)] = value
@@ -59,7 +67,7 @@ class Orphans:
     def is_bypass(self, a: Place, b: Place) -> bool:
         """Whether one side goes through an added or removed item to reach what the other side uses."""
         for side, (near, far) in enumerate(((a, b), (b, a))):
-            origin = self._orphans[side].get(id(near.value))
+            origin = self._origins[side].get(id(near.value))
             if origin is None or self._pairing.partner(near.value, side) is not None:
                 continue
             mate = self._pairing.partner(far.value, 1 - side)

@@ -1,78 +1,74 @@
-"""A value where it stands, and how a report shows it."""
+"""Places: the parts of a value, each with its path and its surroundings."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
-from isomorph.compare.tensors import is_tensor, tensor_label
-from isomorph.report.records import Box, ChangeKind, Line, Side
+from isomorph.compare.values.summaries import NUMBERED
 from isomorph.structure import AccessPath
-from isomorph.structure.parts import located_parts
-from isomorph.structure.printing import brief, label_of
+from isomorph.structure._engine import Layout
+from isomorph.structure.parts import is_leaf
 
-_IN_MESSAGE, _IN_LINE = 90, 240
-_SIBLINGS = 2  # Drawn on each side of a change.
+_SEQUENCES = ("tuple", "list", "sequence")
 
 
 class Place(NamedTuple):
+    """A part of a value, and the path to it."""
+
     value: Any
     path: AccessPath
-    binding: bool = False
+    binding: bool = False  # Whether a variable that is first met here is bound.
     parent: Any = None
-    context: Any = None  # The small node around it, which is worth showing whole.
+    context: Any = None  # A small node around it, which a report shows whole.
     entry: AccessPath | None = None  # Inside a key, which no path can enter: the path of its entry.
 
     @property
     def reported_path(self) -> AccessPath:
         return self.entry or self.path
 
+    def attr(self, name: str) -> "Place":
+        return Place(getattr(self.value, name), self.path.attr(name))
 
-def shown(value: object) -> str:
-    return (
-        tensor_label(value)
-        if is_tensor(value) and hasattr(value, "dtype")
-        else brief(value, _IN_MESSAGE, terse=True)
-    )
+    def item(self, index: int) -> "Place":
+        return Place(self.value[index], self.path.array_item(index))
 
-
-def both_shown(a: object, b: object) -> str:
-    """`a -> b`. Long texts are cut around the first place where they differ."""
-    if isinstance(a, str | bytes) and isinstance(b, type(a)) and max(len(a), len(b)) > _IN_MESSAGE - 10:
-        at = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-        start = max(at - 20, 0)
-        return f"from position {start:,}: {a[start : at + 40]!r} -> {b[start : at + 40]!r}"
-    ours, theirs = shown(a), shown(b)
-    if type(a) is not type(b) and ours == theirs:
-        return f"{ours} -> {theirs}, of another class: {type(a)!r} -> {type(b)!r}"
-    return f"{ours} -> {theirs}"
+    def lookup(self, key: object) -> "Place":
+        return Place(self.value[key], self.path.map_item(key))
 
 
-def named(variable: object) -> str:
-    return f"`{label_of(variable) or brief(variable, 50)}`"
+class Opened(NamedTuple):
+    """A value that has been taken apart. It gives the place of each part, with all that the walk needs."""
+
+    place: Place
+    layout: Layout
+    fields: dict[str, tuple[Any, str | None]]  # The value and the role.
+    items: tuple[Any, ...]
+    context: Any
+
+    def field(self, name: str) -> Place:
+        value, role = self.fields[name]
+        return self._child(value, self.place.path.attr(name), role is not None)
+
+    def item(self, index: int) -> Place:
+        return self._child(self.items[index], self.place.path.array_item(index))
+
+    def entry(self, key: object, value: object) -> Place:
+        return self._child(key if self.layout.shape == "set" else value, self.place.path.map_item(key))
+
+    def key(self, key: object) -> Place:
+        place = self.entry(key, key)
+        return place if self.layout.shape == "set" else place._replace(entry=place.reported_path)
+
+    def _child(self, value: object, path: Any, binds: bool = False) -> Place:
+        return Place(
+            value, path, binds or self.place.binding, self.place.value, self.context, self.place.entry
+        )
 
 
-def side_of(place: Place, kind: ChangeKind) -> Side:
-    return Side(partial(_lines, place), partial(_boxes, place, kind))
-
-
-def _lines(place: Place) -> list[Line]:
-    if place.context is None:
-        return []
-    text = brief(place.context, _IN_LINE, terse=True)
-    token = brief([place.value], _IN_LINE, terse=True)[1:-1]  # As it is spelled inside another value.
-    step = place.path.step
-    for prefix in (f"{step.key}=" if step and isinstance(step.key, str) else "", ""):
-        if text.count(prefix + token) == 1:
-            start = text.index(prefix + token) + len(prefix)
-            return [Line(text, (start, start + len(token)))]
-    return [Line(text)]
-
-
-def _boxes(place: Place, kind: ChangeKind) -> list[Box]:
-    step = place.path.step
-    if place.parent is None or step is None:
-        return [Box(type(place.value).__name__, shown(place.value), kind)]
-    siblings = located_parts(place.parent, AccessPath.root())
-    at = next((i for i, (_, path) in enumerate(siblings) if path.step == step), 0)
-    near = range(max(at - _SIBLINGS, 0), min(at + _SIBLINGS + 1, len(siblings)))
-    boxes = [Box(repr(siblings[i][1].step), shown(siblings[i][0]), kind if i == at else "same") for i in near]
-    return [*boxes, Box(type(place.parent).__name__, "", "same", tuple(range(len(boxes))))]
+def correspond(left: Opened, right: Opened) -> bool:
+    """Whether two values of different classes can be compared part by part, as a list and a tuple can."""
+    a, b = left.layout, right.layout
+    if is_leaf(a) or is_leaf(b) or (a.kind != b.kind and {a.kind, b.kind} & set(NUMBERED)):
+        return False
+    if left.fields.keys() != right.fields.keys():
+        return False
+    families = (_SEQUENCES, ("mapping", "ordered"), ("set",), ("node", "record"))
+    return any(a.shape in family and b.shape in family for family in families)

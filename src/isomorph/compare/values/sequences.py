@@ -1,7 +1,8 @@
 """Decides which item of one sequence is which of another.
 
-Items that bind variables for later items look alike in several ways, and each way is misled by some edits.
-So each proposes an alignment, and the one that leaves the fewest changes wins.
+In a list of bindings, an item can be recognised by the names of its variables, by what defines them, or by
+how far back that is. Each of these keys is misled by some edits. So each proposes an alignment, and the one
+that leaves the fewest changes wins.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -21,15 +22,17 @@ _NEW = object()
 
 
 class _Keys(NamedTuple):
-    """Ways to know an item, each by its shape and something about its variables."""
+    """Four hashes of each item. Each combines the item's shape with one fact about its variables."""
 
-    named: list[int]  # Their labels.
-    counted: list[int]  # As `computed`, and how often those that it introduces are used.
-    computed: list[int]  # What the items that introduce them are, in the same sense.
-    relative: list[int]  # How far back those items are.
+    named: list[int]  # Their names.
+    counted: list[int]  # As `computed`, and how often the variables that the item introduces are used.
+    computed: list[int]  # The `computed` hashes of the items that introduce them: value numbering.
+    relative: list[int]  # How far back the items that introduce them are, like de Bruijn indices.
 
 
 class Aligner:
+    """Aligns the items of two sequences, under the pairing of variables so far."""
+
     def __init__(self, summaries: tuple[Summaries, Summaries], pairing: Pairing) -> None:
         self._summaries, self._pairing = summaries, pairing
 
@@ -93,7 +96,7 @@ class Aligner:
 
 
 class _Tally:
-    """About how many changes an alignment would give, found by pairing the variables as it would."""
+    """Estimates how many changes an alignment would give, by pairing the variables as the walk would."""
 
     def __init__(self, ours: list[Summary], theirs: list[Summary], pairing: Pairing) -> None:
         self._items, self._known = (ours, theirs), pairing.partners
@@ -131,6 +134,7 @@ class _Tally:
         return [*skipped, *zip_longest(ours[skip_left:], theirs[skip_right:])]
 
     def _try(self, steps: Iterable[tuple[int | None, int | None]]) -> float:
+        """The cost of these steps, whose pairs are then forgotten."""
         sizes = [len(met) for met in self._met]
         cost = self.cost(steps)
         for met, size in zip(self._met, sizes, strict=True):
@@ -161,7 +165,7 @@ class _Tally:
 def _filled(
     pairs: Pairs, left: Sequence[Any], right: Sequence[Any], ours: list[Summary], theirs: list[Summary]
 ) -> Pairs:
-    """Also pair what faces each other in the gaps: those items have changed."""
+    """Extend an alignment into its gaps. Where both sides have items left, those have changed."""
     filled = list(pairs)
     i = j = 0
     for i_end, j_end in [*pairs, (len(ours), len(theirs))]:

@@ -1,4 +1,8 @@
-"""What a subtree looks like wherever it stands: with its variables and dag nodes as blanks."""
+"""Summaries of subtrees: a hash that leaves out variables and dag nodes, and a list of those.
+
+The parts that are left out are called blanks. So a summary does not depend on where its subtree stands, and
+two subtrees that differ only by renaming have the same shape.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +17,9 @@ _KEPT = 16  # Of a subtree's blanks and of its parts, so that a summary has a bo
 
 
 class Summary(NamedTuple):
-    shape: int
+    """What is known of one subtree, in bounded space."""
+
+    shape: int  # The hash.
     size: int = 1
     blanks: tuple[Any, ...] = ()  # The first variables and dag nodes in it, in order, with repeats.
     parts: tuple[int, ...] = ()  # The shapes of its first children.
@@ -21,7 +27,10 @@ class Summary(NamedTuple):
 
 
 class Summaries:
-    """For one side of a comparison."""
+    """The summaries of one side of a comparison, each computed once.
+
+    The walk is written out, since `fold` would cost several calls for each leaf.
+    """
 
     def __init__(self, skip_tensor_content: bool) -> None:
         self._skip = skip_tensor_content

@@ -1,20 +1,22 @@
 """Walks two values in step, past each difference, and lists the causes."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from isomorph.compare.alignment import with_gaps
-from isomorph.compare.pairing import LEFT, RIGHT
-from isomorph.compare.tensors import is_tensor, tensor_message
+from isomorph.compare.pairing import LEFT, RIGHT, Pairing
+from isomorph.compare.tensors import tensor_message
+from isomorph.compare.values.describe import both_shown, named, shown, side_of
 from isomorph.compare.values.mappings import pair_keys
-from isomorph.compare.values.one_sided import Orphans
-from isomorph.compare.values.opened import Opened, correspond
-from isomorph.compare.values.places import Place, both_shown, named, shown, side_of
-from isomorph.report.records import Change, ChangeKind, Side, View
+from isomorph.compare.values.one_sided import OneSided
+from isomorph.compare.values.places import Opened, Place, correspond
+from isomorph.compare.values.sequences import Aligner
+from isomorph.compare.values.summaries import Summaries
+from isomorph.report.diff import Change
+from isomorph.report.records import ChangeKind, ChangeRecord, Side, View
 from isomorph.structure._engine import layout_of, take_apart
 from isomorph.structure.parts import KEYED, entries, is_leaf, located_parts
-
-if TYPE_CHECKING:
-    from isomorph.compare.differ import Differ
+from isomorph.structure.tensors.labels import is_tensor
 
 Task = tuple[Place | None, Place | None]
 
@@ -23,15 +25,26 @@ _WRAPPERS = 8  # How many children of a node are searched for the node that it w
 
 
 class Walk:
-    def __init__(self, differ: "Differ") -> None:
-        self._differ = differ
-        self._pairing, self._summaries = differ.pairing, differ.summaries
-        self._changes: list[Change] = []
+    """One walk over two values. A task is a pair of places to compare, or a place that one side lacks.
+
+    `handle(a, b)` gives the changes between two parts that have a handler, and None for any others.
+    """
+
+    def __init__(
+        self,
+        pairing: Pairing,
+        summaries: tuple[Summaries, Summaries],
+        handle: Callable[[Place, Place], Sequence[ChangeRecord] | None],
+    ) -> None:
+        self._pairing, self._summaries, self._handle = pairing, summaries, handle
+        self._aligner = Aligner(summaries, pairing)
+        self._changes: list[ChangeRecord] = []
         self._compared: dict[tuple[int, int], object] = {}
-        self._orphans = Orphans(self._pairing, self._changes)
+        self._one_sided = OneSided(self._pairing, self._changes)
+        # For each side, from an added or removed wrapper to the node inside it, which takes its place.
         self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
 
-    def run(self, left: Place, right: Place) -> list[Change]:
+    def run(self, left: Place, right: Place) -> list[ChangeRecord]:
         tasks: list[Task] = [(left, right)]
         while tasks:
             a, b = tasks.pop()
@@ -52,12 +65,13 @@ class Walk:
         return []
 
     def _lone(self, place: Place, side: int, message: str, keep: object = None) -> None:
+        """Report a part that only this side has."""
         kind: ChangeKind = "removed" if side == LEFT else "added"
         ours = side_of(place._replace(context=None), kind)
         view = View(*((ours, Side()) if side == LEFT else (Side(), ours)), type(place.value).__name__)
         left, right = (place.reported_path, None) if side == LEFT else (None, place.reported_path)
         self._changes.append(Change(kind, left, right, _placed(place, message), view))
-        self._orphans.abandon(place, side, keep)
+        self._one_sided.record(place, side, keep)
 
     def _compare(self, a: Place, b: Place) -> list[Task]:
         if self._stand_ins[LEFT] or self._stand_ins[RIGHT]:
@@ -70,7 +84,7 @@ class Walk:
             return self._compare_variables(a, b)
         if ours.kind == "dag" and self._pairing.partner(x, LEFT) is y:
             return []
-        if (found := self._differ.compare_specially(a, b)) is not None:
+        if (found := self._handle(a, b)) is not None:
             self._changes += found
             return []
         left, right = self._summaries[LEFT].of(x), self._summaries[RIGHT].of(y)
@@ -87,7 +101,7 @@ class Walk:
             if any(pair in self._compared for pair in pairs):
                 return []
             self._compared.update(dict.fromkeys(pairs, (x, y)))
-        if "dag" in (ours.kind, theirs.kind) and self._orphans.is_bypass(a, b):
+        if "dag" in (ours.kind, theirs.kind) and self._one_sided.is_bypass(a, b):
             return []
         if left.shape != right.shape and (tasks := self._unwrapped(a, b)):
             return tasks
@@ -104,7 +118,7 @@ class Walk:
         x, y = a.value, b.value
         if self._summaries[LEFT].of(x).shape == self._summaries[RIGHT].of(y).shape:
             return []
-        if (found := self._differ.compare_specially(a, b)) is not None:
+        if (found := self._handle(a, b)) is not None:
             self._changes += found
         elif not (is_tensor(x) and is_tensor(y)):
             self._changed(a, b, both_shown(x, y))
@@ -118,12 +132,12 @@ class Walk:
     def _compare_variables(self, a: Place, b: Place) -> list[Task]:
         x, y = a.value, b.value
         x_mate, y_mate = self._pairing.partner(x, LEFT), self._pairing.partner(y, RIGHT)
-        if x_mate is y or self._orphans.is_bypass(a, b):
+        if x_mate is y or self._one_sided.is_bypass(a, b):
             return []
         if x_mate is not None or y_mate is not None:
             return self._mispaired(a, b, twins=False)
         self._pairing.pair(x, y)  # Also if they differ, so that this is said once.
-        bound = [place.binding or self._orphans.has(place.value, side) for side, place in enumerate((a, b))]
+        bound = [place.binding or self._one_sided.has(place.value, side) for side, place in enumerate((a, b))]
         if bound[LEFT] != bound[RIGHT]:
             states = ["bound" if each else "free" for each in bound]
             return self._changed(a, b, f"{named(x)} is {states[LEFT]}, but {named(y)} is {states[RIGHT]}")
@@ -132,6 +146,7 @@ class Walk:
         return self._compare_parts(a, b)
 
     def _mispaired(self, a: Place, b: Place, twins: bool) -> list[Task]:
+        """Report two variables or dag nodes of which one has another partner. Twins look alike."""
         x, y = a.value, b.value
         x_mate, y_mate = self._pairing.partner(x, LEFT), self._pairing.partner(y, RIGHT)
         if twins and (x_mate is None or y_mate is None):
@@ -157,6 +172,7 @@ class Walk:
         return []
 
     def _wrapped(self, outer: Place, plain: Place, side: int) -> Place | None:
+        """The child of `outer` that resembles `plain` more than `outer` does, if there is one."""
         for place in (outer, plain):
             layout = layout_of(type(place.value))
             if is_leaf(layout) or layout.shape not in ("node", "record") or layout.kind == "var":
@@ -193,8 +209,8 @@ class Walk:
         if type(a.value) is not type(b.value):
             if not correspond(left, right):
                 self._changed(a, b, both_shown(a.value, b.value))
-                self._orphans.abandon(a, LEFT)
-                self._orphans.abandon(b, RIGHT)
+                self._one_sided.record(a, LEFT)
+                self._one_sided.record(b, RIGHT)
                 return []
             names = type(a.value).__name__, type(b.value).__name__
             self._changed(a, b, " -> ".join(names) if names[0] != names[1] else both_shown(a.value, b.value))
@@ -213,7 +229,7 @@ class Walk:
             self._changed(a, b, "the fields stand in another order")
         if left.layout.shape in KEYED:
             return tasks + self._pair_entries(left, right)
-        pairs = self._differ.aligner.pairs(left.items, right.items)
+        pairs = self._aligner.pairs(left.items, right.items)
         for i, j in with_gaps(pairs, len(left.items), len(right.items)):
             if i is None or j is None or not _plainly_same(left.items[i], right.items[j]):
                 tasks.append((None if i is None else left.item(i), None if j is None else right.item(j)))
@@ -260,5 +276,5 @@ def _reordered(ours: list[Any], theirs: list[Any]) -> bool:
 
 
 def _walk_order(key: object) -> tuple[int, Any]:
-    """Near enough to the engine's for variables to be met where they are bound."""
+    """A sort key close to the engine's order of keys, so that variables are met where they are bound."""
     return (0, key) if type(key) is int else (1, key) if type(key) is str else (2, 0)

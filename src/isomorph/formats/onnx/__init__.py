@@ -1,1 +1,1 @@
-"""The ONNX format."""
+"""The ONNX format. `format.py` is its entry in the registry."""

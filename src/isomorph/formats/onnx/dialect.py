@@ -1,13 +1,11 @@
-"""ONNX's own words for the graphs that `load` builds."""
+"""ONNX's dialect: it hides how the importer encodes a model in the IR (see `model.py`)."""
 
 import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
 from isomorph import ir
-from isomorph.compare.graphs.dialect import Spelling, is_small
-from isomorph.compare.graphs.edits import Vertex
-from isomorph.compare.tensors import tensor_label
+from isomorph.compare.graphs.dialect import Dialect, Vertex, is_small
 from isomorph.formats.onnx.model import Model
 from isomorph.formats.onnx.names import (
     ATTRIBUTE_REF,
@@ -21,6 +19,7 @@ from isomorph.formats.onnx.names import (
 )
 from isomorph.ir.graph import primitive_of
 from isomorph.ir.shapes import shape_text
+from isomorph.structure.tensors.labels import tensor_label
 
 _ITEMS_SHOWN = 12
 _QUANTISED = re.compile(r"Quant|Dequant|QLinear|Integer|NBits|::Q[A-Z]")
@@ -30,32 +29,17 @@ _QUESTION, _QUOTED = ir.DimExpr(("?",)), ir.DimExpr(('"?"',))
 _WIDTH_NAMES = {"Float": "f", "BFloat": "bf", "Int": "i", "UInt": "u"}
 
 
-def projection(call: ir.CNode) -> tuple[ir.CNode, int] | None:
-    match call.inputs:
-        case (
-            ir.ValueNode(value=ir.Primitive(name=name)),
-            ir.CNode() as producer,
-            ir.ValueNode(value=ir.IntImm(value=position)),
-        ) if name == TUPLE_GETITEM:
-            return producer, position
-    return None
-
-
 def _short_type(text: str) -> str:
     """`f32[2,3]` for `Float32[2,3]`, as tensors are labelled."""
     return re.sub(r"\b(B?Float|U?Int)(\d+)(?=\[)", lambda found: _WIDTH_NAMES[found[1]] + found[2], text)
-
-
-def first_few(words: Sequence[str], most: int) -> str:
-    return ", ".join([*words[:most], "..."] if len(words) > most else words)
 
 
 def operator_text(name: str) -> str:
     return unquote(name.removeprefix("::"), errors="surrogateescape")
 
 
-class OnnxSpelling(Spelling):
-    """Spells the main graph of one model, or one of its functions."""
+class OnnxDialect(Dialect):
+    """The dialect of one model's main graph, or of its function of the given name."""
 
     sigil = ""
     parameter_noun = "input"
@@ -64,6 +48,17 @@ class OnnxSpelling(Spelling):
         self._defaults = model.source.defaults[function]
         self._weights = weights
         self._function = function
+        self.named_inputs = not function and model.input_names is not None
+
+    def projection(self, call: ir.CNode) -> tuple[ir.CNode, int] | None:
+        match call.inputs:
+            case (
+                ir.ValueNode(value=ir.Primitive(name=name)),
+                ir.CNode() as producer,
+                ir.ValueNode(value=ir.IntImm(value=position)),
+            ) if name == TUPLE_GETITEM:
+                return producer, position
+        return None
 
     def value(self, value: ir.Value) -> str:
         match value:
@@ -99,8 +94,8 @@ class OnnxSpelling(Spelling):
         is_literal = isinstance(node.value, ir.TensorValue) and is_small(node.value)
         return self.value(node.value) if is_literal and node not in self._weights else super().constant(node)
 
-    def constant_noun(self, node: ir.ValueNode) -> str:
-        return "weight" if node in self._weights else "constant"
+    def is_weight(self, node: ir.ValueNode) -> bool:
+        return node in self._weights
 
     def abstract(self, abstract: ir.Abstract | None) -> str:
         if isinstance(abstract, ir.AbstractTensor) and not isinstance(abstract, ir.AbstractSparseTensor):
@@ -141,7 +136,11 @@ class OnnxSpelling(Spelling):
             names[present.index(True)] = call.name
         for user in users[: 4 * _ITEMS_SHOWN]:
             for operand in user.inputs if isinstance(user, ir.CNode) else ():
-                if isinstance(operand, ir.CNode) and (picked := projection(operand)) and picked[0] is call:
+                if (
+                    isinstance(operand, ir.CNode)
+                    and (picked := self.projection(operand))
+                    and picked[0] is call
+                ):
                     names[picked[1]] = operand.name
         return names[:_ITEMS_SHOWN] + ["..."] * (len(names) > _ITEMS_SHOWN)
 

@@ -1,4 +1,4 @@
-"""What `load` returns.
+"""`Model`, the value that an ONNX file is read into, and how it encodes ONNX in the IR.
 
 A graph's output is a `make_tuple` call. Each ONNX node is one `CNode`, named after its first output,
 whose callee is a `Primitive` holding the attributes that are not at their defaults. Two markers join them:
@@ -8,14 +8,12 @@ whose callee is a `Primitive` holding the attributes that are not at their defau
 - `$graphs`: the attribute names of the subgraphs, which are the call's last operands.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isomorph import ir
 from isomorph.structure import Map, Node, field
 
-if TYPE_CHECKING:
-    from isomorph.compare.differ import Differ
-    from isomorph.report.records import Diff
+_PICKLED_AS = "isomorph.onnx._model"  # Users' pickles name this module, so it is fixed.
 
 # Where a graph is: () for the main one, (name,) for a function, then (first output, attribute) a level.
 Scope = tuple[str, ...]
@@ -23,6 +21,8 @@ Scope = tuple[str, ...]
 
 class Function(Node, name="isomorph.onnx.Function"):
     """A local function. A call of it is a `Primitive` that has the function's name."""
+
+    __module__ = _PICKLED_AS
 
     graph: ir.FuncGraph
     # Each attribute's default, or None.
@@ -32,6 +32,8 @@ class Function(Node, name="isomorph.onnx.Function"):
 
 class Source(Node, name="isomorph.onnx.Source"):
     """What the file says beyond its structure, for reports."""
+
+    __module__ = _PICKLED_AS
 
     output_names: tuple[str, ...]
     # (first output, node name) of every node, in the file's order.
@@ -49,6 +51,8 @@ class Source(Node, name="isomorph.onnx.Source"):
 class Model(Node, name="isomorph.onnx.Model"):
     """An ONNX model, reduced to what counts. Made by `load`."""
 
+    __module__ = _PICKLED_AS
+
     # A symbolic dimension may first appear in any type, so every field that can hold one binds.
     graph: ir.FuncGraph = field(role="def")
     # Both are None under `ignore_io_names`.
@@ -61,9 +65,3 @@ class Model(Node, name="isomorph.onnx.Model"):
     # Only the functions in use, by the name of their primitive.
     functions: Map[str, Function] = field(role="def")
     source: Source = field(role="ignore")
-
-    def _diff(self, other: "Model", differ: "Differ") -> "Diff":
-        """How `isomorph.diff` explains two models that differ."""
-        from isomorph.programs.diff import explain
-
-        return explain(self, other, differ)

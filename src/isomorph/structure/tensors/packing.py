@@ -1,4 +1,4 @@
-"""Elements that are narrower than a byte."""
+"""Unpacks elements that are narrower than a byte, such as int4, to a byte each."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Room for unpacked weights. The engine needs a byte for each element, which may not fit in memory."""
+"""Room for unpacked weights, in memory or on disk.
+
+The engine needs a byte for each element, which may be more than fits in memory.
+"""
 
 import shutil
 import tempfile

@@ -1,44 +1,46 @@
 """Turns the matcher's edits into changes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from isomorph import ir
 from isomorph.compare.graphs.describe.boxes import Item, State, draw, neighbours
-from isomorph.compare.graphs.describe.lines import Speller, Token, common_folder
+from isomorph.compare.graphs.describe.lines import Printer, Token
 from isomorph.compare.graphs.describe.messages import changed_message, constant_message, lone_message
 from isomorph.compare.graphs.describe.patterns import gather, phrases
-from isomorph.compare.graphs.dialect import Spelling, is_small
-from isomorph.compare.graphs.edits import Edit, GraphEdits, Vertex
-from isomorph.report.records import Box, Change, Group, Line, Side, View
+from isomorph.compare.graphs.dialect import Vertex, is_small
+from isomorph.compare.graphs.edits import Edit, GraphEdits
+from isomorph.report.diff import Change
+from isomorph.report.records import Box, Group, Line, Side, View
 
 _CONTEXT = 24
 
 
-def describe(
-    edits: GraphEdits, spelling: Spelling = Spelling(), right_spelling: Spelling | None = None
-) -> list[Change]:
-    """One change for each edit. `right_spelling` is for a right side that has words of its own."""
-    return _Describer(edits, spelling, right_spelling or spelling).changes()
+def describe(edits: GraphEdits, group_numbers: Iterator[int]) -> list[Change]:
+    """One change for each edit. Each group of connected changes takes the next of `group_numbers`."""
+    return _Describer(edits).changes(group_numbers)
 
 
 def vertex_side(
-    speller: Speller, vertex: Vertex, token: Token, states: dict[Item, State], *, with_line: bool = True
+    printer: Printer, vertex: Vertex, token: Token, states: dict[Item, State], *, with_line: bool = True
 ) -> Side:
+    """How a change at this vertex looks on its side, with `token` marked in its line."""
     is_call = isinstance(vertex, ir.CNode)
     return Side(
-        lambda: [speller.line(vertex, token)] if with_line else [],
-        lambda: draw(speller, [vertex], states),
-        speller.name(vertex).removeprefix(speller.spelling.sigil if is_call else ""),
-        speller.noun(vertex) if is_call else None,
-        speller.scope(vertex),
+        lambda: [printer.line(vertex, token)] if with_line else [],
+        lambda: draw(printer, [vertex], states),
+        printer.name(vertex).removeprefix(printer.dialect.sigil if is_call else ""),
+        printer.noun(vertex) if is_call else None,
+        printer.scope(vertex),
     )
 
 
 class _Describer:
-    def __init__(self, edits: GraphEdits, left: Spelling, right: Spelling) -> None:
+    """Gives each edit of one pair of graphs its message, its paths, and its look on both sides."""
+
+    def __init__(self, edits: GraphEdits) -> None:
         self._pairs = edits.pairs
-        self._sides = Speller(edits.left, left), Speller(edits.right, right)
+        self._sides = Printer(edits.left), Printer(edits.right)
         self._edits = [edit for edit in edits.edits if not self._is_implied(edit)]
         self._states: tuple[dict[Item, State], dict[Item, State]] = {}, {}
         for edit in edits.edits:
@@ -47,24 +49,25 @@ class _Describer:
                     states[item] = edit.kind
 
     @cached_property
-    def _partners(self) -> tuple[dict[Vertex, Vertex], dict[Vertex, Vertex]]:
+    def _partners(self) -> tuple[Mapping[Vertex, Vertex], ...]:
         return self._pairs, {right: left for left, right in self._pairs.items()}
 
-    def changes(self) -> list[Change]:
-        groups: dict[Edit, Group | None] = {}
+    def changes(self, group_numbers: Iterator[int]) -> list[Change]:
+        groups: dict[Edit, Group] = {}
         gathered = gather(self._edits, *self._sides)
         words = phrases(gathered, *self._sides)
         for number, members in gathered.items():
-            groups |= dict.fromkeys(members, self._group(number, members, words[number]))
-        return [self._change(edit, groups[edit]) for edit in self._edits]
+            if (pattern := words[number]) is not None:
+                groups |= dict.fromkeys(members, self._group(next(group_numbers), members, pattern))
+        return [self._change(edit, groups.get(edit)) for edit in self._edits]
 
     def _is_implied(self, edit: Edit) -> bool:
-        """Whether it only gathers the results of a graph: nobody wrote it as a node."""
+        """Whether it adds or removes the call that gathers a graph's results, which no file has."""
         if edit.kind == "changed":
             return False
         side = int(edit.kind == "added")
         item = (edit.left, edit.right)[side]
-        return isinstance(item, ir.CNode) and self._sides[side].spelling.returns(item)
+        return isinstance(item, ir.CNode) and self._sides[side].dialect.returns(item)
 
     def _change(self, edit: Edit, group: Group | None) -> Change:
         a, b = self._sides
@@ -79,10 +82,10 @@ class _Describer:
         else:
             side, vertex = (0, left) if right is None else (1, right)
             assert vertex is not None
-            speller = self._sides[side]
-            message, subject = lone_message(edit, vertex, speller), speller.noun(vertex)
+            printer = self._sides[side]
+            message, subject = lone_message(edit, vertex, printer), printer.noun(vertex)
             # The message is the line already.
-            own = vertex_side(speller, vertex, None, self._states[side], with_line=False)
+            own = vertex_side(printer, vertex, None, self._states[side], with_line=False)
             other = Side(boxes=lambda: self._gap(side, [vertex]))
             sides = (other, own) if side else (own, other)
         return Change(
@@ -96,7 +99,7 @@ class _Describer:
     def _constant(self, edit: Edit, left: ir.ValueNode, right: ir.ValueNode, group: Group | None) -> Change:
         a, b = self._sides
         noun = a.noun(left)
-        message = constant_message(left, right, a.spelling, noun)
+        message = constant_message(left, right, a.dialect, noun)
         if len(edit.users) > 1:
             message += f" (used by {len(edit.users):,} nodes)"
         here, there = edit.users[0]
@@ -105,50 +108,48 @@ class _Describer:
         return Change("changed", *paths, message, View(*sides, noun, show_path=False, group=group))
 
     def _constant_side(self, side: int, node: ir.ValueNode, user: Vertex) -> Side:
-        speller = self._sides[side]
+        printer = self._sides[side]
 
         def lines() -> list[Line]:
             # A weight is known by its name; a small constant means little without its user.
             if node.name and not is_small(node.value):
                 return []
             inputs = user.inputs if isinstance(user, ir.CNode) else (node,)
-            return [speller.line(user, next((i for i, each in enumerate(inputs) if each is node), None))]
+            return [printer.line(user, next((i for i, each in enumerate(inputs) if each is node), None))]
 
         return Side(
             lines,
-            lambda: draw(speller, [node, user], self._states[side]),
+            lambda: draw(printer, [node, user], self._states[side]),
             node.name or None,
             "Constant",
-            speller.scope(user),
+            printer.scope(user),
         )
 
     def _gap(self, side: int, vertices: Sequence[Vertex]) -> list[Box]:
-        """The place on the other side where these vertices would stand."""
-        partners, speller = self._partners[side], self._sides[side]
-        around = [item for vertex in vertices[:_CONTEXT] for item in neighbours(speller, vertex)]
+        """A drawing of the place on the other side where these vertices would stand."""
+        partners, printer = self._partners[side], self._sides[side]
+        around = [item for vertex in vertices[:_CONTEXT] for item in neighbours(printer, vertex)]
         centre: list[Item] = [
             partners[item] for item in around if not isinstance(item, ir.ValueNode) and item in partners
         ]
         return draw(self._sides[1 - side], centre, self._states[1 - side], expand=False)
 
-    def _group(self, number: int, members: list[Edit], words: str | None) -> Group | None:
-        if words is None:
-            return None
+    def _group(self, number: int, members: list[Edit], words: str) -> Group:
         # A changed constant is shown by its user.
         ends = [edit.users[0] if edit.users else (edit.left, edit.right) for edit in members]
         lefts = list(dict.fromkeys(left for left, _ in ends if isinstance(left, Vertex)))
         rights = list(dict.fromkeys(right for _, right in ends if isinstance(right, Vertex)))
-        folder = common_folder(vertex.name for vertex in (lefts or rights)[:_CONTEXT])
-        sides = self._group_side(0, lefts, rights, folder), self._group_side(1, rights, lefts, folder)
+        module = self._sides[not lefts].common_module(vertex.name for vertex in (lefts or rights)[:_CONTEXT])
+        sides = self._group_side(0, lefts, rights, module), self._group_side(1, rights, lefts, module)
         return Group(number, words, *sides)
 
-    def _group_side(self, side: int, own: list[Vertex], others: list[Vertex], folder: str) -> Side:
-        speller = self._sides[side]
+    def _group_side(self, side: int, own: list[Vertex], others: list[Vertex], module: str) -> Side:
+        printer = self._sides[side]
         if not own:
             return Side(boxes=lambda: self._gap(1 - side, others))
-        own = sorted(own, key=speller.index.numbers.__getitem__)
+        own = sorted(own, key=printer.index.numbers.__getitem__)
         return Side(
-            lambda: [speller.line(vertex, folder=folder) for vertex in own],
-            lambda: draw(speller, own, self._states[side]),
-            scope=speller.scope(own[-1]) + ((folder,) if folder else ()),
+            lambda: [printer.line(vertex, module=module) for vertex in own],
+            lambda: draw(printer, own, self._states[side]),
+            scope=printer.scope(own[-1]) + ((module,) if module else ()),
         )

@@ -1,25 +1,26 @@
-"""What each edit says."""
+"""The message for each kind of edit."""
 
 from isomorph import ir
-from isomorph.compare.graphs.describe.lines import RESULT, TYPE, Speller, Token
-from isomorph.compare.graphs.dialect import Spelling, is_small
-from isomorph.compare.graphs.edits import Detail, Edit, Vertex, replaces_operator
-from isomorph.compare.tensors import tensor_label, tensor_message
+from isomorph.compare.graphs.describe.lines import RESULT, TYPE, Printer, Token
+from isomorph.compare.graphs.dialect import Dialect, Vertex, is_small
+from isomorph.compare.graphs.edits import Detail, Edit, replaces_operator
+from isomorph.compare.tensors import tensor_message
 from isomorph.ir.graph import primitive_of
 from isomorph.structure import structural_equal
+from isomorph.structure.tensors.labels import tensor_label
 
 _DETAILS_SHOWN = 6
 
 
-def value_change(a: ir.Value, b: ir.Value, spelling: Spelling) -> str:
-    """Two unequal values, put so that the difference shows."""
-    before, after = spelling.value(a), spelling.value(b)
+def value_change(a: ir.Value | None, b: ir.Value | None, dialect: Dialect) -> str:
+    """`a -> b` for two unequal values. If they print alike, it says more until the difference shows."""
+    before, after = ("(none)" if each is None else dialect.value(each) for each in (a, b))
     if isinstance(a, ir.TensorValue) and isinstance(b, ir.TensorValue):
         if (a.element, a.shape) != (b.element, b.shape):
             return f"{tensor_label(a.value)} -> {tensor_label(b.value)}"
         if before == after or not is_small(a):
             return tensor_message(a.value, b.value)
-    if before == after:
+    if before == after and a is not None and b is not None:
         if isinstance(a, ir.Primitive) and isinstance(b, ir.Primitive):
             parts = [(key, x, b.attributes.get(key)) for key, x in sorted(a.attributes.items())]
         elif isinstance(a, ir.ValueSequence) and isinstance(b, ir.ValueSequence):
@@ -31,7 +32,7 @@ def value_change(a: ir.Value, b: ir.Value, spelling: Spelling) -> str:
         for label, x, y in parts:
             if y is not None and not structural_equal(x, y, map_free_vars=True):
                 nested = isinstance(x, ir.Primitive | ir.ValueSequence)
-                return f"{label} differs" if nested else f"{label}: {value_change(x, y, spelling)}"
+                return f"{label} differs" if nested else f"{label}: {value_change(x, y, dialect)}"
         before, after = f"{before} ({a.type})", f"{after} ({b.type})"
     return arrow(before, after)
 
@@ -42,16 +43,16 @@ def arrow(before: str, after: str) -> str:
     return f"{before} -> {after}"
 
 
-def constant_message(a: ir.ValueNode, b: ir.ValueNode, spelling: Spelling, noun: str) -> str:
+def constant_message(a: ir.ValueNode, b: ir.ValueNode, dialect: Dialect, noun: str) -> str:
     subject = f"{noun} {a.name}".rstrip()
     x, y = a.value, b.value
     tensors = isinstance(x, ir.TensorValue) and isinstance(y, ir.TensorValue)
-    if tensors and not is_small(x) and spelling.value(x) == spelling.value(y):
-        subject += f", {spelling.value(x)}"
-    return f"{subject}: {value_change(x, y, spelling)}"
+    if tensors and not is_small(x) and dialect.value(x) == dialect.value(y):
+        subject += f", {dialect.value(x)}"
+    return f"{subject}: {value_change(x, y, dialect)}"
 
 
-def changed_message(edit: Edit, a: Speller, b: Speller) -> tuple[str, Token, Token]:
+def changed_message(edit: Edit, a: Printer, b: Printer) -> tuple[str, Token, Token]:
     """The message for two matched vertices, and the token to mark on each side."""
     left, right = edit.left, edit.right
     assert isinstance(left, Vertex) and isinstance(right, Vertex)
@@ -69,10 +70,10 @@ def changed_message(edit: Edit, a: Speller, b: Speller) -> tuple[str, Token, Tok
     return (text, *phrases[0][1:]) if phrases else (text, None, None)
 
 
-def _phrase(detail: Detail, left: Vertex, right: Vertex, a: Speller, b: Speller) -> tuple[str, Token, Token]:
+def _phrase(detail: Detail, left: Vertex, right: Vertex, a: Printer, b: Printer) -> tuple[str, Token, Token]:
     aspect, i, j = detail
     if isinstance(left, ir.Parameter) and isinstance(right, ir.Parameter) and aspect == "abstract":
-        return type_change(left.abstract, right.abstract, a.spelling), TYPE, TYPE
+        return type_change(left.abstract, right.abstract, a.dialect), TYPE, TYPE
     if aspect == "owner":
         scopes = [" > ".join(side.scope(node)) or "the top level" for side, node in ((a, left), (b, right))]
         return f"moved from {scopes[0]} to {scopes[1]}", RESULT, RESULT
@@ -81,7 +82,7 @@ def _phrase(detail: Detail, left: Vertex, right: Vertex, a: Speller, b: Speller)
     if isinstance(left, ir.CNode) and isinstance(right, ir.CNode):
         if aspect == "attribute":
             return _attribute(str(i if i is not None else j), left, right, a, b)
-        noun = "output" if a.spelling.returns(left) else "operand"
+        noun = "output" if a.dialect.returns(left) else "operand"
         if aspect == "order":
             verb = "swapped" if len(left.inputs) == 3 else "reordered"
             return f"{noun}s {verb}", i, j
@@ -100,27 +101,27 @@ def _phrase(detail: Detail, left: Vertex, right: Vertex, a: Speller, b: Speller)
     if isinstance(left, ir.FuncGraph) and isinstance(right, ir.FuncGraph):
         if aspect == "operand":
             return f"returns {a.name(left.output)} -> {b.name(right.output)}", 0, 0
-        return f"{a.spelling.parameter_noun}s reordered", None, None
+        return f"{a.dialect.parameter_noun}s reordered", None, None
     return f"{aspect} differs", None, None
 
 
-def type_change(a: ir.Abstract | None, b: ir.Abstract | None, spelling: Spelling) -> str:
-    before, after = spelling.abstract(a), spelling.abstract(b)
+def type_change(a: ir.Abstract | None, b: ir.Abstract | None, dialect: Dialect) -> str:
+    before, after = dialect.abstract(a), dialect.abstract(b)
     if before == after:
         return f"type {before} on both sides, but its dimensions are shared differently with other types"
     return f"type {before} -> {after}"
 
 
-def _kind(side: Speller, node: ir.GraphNode) -> str:
+def _kind(side: Printer, node: ir.GraphNode) -> str:
     assert isinstance(node, Vertex | ir.ValueNode)
     return f"{side.name(node)} ({side.noun(node)})"
 
 
-def _attribute(key: str, left: ir.CNode, right: ir.CNode, a: Speller, b: Speller) -> tuple[str, Token, Token]:
-    (label, before), (_, after) = a.spelling.attribute(left, key), b.spelling.attribute(right, key)
-    x, y = a.spelling.attributes(left).get(key), b.spelling.attributes(right).get(key)
+def _attribute(key: str, left: ir.CNode, right: ir.CNode, a: Printer, b: Printer) -> tuple[str, Token, Token]:
+    (label, before), (_, after) = a.dialect.attribute(left, key), b.dialect.attribute(right, key)
+    x, y = a.dialect.attributes(left).get(key), b.dialect.attributes(right).get(key)
     if x is not None and y is not None:
-        return f"{label} {value_change(x, y, a.spelling)}", key, key
+        return f"{label} {value_change(x, y, a.dialect)}", key, key
     text = arrow(*("(none)" if each is None else each for each in (before, after)))
     hidden = any(
         key in primitive.attributes and shown is None
@@ -130,7 +131,7 @@ def _attribute(key: str, left: ir.CNode, right: ir.CNode, a: Speller, b: Speller
     return (f"{label} {text}", RESULT, RESULT) if hidden else (f"{label} {text}", key, key)
 
 
-def lone_message(edit: Edit, vertex: Vertex, side: Speller) -> str:
+def lone_message(edit: Edit, vertex: Vertex, side: Printer) -> str:
     """The message for a vertex that only one side has."""
     text = side.line(vertex).text
     if not isinstance(vertex, ir.CNode):
@@ -142,7 +143,7 @@ def lone_message(edit: Edit, vertex: Vertex, side: Speller) -> str:
     if not users:
         return text
     if isinstance(users[0], ir.FuncGraph) or (
-        isinstance(users[0], ir.CNode) and side.spelling.returns(users[0])
+        isinstance(users[0], ir.CNode) and side.dialect.returns(users[0])
     ):
         return f"{text}, at the output"
     others = len(set(users)) - 1

@@ -1,19 +1,23 @@
-"""One phrase for connected edits, such as a fusion. It holds no names, so that repeats can be folded."""
+"""Patterns: one phrase for a group of connected edits, such as "fused MatMul, Add into Gemm".
+
+A pattern holds no names of values, so that a report can fold its repeats.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from isomorph import ir
-from isomorph.compare.graphs.describe.lines import Speller
-from isomorph.compare.graphs.edits import Edit, Vertex, replaces_operator
+from isomorph.compare.graphs.describe.lines import Printer
+from isomorph.compare.graphs.dialect import Vertex
+from isomorph.compare.graphs.edits import Edit, replaces_operator
 from isomorph.structure.traversal import UnionFind
 
 _OPERATORS_SHOWN = 8
 _MANY_PARAMETERS = _MANY_REPLACEMENTS = 4
 
 
-def gather(edits: Sequence[Edit], a: Speller, b: Speller) -> dict[int, list[Edit]]:
-    """The matcher's groups, joined where they are evidently the work of one rewrite."""
+def gather(edits: Sequence[Edit], a: Printer, b: Printer) -> dict[int, list[Edit]]:
+    """Group the edits: the classifier's groups, joined where they are evidently the work of one rewrite."""
     unions = UnionFind()
 
     def join(*members: Edit) -> None:
@@ -51,8 +55,8 @@ def gather(edits: Sequence[Edit], a: Speller, b: Speller) -> dict[int, list[Edit
     return groups
 
 
-def phrases(groups: Mapping[int, Sequence[Edit]], a: Speller, b: Speller) -> dict[int, str | None]:
-    """For each group. A single edit gets a phrase only if it is one of many equal replacements."""
+def phrases(groups: Mapping[int, Sequence[Edit]], a: Printer, b: Printer) -> dict[int, str | None]:
+    """The pattern of each group, or None. A lone edit has one only among many equal replacements."""
     found = {
         number: _pattern(members, a, b) if len(members) > 1 or replaces_operator(members[0].details) else None
         for number, members in groups.items()
@@ -64,11 +68,11 @@ def phrases(groups: Mapping[int, Sequence[Edit]], a: Speller, b: Speller) -> dic
     }
 
 
-def _pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
-    """None where the edits read as well one by one."""
+def _pattern(members: Sequence[Edit], a: Printer, b: Printer) -> str | None:
+    """The phrase for one group, or None if its edits read as well one by one."""
     side = b if members[0].left is None else a
     if all(edit.kind == members[0].kind and _is_unused_parameter(edit, side) for edit in members):
-        return f"{len(members):,} unused {side.spelling.parameter_noun}s"
+        return f"{len(members):,} unused {side.dialect.parameter_noun}s"
     removed: list[ir.CNode] = []
     added: list[ir.CNode] = []
     touched: dict[Vertex, None] = {}
@@ -82,7 +86,7 @@ def _pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
     old = [a.operator(call) for call in sorted(removed, key=a.index.numbers.__getitem__)]
     new = [b.operator(call) for call in sorted(added, key=b.index.numbers.__getitem__)]
     others = _listed(map(a.noun, touched))
-    verb = b.spelling.verb(old, new)
+    verb = b.dialect.verb(old, new)
     if old and new:
         if verb or len(old) > len(new) >= len(set(new)) == 1:
             return f"{verb or 'fused'} {_listed(old)} into {_listed(new)}"
@@ -105,7 +109,7 @@ def _pattern(members: Sequence[Edit], a: Speller, b: Speller) -> str | None:
     return _listed(old or new)
 
 
-def _is_unused_parameter(edit: Edit, side: Speller) -> bool:
+def _is_unused_parameter(edit: Edit, side: Printer) -> bool:
     end = edit.right if edit.left is None else edit.left
     return edit.kind != "changed" and isinstance(end, ir.Parameter) and not side.index.users(end)
 

@@ -1,1 +1,4 @@
-"""The graph matcher: it decides which vertex of one graph is which of another."""
+"""The graph matcher: it decides which vertex of one graph is which of another.
+
+It works on integers alone (see `graph.py`), and knows nothing of the IR.
+"""

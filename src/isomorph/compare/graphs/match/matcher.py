@@ -1,7 +1,8 @@
-"""Pairs the vertices of two graphs.
+"""Pairs the vertices of two graphs, by seed and extend.
 
-Anchors are vertices whose signature is unique on both sides. From each pair, neighbours that plainly
-agree are paired at once. Around an edit nothing is plain, so candidates are scored, and the best is taken.
+The seeds, or anchors, are vertices whose signature is unique on both sides. From each pair, neighbours that
+agree without doubt are paired at once. Around an edit there is doubt, so candidates are scored, and the best
+is taken first.
 """
 
 import heapq
@@ -9,54 +10,40 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import product
 
-from isomorph import ir
-from isomorph.compare.alignment import Level, align
+from isomorph.compare.alignment import align
 from isomorph.compare.graphs.match.scoring import UNMATCHED, Direction, Half, Scorer
 from isomorph.compare.graphs.match.signatures import Signatures
-from isomorph.structure import structural_hash
 
 _BUDGET, _BUDGET_PER_VERTEX = 200_000, 2  # In scorings.
 _ALL_PAIRS = 36  # With more pairs of neighbours than this, only look-alikes are candidates.
 _HOPS = 2  # How many unmatched vertices a candidate may lie beyond.
 _ANCHOR_ROUNDS = 4
-_SHAKE = 4.0
+_NOISE = 4.0  # The most that `regrow` adds to a score.
 _PROGRESS_EVERY = 1024
 
-_Key = Callable[[Signatures, int, str], Hashable]
-
-
-def pair_parameters(
-    a: ir.FuncGraph, b: ir.FuncGraph, by_name: bool
-) -> list[tuple[ir.Parameter, ir.Parameter]]:
-    ours, theirs = a.parameters, b.parameters
-    names = {parameter.name: parameter for parameter in theirs}
-    if by_name and len(names) == len(theirs) and sorted(names) == sorted(p.name for p in ours):
-        return [(parameter, names[parameter.name]) for parameter in ours]
-    if len(ours) == len(theirs):
-        return list(zip(ours, theirs, strict=True))
-    left, right = ([(p.name, _kind(p)) for p in side] for side in (ours, theirs))
-    levels: list[Level] = [
-        (left, right),
-        *(([key[i] for key in left], [key[i] for key in right]) for i in range(2)),
-    ]
-    return [(ours[i], theirs[j]) for i, j in align([*levels, ([0] * len(ours), [0] * len(theirs))])]
-
-
-def _kind(parameter: ir.Parameter) -> int:
-    return structural_hash(parameter.abstract, True, True)
+_Key = Callable[[Signatures, int, int], Hashable]
 
 
 class Matcher:
+    """Fills in the `mates` of two graphs, so that each vertex has at most one partner.
+
+    When two graphs among the vertices are paired, `pair_parameters` pairs their parameters.
+    """
+
     def __init__(
-        self, left: Half, right: Half, map_free_vars: bool, progress: Callable[[int], object] | None
+        self,
+        left: Half,
+        right: Half,
+        pair_parameters: Callable[[int, int], Iterable[tuple[int, int]]],
+        progress: Callable[[int], object] | None,
     ) -> None:
-        self._left, self._right = left, right
-        self._scorer = Scorer(left, right, map_free_vars)
+        self._left, self._right, self._pair_parameters = left, right, pair_parameters
+        self._scorer = Scorer(left, right)
         self._progress = progress
-        self._paired = self._shake = 0
-        self._fresh: list[tuple[int, int]] = []
+        self._paired = self._seed = 0
+        self._fresh: list[tuple[int, int]] = []  # Pairs whose neighbours have not been looked at.
         self._doubtful: list[tuple[int, int]] = []  # Pairs with neighbours that did not plainly agree.
-        self._candidates: list[tuple[float, int, int]] = []
+        self._candidates: list[tuple[float, int, int]] = []  # A heap, best score first.
         self._budget = _BUDGET + _BUDGET_PER_VERTEX * (len(left.mates) + len(right.mates))
 
     def run(self, given: Iterable[tuple[int, int]]) -> bool:
@@ -74,31 +61,35 @@ class Matcher:
                 break
         if self._weights_are_retyped():
             # Little is anchored, and growing blindly could slip by a whole repeated block.
-            self._pair_equal_crowds(lambda s, v, _: s.operators_around[v], least=1)
+            self._pair_equal_classes(lambda s, v, _: s.operators_around[v], least=1)
         self._spread()
         # Islands between large edits, such as fusions. Names are the last hint.
         self._anchor(*self._left_over(lambda s, v, _: (s.down[2][v], s.up[1][v])))
         self._anchor(*self._left_over(lambda s, v, name: name and (s.local[v], name)))
-        self._pair_equal_crowds(lambda s, v, _: s.local[v], least=3)
+        self._pair_equal_classes(lambda s, v, _: s.local[v], least=3)
         self._spread()
         return self._budget > 0
 
-    def regrow(self, border: Iterable[tuple[int, int]], shake: int) -> None:
-        """Match again what has been released, inward from its border. Each `shake` chooses otherwise."""
-        self._shake, self._progress = shake, None
+    def regrow(self, border: Iterable[tuple[int, int]], seed: int) -> None:
+        """Match the released vertices again, starting from the matched pairs around them.
+
+        `seed` perturbs the scores, so that another attempt can leave a local optimum.
+        """
+        self._seed, self._progress = seed, None
         self._fresh += border
         self._spread()
 
     def _weights_are_retyped(self) -> bool:
+        """Whether most weights have another type or shape on the right, as after a conversion to fp16."""
         ours, theirs = self._left.signatures, self._right.signatures
         kept = {theirs.local[y] for y in theirs.weights}
         return 2 * sum(ours.local[x] in kept for x in ours.weights) < len(ours.weights)
 
     def _score(self, x: int, y: int) -> float | None:
         score = self._scorer.score(x, y)
-        if score is None or not self._shake:
+        if score is None or not self._seed:
             return score
-        return score + _SHAKE * (hash((x, y, self._shake)) % 1024 / 1024)
+        return score + _NOISE * (hash((x, y, self._seed)) % 1024 / 1024)
 
     def _left_over(self, key: _Key) -> list[list[tuple[int, Hashable]]]:
         """For each side, the unmatched vertices that have a key, given their signatures and their names."""
@@ -106,19 +97,20 @@ class Matcher:
             [
                 (vertex, found)
                 for vertex, mate in enumerate(mates)
-                if mate == UNMATCHED and (found := key(signatures, vertex, index.nodes[vertex].name))
+                if mate == UNMATCHED and (found := key(signatures, vertex, graph.names[vertex]))
             ]
-            for index, signatures, mates in (self._left, self._right)
+            for graph, signatures, mates in (self._left, self._right)
         ]
 
-    def _pair_equal_crowds(self, key: _Key, least: int) -> None:
-        """Where several of one label are left, and as many on each side, they were probably all kept."""
+    def _pair_equal_classes(self, key: _Key, least: int) -> None:
+        """Pair in order the unmatched vertices of one key, if both sides have equally many of them."""
         for ours, theirs in _by_key(*self._left_over(key)):
             if len(ours) == len(theirs) >= least:
                 for x, y in zip(ours, theirs, strict=True):
                     self._pair_if_plain(x, y)
 
     def _anchor(self, ours: Iterable[tuple[int, Hashable]], theirs: Iterable[tuple[int, Hashable]]) -> None:
+        """Pair the vertices whose key is unique on both sides."""
         others = _unique(theirs)
         for key, x in _unique(ours).items():
             y = others.get(key, UNMATCHED)
@@ -141,22 +133,17 @@ class Matcher:
 
     def _pair(self, x: int, y: int) -> None:
         self._link(x, y)
-        left, right = self._left.index_, self._right.index_
-        a, b = left.nodes[x], right.nodes[y]
-        if isinstance(a, ir.FuncGraph) and isinstance(b, ir.FuncGraph):
-            for p, q in pair_parameters(a, b, by_name=False):
-                if (
-                    p in left.numbers
-                    and q in right.numbers
-                    and self._are_free(left.numbers[p], right.numbers[q])
-                ):
-                    self._link(left.numbers[p], right.numbers[q])
+        if x in self._left.graph.parameters:
+            for p, q in self._pair_parameters(x, y):
+                if self._are_free(p, q):
+                    self._link(p, q)
 
     def _grow_plainly(self) -> None:
         while self._fresh:
             self._grow(*self._fresh.pop())
 
     def _spread(self) -> None:
+        """Extend the matching by turns where it is certain and by the best candidate, until none is left."""
         while True:
             self._grow_plainly()
             if self._budget <= 0:
@@ -171,6 +158,7 @@ class Matcher:
                 return
 
     def _grow(self, x: int, y: int) -> None:
+        """Pair the neighbours of a new pair that have the same signatures and no rival."""
         (_, ours, left_mates), (_, theirs, right_mates) = self._left, self._right
         doubtful = False
         for left_next, right_next, _, _ in (self._scorer.down, self._scorer.up):
@@ -187,6 +175,7 @@ class Matcher:
             self._doubtful.append((x, y))
 
     def _proposals(self, x: int, y: int, direction: Direction) -> Iterator[tuple[int, int]]:
+        """The candidate pairs among the unmatched neighbours of a pair."""
         left_next, right_next, left_levels, right_levels = direction
         left_mates, right_mates = self._left.mates, self._right.mates
         ps, qs = _unmatched(left_next[x], left_mates), _unmatched(right_next[y], right_mates)
@@ -247,6 +236,7 @@ def _unmatched(vertices: Iterable[int], mates: list[int]) -> list[int]:
 
 
 def _beyond(vertices: list[int], neighbours: list[list[int]], mates: list[int]) -> list[int]:
+    """Some unmatched vertices a few edges further on: the partner may lie past an inserted call."""
     found: list[int] = []
     for _ in range(_HOPS):
         vertices = _unmatched((far for vertex in vertices[:6] for far in neighbours[vertex][:6]), mates)

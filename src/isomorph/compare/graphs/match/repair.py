@@ -1,25 +1,30 @@
-"""Second thoughts. Among look-alikes, one wrong choice drags a whole stretch of pairs along with it.
+"""Improves a matching by large-neighbourhood search.
 
-So the surroundings of each edit are matched again, with the choices shaken, and wherever the new pairs
-leave fewer edits than the old ones, they stay.
+Among look-alikes, one wrong choice drags a whole stretch of pairs along with it. So the pairs around each
+edit are released and matched again with perturbed scores. Where the new pairs leave fewer edits, they stay.
 """
 
 from collections.abc import Iterable, Iterator
 
-from isomorph import ir
+from isomorph.compare.graphs.match.graph import CALL
 from isomorph.compare.graphs.match.matcher import Matcher
 from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
+from isomorph.structure.traversal import reachable
 
 # How far from an edit each round reaches, in edges.
 _RADII = (4, 24, 10, 40, 6, 16)
 _MOST_RELEASED = 20_000
 _HUB = 16  # A vertex with more neighbours, such as a shared mask, does not make them near to each other.
+# The cost of an operand that differs by one added or removed call, and by more than one.
 _BYPASS, _DETOUR = 0.01, 0.5
 _REPLACEMENT = 1.4  # Of two readings with as many edits, the one that keeps operators is right.
 
 
 class Repair:
-    """A member is a left vertex `x`, or `~y` for a right one."""
+    """One search over a finished matching, in which the `given` pairs stay as they are.
+
+    A member is a vertex of either side: `x` for a left one, and `~y` for a right one.
+    """
 
     def __init__(self, left: Half, right: Half, matcher: Matcher, given: Iterable[tuple[int, int]]) -> None:
         self._halves, self._matcher = (left, right), matcher
@@ -28,7 +33,7 @@ class Repair:
     def run(self) -> None:
         left, right = self._halves
         troubled = [m for m in range(-len(right.mates), len(left.mates)) if self._cost(m)]
-        for shake, radius in enumerate(_RADII):
+        for seed, radius in enumerate(_RADII):
             region = self._around(troubled, radius)
             if len(region) > _MOST_RELEASED or sum(map(self._cost, troubled)) < 2:
                 continue
@@ -37,7 +42,7 @@ class Repair:
             border = {
                 near for member in region for near in self._neighbours(member) if self._mate(near) is not None
             }
-            self._matcher.regrow([(x, left.mates[x]) for x in sorted(border) if x >= 0], shake)
+            self._matcher.regrow([(x, left.mates[x]) for x in sorted(border) if x >= 0], seed)
             new = {member: self._mate(member) for member in region}
             self._assign(old)
             for part in self._disputes(old, new):
@@ -58,17 +63,21 @@ class Repair:
             self._halves[member < 0].mates[max(member, ~member)] = number
 
     def _neighbours(self, member: int) -> list[int]:
-        index, vertex = self._halves[member < 0].index_, max(member, ~member)
-        near = index.below[vertex] + index.above[vertex]
+        graph, vertex = self._halves[member < 0].graph, max(member, ~member)
+        near = graph.below[vertex] + graph.above[vertex]
         return near if member >= 0 else [~each for each in near]
 
     def _is_releasable(self, member: int) -> bool:
-        """Graphs keep their partners, and so their parameters do."""
-        node = self._halves[member < 0].index_.nodes[max(member, ~member)]
-        return isinstance(node, ir.CNode) and member not in self._fixed
+        """Only calls are matched again. Graphs and their parameters keep their partners."""
+        return (
+            self._halves[member < 0].graph.kinds[max(member, ~member)] == CALL and member not in self._fixed
+        )
 
     def _around(self, troubled: list[int], radius: int) -> set[int]:
-        """Holds each member's partner too, and all that is unmatched: no new pair can reach out of it."""
+        """The region to release: the members within `radius` edges of a troubled one.
+
+        It holds their partners and every unmatched vertex too, so no new pair can reach out of it.
+        """
         region: set[int] = set()
         edge = troubled
         for _ in range(radius):
@@ -87,20 +96,17 @@ class Repair:
     def _disputes(self, old: dict[int, int | None], new: dict[int, int | None]) -> Iterator[set[int]]:
         """The connected parts in which two matchings disagree. Each can be settled alone."""
         disputed = {member for member in old if old[member] != new[member]}
+
+        def linked(member: int) -> Iterator[int]:
+            parameters = self._halves[member < 0].graph.parameters.get(max(member, ~member), [])
+            near = [old[member], new[member], *self._neighbours(member)]
+            near += parameters if member >= 0 else [~each for each in parameters]
+            return (each for each in near if each is not None and each in disputed)
+
         for start in sorted(disputed):
-            part, pending = set(), [start]
-            while pending:
-                member = pending.pop()
-                if member in disputed:
-                    disputed.remove(member)
-                    part.add(member)
-                    pending += [mate for mate in (old[member], new[member]) if mate is not None]
-                    pending += self._neighbours(member)
-                    node = self._halves[member < 0].index_.nodes[max(member, ~member)]
-                    if isinstance(node, ir.FuncGraph):
-                        numbers = [self._halves[member < 0].index_.numbers[p] for p in node.parameters]
-                        pending += numbers if member >= 0 else [~each for each in numbers]
-            if part:
+            if start in disputed:
+                part = set(reachable([start], linked))
+                disputed -= part
                 yield part
 
     def _cost(self, member: int) -> float:

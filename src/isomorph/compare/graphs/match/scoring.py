@@ -1,9 +1,8 @@
-"""How likely it is that two unmatched vertices are one, by their labels and their neighbours."""
+"""Scores a candidate pair of vertices, by their labels and by how well their neighbours agree."""
 
 from typing import NamedTuple
 
-from isomorph import ir
-from isomorph.compare.graphs.index import GraphIndex
+from isomorph.compare.graphs.match.graph import MANY, LabelledGraph
 from isomorph.compare.graphs.match.signatures import Signatures
 
 UNMATCHED = -1
@@ -18,19 +17,18 @@ _ALIKE = (0.5, 1.1, 1.5, 1.8)  # By how far out two unmatched neighbours look th
 _SOMETHING = 0.1  # Both have a neighbour still to be matched.
 _SAME_PLACE = 0.2
 _SAME_NAME = 0.01
-_MANY = 8  # More neighbours than this are only counted.
 
 
 class Half(NamedTuple):
     """One of the two graphs, with the number of each vertex's partner."""
 
-    index_: GraphIndex
+    graph: LabelledGraph
     signatures: Signatures
     mates: list[int]
 
 
 class Direction(NamedTuple):
-    """Toward the operands or toward the users, on both sides."""
+    """The edges and the signatures of both graphs, either toward the operands or toward the users."""
 
     left_next: list[list[int]]
     right_next: list[list[int]]
@@ -39,17 +37,18 @@ class Direction(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, left: Half, right: Half, map_free_vars: bool) -> None:
-        self._left, self._right, self._map_free_vars = left, right, map_free_vars
+    """Judges pairs of a left vertex `x` and a right vertex `y`, given the pairs that are made so far."""
+
+    def __init__(self, left: Half, right: Half) -> None:
+        self._left, self._right = left, right
         self.down = Direction(
-            left.index_.below, right.index_.below, left.signatures.down, right.signatures.down
+            left.graph.below, right.graph.below, left.signatures.down, right.signatures.down
         )
-        self.up = Direction(left.index_.above, right.index_.above, left.signatures.up, right.signatures.up)
+        self.up = Direction(left.graph.above, right.graph.above, left.signatures.up, right.signatures.up)
 
     def score(self, x: int, y: int) -> float | None:
-        """None if the two should not be paired as things stand."""
+        """Higher for a likelier pair. None if the two should not be paired as things stand."""
         (left, ours, _), (right, theirs, _) = self._left, self._right
-        a, b = left.nodes[x], right.nodes[y]
         if not self.may_pair(x, y):
             return None
         below = self._evidence(left.below[x], right.below[y], self.down) + self._constants(x, y)
@@ -64,17 +63,12 @@ class Scorer:
             label = 0
         else:
             return None
-        return label + below + above + _SAME_PLACE * self._in_place(x, y) + _SAME_NAME * (a.name == b.name)
+        same_name = left.names[x] == right.names[y]
+        return label + below + above + _SAME_PLACE * self._in_place(x, y) + _SAME_NAME * same_name
 
     def may_pair(self, x: int, y: int) -> bool:
-        """A graph's parameters are paired with the graph, and by nothing else."""
-        left, right = self._left.index_, self._right.index_
-        a, b = left.nodes[x], right.nodes[y]
-        if type(a) is not type(b) or left.is_outside(a) or right.is_outside(b):
-            return False
-        return type(a) is not ir.Parameter or (
-            self._map_free_vars and left.owner(a) is right.owner(b) is None
-        )
+        left, right = self._left.graph, self._right.graph
+        return left.kinds[x] == right.kinds[y] and x not in left.pinned and y not in right.pinned
 
     def is_contradicted(self, x: int, y: int) -> bool:
         """Whether a matched neighbour of either has a partner that is no neighbour of the other."""
@@ -87,11 +81,12 @@ class Scorer:
         return False
 
     def _evidence(self, ours: list[int], theirs: list[int], direction: Direction) -> float:
+        """How well two lists of neighbours agree. Each neighbour counts with its best counterpart."""
         left_mates, right_mates = self._left.mates, self._right.mates
-        if len(ours) > _MANY or len(theirs) > _MANY:
+        if len(ours) > MANY or len(theirs) > MANY:
             matched = {left_mates[p] for p in ours} - {UNMATCHED}
             agreeing = len(matched.intersection(theirs))
-            return _AGREES * min(agreeing, _MANY) if 2 * agreeing >= len(matched) else _CONTRADICTS
+            return _AGREES * min(agreeing, MANY) if 2 * agreeing >= len(matched) else _CONTRADICTS
         total, rest, spare = 0.0, [], list(theirs)
         for p in ours:
             if left_mates[p] in spare:
@@ -109,33 +104,28 @@ class Scorer:
         return total + _CONTRADICTS * sum(right_mates[q] != UNMATCHED for q in spare)
 
     def _closeness(self, p: int, q: int, direction: Direction) -> float:
+        """What two neighbours that are not each other's partners add to the score."""
         left_next, right_next, left_levels, right_levels = direction
         p_mate, q_mate = self._left.mates[p], self._right.mates[q]
         if p_mate != UNMATCHED:
-            return _AGREES_PAST_ONE if q_mate == UNMATCHED and p_mate in right_next[q][:_MANY] else 0.0
+            return _AGREES_PAST_ONE if q_mate == UNMATCHED and p_mate in right_next[q][:MANY] else 0.0
         if q_mate != UNMATCHED:
-            return _AGREES_PAST_ONE if q_mate in left_next[p][:_MANY] else 0.0
+            return _AGREES_PAST_ONE if q_mate in left_next[p][:MANY] else 0.0
         best = 0.0
         for worth, ours, theirs in zip(_ALIKE, left_levels, right_levels, strict=False):
             if ours[p] == theirs[q]:
                 best = worth
         ours, theirs = left_levels[1], right_levels[1]
         if best < _ALIKE_PAST_ONE and (
-            any(ours[p] == theirs[far] for far in right_next[q][:_MANY])
-            or any(ours[far] == theirs[q] for far in left_next[p][:_MANY])
+            any(ours[p] == theirs[far] for far in right_next[q][:MANY])
+            or any(ours[far] == theirs[q] for far in left_next[p][:MANY])
         ):
             return _ALIKE_PAST_ONE
         return best or _SOMETHING
 
     def _constants(self, x: int, y: int) -> float:
-        ours, theirs = (
-            [
-                index.constant(source)
-                for source, _ in index.operands[vertex][:_MANY]
-                if not isinstance(source, int)
-            ]
-            for index, vertex in ((self._left.index_, x), (self._right.index_, y))
-        )
+        """What the constants that both take add to the score. An equal weight counts like a neighbour."""
+        ours, theirs = self._left.graph.constants.get(x, ()), self._right.graph.constants.get(y, ())
         same_op = self._left.signatures.op[x] == self._right.signatures.op[y]
         total = 0.0
         for constant in ours:
@@ -147,9 +137,9 @@ class Scorer:
 
     def _in_place(self, x: int, y: int) -> int:
         """How many matched neighbours also agree on the position of the operand."""
-        left, right, mates = self._left.index_, self._right.index_, self._left.mates
-        count = sum(mates[p] == q for p, q in zip(left.below[x][:_MANY], right.below[y], strict=False))
-        for user in left.above[x][:_MANY]:
+        left, right, mates = self._left.graph, self._right.graph, self._left.mates
+        count = sum(mates[p] == q for p, q in zip(left.below[x][:MANY], right.below[y], strict=False))
+        for user in left.above[x][:MANY]:
             if mates[user] != UNMATCHED:
-                count += (x, y) in zip(left.below[user][:_MANY], right.below[mates[user]], strict=False)
+                count += (x, y) in zip(left.below[user][:MANY], right.below[mates[user]], strict=False)
         return count

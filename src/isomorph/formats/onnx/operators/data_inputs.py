@@ -6,8 +6,6 @@ The tables list what is known to be harmless. Any input of any other operator is
 import sys
 from collections.abc import Container
 
-from isomorph.formats.onnx.read.operators import Operator
-
 FLEX_ATTENTION = "ai.onnx.preview::FlexAttention"
 _ALL = range(sys.maxsize)
 
@@ -80,11 +78,10 @@ UNREAD_INPUT = {"CastLike": 1} | dict.fromkeys(
 )
 
 
-def data_inputs(operator: Operator) -> Container[int] | None:
-    """The positions of its inputs that are plain data; None for an operator that we do not know."""
-    name = operator.name
-    if operator.schema is not None:
+def data_inputs(name: str, version: int | None, is_standard: bool) -> Container[int] | None:
+    """The positions of an operator's inputs that are plain data; None for one that we do not know."""
+    if is_standard:
         return _ALL if name in _PURE else _DATA_INPUTS.get(name, ())
-    if operator.version != 1 or operator.is_function:
+    if version != 1:
         return None
     return _ALL if name in _PURE_IN_ONNXRUNTIME else _DATA_INPUTS_IN_ONNXRUNTIME.get(name)

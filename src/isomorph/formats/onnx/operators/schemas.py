@@ -28,6 +28,8 @@ _DILATIONS_SINCE = {"AveragePool": 19, "LpPool": 18, "MaxPool": 10}
 
 @dataclass(frozen=True)
 class Schema:
+    """What we need to know of one version of a standard operator. Operands go by position."""
+
     defaults: dict[str, Any]
     per_axis_defaults: dict[str, int]
     optional_inputs: frozenset[int]

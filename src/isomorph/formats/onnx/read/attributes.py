@@ -63,6 +63,8 @@ def _value_field(proto: AttributeProto) -> str | None:
 
 
 class AttributeReader:
+    """Reads the attributes of one model's nodes and functions."""
+
     def __init__(self, files: ExternalFiles, types: TypeReader) -> None:
         self._files = files
         self._types = types

@@ -12,6 +12,8 @@ MAX_NESTING = 100
 
 
 class Fields(NamedTuple):
+    """The names of one message's fields, separated by spaces, by what becomes of them."""
+
     compared: str
     ignored: str = ""
     refused: str = ""

@@ -1,6 +1,5 @@
 """A summary of what does not count, so that a report can note that it differs."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import onnx
@@ -8,6 +7,7 @@ import onnx
 from isomorph.formats.onnx.names import text
 from isomorph.formats.onnx.read.wiring import Call, Constant
 from isomorph.structure import fingerprint
+from isomorph.structure.traversal import reachable
 
 
 def summarise(
@@ -17,8 +17,8 @@ def summarise(
     unused_functions: dict[str, onnx.FunctionProto],
     skip_weights: bool,
 ) -> dict[str, tuple[Any, ...]]:
-    """Sorted tuples without value names, so that renaming and reordering leave them alone."""
-    graphs = list(_graphs(proto))
+    """`Source.ignored`. Its tuples are sorted and hold no value names, so names and order do not show."""
+    graphs = list(reachable([proto.graph, *proto.functions], _subgraphs, id))
     holders = [proto, *graphs, *(node for graph in graphs for node in graph.node)]
     for graph in graphs:
         if isinstance(graph, onnx.GraphProto):
@@ -50,11 +50,6 @@ def _digest(value: object) -> str:
     return fingerprint(value, map_free_vars=True)
 
 
-def _graphs(proto: onnx.ModelProto) -> Iterator[Any]:
-    stack: list[Any] = [proto.graph, *proto.functions]
-    while stack:
-        graph = stack.pop()
-        yield graph
-        for node in graph.node:
-            for attribute in node.attribute:
-                stack += [attribute.g] if attribute.HasField("g") else attribute.graphs
+def _subgraphs(graph: Any) -> list[Any]:
+    attributes = (attribute for node in graph.node for attribute in node.attribute)
+    return [inner for each in attributes for inner in ([each.g] if each.HasField("g") else each.graphs)]

@@ -1,4 +1,10 @@
-"""From a file or a proto to a `Model`."""
+"""From a file or a proto to a `Model`: the steps of the importer, in order.
+
+1. Parse the protobuf, and refuse any field that is not accounted for (`fields.py`).
+2. Resolve the names of each body into a graph of `wiring.py`, with canonical operators (`resolve.py`).
+3. Find which constants decide shapes, and so are no weights (`weights.py`).
+4. Build the `ir` graphs from the live calls (`build.py`), and sum up what was left out (`ignored.py`).
+"""
 
 import graphlib
 import os
@@ -9,7 +15,6 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 
 from isomorph.formats.onnx.model import Function, Model, Source
 from isomorph.formats.onnx.names import text
-from isomorph.formats.onnx.operators.data_inputs import data_inputs
 from isomorph.formats.onnx.read.attributes import AttributeReader
 from isomorph.formats.onnx.read.build import Builder
 from isomorph.formats.onnx.read.external import ExternalFiles
@@ -21,16 +26,19 @@ from isomorph.formats.onnx.read.types import TypeReader
 from isomorph.formats.onnx.read.weights import deciding_values
 from isomorph.formats.onnx.read.wiring import Body
 from isomorph.formats.onnx.start import may_be_model
-from isomorph.programs.errors import ModelError
+from isomorph.programs.errors import ModelError, check_start
 from isomorph.structure import Map
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.traversal import reachable
 
 _PROTOBUF_LIMIT = 1 << 31
 
 
 @collector_paused()
 def load_model(
-    source: str | os.PathLike[str] | onnx.ModelProto, skip_weights: bool, ignore_io_names: bool
+    source: str | os.PathLike[str] | onnx.ModelProto,
+    skip_weights: bool = False,
+    ignore_io_names: bool = False,
 ) -> Model:
     if isinstance(source, onnx.ModelProto):
         return _convert(source, ExternalFiles(None), skip_weights, ignore_io_names)
@@ -42,10 +50,7 @@ def load_model(
 
 
 def _check_start(start: bytes) -> None:
-    if not start:
-        raise ModelError("the file is empty")
-    if start.startswith(b"version https://git-lfs"):
-        raise ModelError("a Git LFS pointer, not the model itself")
+    check_start(start)
     if not may_be_model(start):
         raise ModelError("not an ONNX model in binary form; onnx.load and onnx.save convert the text forms")
 
@@ -137,29 +142,30 @@ def _convert(
 def _resolve_functions(main: Body, context: Context, opsets: Opsets) -> dict[str, Body]:
     """The functions that live nodes call, directly or not, each after those that it calls."""
     bodies: dict[str, Body] = {}
-    callees: dict[str, list[str]] = {}
-    pending = [operator.name for operator in main.operators if operator.is_function]
-    while pending:
-        name = pending.pop()
-        if name in bodies:
-            continue
+
+    def resolve(name: str) -> list[str]:
         proto = context.library.protos[name]
         try:
             resolver = Resolver(context, Opsets(proto.opset_import, opsets), in_function=True)
             bodies[name] = resolver.function(name, proto)
         except ModelError as error:
             raise ModelError(f"function {name!r}: {error}") from error.__cause__
-        callees[name] = [operator.name for operator in bodies[name].operators if operator.is_function]
-        pending += callees[name]
+        return _callees(bodies[name])
+
+    callees = {name: _callees(bodies[name]) for name in list(reachable(_callees(main), resolve))}
     try:
         return {name: bodies[name] for name in graphlib.TopologicalSorter(callees).static_order()}
     except graphlib.CycleError as error:
         raise ModelError(f"function {error.args[1][0]!r} calls itself") from None
 
 
+def _callees(body: Body) -> list[str]:
+    return [operator.name for operator in body.operators if operator.is_function]
+
+
 def _unknown_operators(bodies: list[Body]) -> tuple[str, ...]:
     operators = [operator for body in bodies for operator in body.operators if not operator.is_function]
-    return tuple(sorted({operator.name for operator in operators if data_inputs(operator) is None}))
+    return tuple(sorted({operator.name for operator in operators if operator.data_inputs() is None}))
 
 
 def _versions(body: Body) -> dict[str, int | None]:

@@ -1,6 +1,6 @@
 """What a node calls: its operator, with attributes in canonical form."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import onnx
 
 from isomorph import ir
 from isomorph.formats.onnx.names import GRAPHS, OUTPUTS, attribute_name, domain_name, operator_name, text
+from isomorph.formats.onnx.operators.data_inputs import data_inputs
 from isomorph.formats.onnx.operators.schemas import Schema, find_schema
 from isomorph.formats.onnx.read.attributes import (
     AttributeReader,
@@ -69,6 +70,8 @@ class Library:
 
 @dataclass(slots=True, eq=False)
 class Operator:
+    """An operator at the version that one body imports, with what we know of it."""
+
     name: str
     domain: str
     version: int | None
@@ -77,7 +80,11 @@ class Operator:
     is_function: bool
     defaults: Attributes
 
+    def data_inputs(self) -> Container[int] | None:
+        return None if self.is_function else data_inputs(self.name, self.version, self.schema is not None)
+
     def trim_inputs(self, names: list[str]) -> None:
+        """Drop absent inputs from the end, where that means the same."""
         optional = self.schema.optional_inputs if self.schema else ()
         while names and not names[-1] and (self.is_function or len(names) - 1 in optional):
             names.pop()
@@ -115,6 +122,7 @@ class OperatorReader:
     def callee(
         self, operator: Operator, node: onnx.NodeProto, outputs: list[str]
     ) -> tuple[ir.ValueNode, Subgraphs]:
+        """The primitive that a node calls, and the subgraphs among its attributes, which are still unread."""
         present = tuple(map(bool, outputs))
         protos = node.attribute[:]
         key = None

@@ -130,7 +130,7 @@ class Resolver:
     def _define(
         self, node: onnx.NodeProto, label: str, results: list[str], graph: Graph, names: Names
     ) -> tuple[Call, list[str], Subgraphs] | None:
-        """Define the node's outputs. What is left to resolve is returned: nothing, for a constant."""
+        """Define the node's outputs. Returns its call, input names and subgraphs; None for a constant."""
         operator, inputs = self._operators.operator(node), node.input[:]
         if operator.name == "Constant" and label and not inputs and len(results) == len(node.attribute) == 1:
             tensor = self._context.attributes.constant(node.attribute[0])

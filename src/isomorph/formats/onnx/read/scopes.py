@@ -8,7 +8,7 @@ from isomorph.structure import structural_equal
 
 
 class Names:
-    """One lexical scope."""
+    """One lexical scope: the names that a graph defines. It refuses shadowing that runtimes disagree on."""
 
     def __init__(self, path: Scope, outer: "Names | None") -> None:
         self.path = path
@@ -38,7 +38,10 @@ class Names:
             self.outer._refuse_hiding(name, definition)
 
     def _refuse_hiding(self, name: str, inner: Constant) -> None:
-        """The specification forbids it and the checker does not, and runtimes may take the outer value."""
+        """Refuse a subgraph's constant that hides a different outer value.
+
+        The specification forbids that but the checker does not, and runtimes may take the outer value.
+        """
         found = self._defined.get(name)
         if isinstance(found, Constant):
             if not structural_equal(found.tensor.value(), inner.tensor.value()):

@@ -20,53 +20,55 @@ from isomorph.structure.tensors.scratch import Scratch
 MAX_RANK = 32
 
 
-class Format(NamedTuple):
+class Encoding(NamedTuple):
+    """An element type's NumPy name, its typed field in TensorProto, and its width if under a byte."""
+
     dtype: str
     field: str
     packed_bits: int = 0
 
 
 # By TensorProto.DataType. Spelled out, so that a type that onnx adds is refused until it has been looked at.
-FORMATS = {
-    1: Format("float32", "float_data"),
-    2: Format("uint8", "int32_data"),
-    3: Format("int8", "int32_data"),
-    4: Format("uint16", "int32_data"),
-    5: Format("int16", "int32_data"),
-    6: Format("int32", "int32_data"),
-    7: Format("int64", "int64_data"),
-    8: Format("object", "string_data"),
-    9: Format("bool", "int32_data"),
-    10: Format("float16", "int32_data"),
-    11: Format("float64", "double_data"),
-    12: Format("uint32", "uint64_data"),
-    13: Format("uint64", "uint64_data"),
-    14: Format("complex64", "float_data"),
-    15: Format("complex128", "double_data"),
-    16: Format("bfloat16", "int32_data"),
-    17: Format("float8_e4m3fn", "int32_data"),
-    18: Format("float8_e4m3fnuz", "int32_data"),
-    19: Format("float8_e5m2", "int32_data"),
-    20: Format("float8_e5m2fnuz", "int32_data"),
-    21: Format("uint4", "int32_data", 4),
-    22: Format("int4", "int32_data", 4),
-    23: Format("float4_e2m1fn", "int32_data", 4),
-    24: Format("float8_e8m0fnu", "int32_data"),
-    25: Format("uint2", "int32_data", 2),
-    26: Format("int2", "int32_data", 2),
-    27: Format("float6_e2m3fn", "int32_data", 6),
-    28: Format("float6_e3m2fn", "int32_data", 6),
+ENCODINGS = {
+    1: Encoding("float32", "float_data"),
+    2: Encoding("uint8", "int32_data"),
+    3: Encoding("int8", "int32_data"),
+    4: Encoding("uint16", "int32_data"),
+    5: Encoding("int16", "int32_data"),
+    6: Encoding("int32", "int32_data"),
+    7: Encoding("int64", "int64_data"),
+    8: Encoding("object", "string_data"),
+    9: Encoding("bool", "int32_data"),
+    10: Encoding("float16", "int32_data"),
+    11: Encoding("float64", "double_data"),
+    12: Encoding("uint32", "uint64_data"),
+    13: Encoding("uint64", "uint64_data"),
+    14: Encoding("complex64", "float_data"),
+    15: Encoding("complex128", "double_data"),
+    16: Encoding("bfloat16", "int32_data"),
+    17: Encoding("float8_e4m3fn", "int32_data"),
+    18: Encoding("float8_e4m3fnuz", "int32_data"),
+    19: Encoding("float8_e5m2", "int32_data"),
+    20: Encoding("float8_e5m2fnuz", "int32_data"),
+    21: Encoding("uint4", "int32_data", 4),
+    22: Encoding("int4", "int32_data", 4),
+    23: Encoding("float4_e2m1fn", "int32_data", 4),
+    24: Encoding("float8_e8m0fnu", "int32_data"),
+    25: Encoding("uint2", "int32_data", 2),
+    26: Encoding("int2", "int32_data", 2),
+    27: Encoding("float6_e2m3fn", "int32_data", 6),
+    28: Encoding("float6_e3m2fn", "int32_data", 6),
 }
-_TYPED_FIELDS = sorted({each.field for each in FORMATS.values()})
+_TYPED_FIELDS = sorted({each.field for each in ENCODINGS.values()})
 
 
 @cache
 def numpy_dtype(data_type: int) -> np.dtype[Any]:
     if data_type == onnx.TensorProto.UNDEFINED:
         raise ModelError("the element type is missing")
-    if data_type not in FORMATS:
+    if data_type not in ENCODINGS:
         raise cannot_decide(f"unknown element type {data_type}")
-    name = FORMATS[data_type].dtype
+    name = ENCODINGS[data_type].dtype
     try:
         return np.dtype(getattr(ml_dtypes, name, name))
     except TypeError:
@@ -177,7 +179,7 @@ def _checked_shape(dims: Any) -> tuple[int, ...]:
 def _read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
     data_type, shape = proto.data_type, _checked_shape(proto.dims)
     dtype, count = numpy_dtype(data_type), math.prod(shape)
-    _, own_field, bits = FORMATS[data_type]
+    _, own_field, bits = ENCODINGS[data_type]
     size = (count * bits + 7) // 8 if bits else count * dtype.itemsize
 
     raw = proto.raw_data
@@ -220,7 +222,7 @@ def wire_bytes(message: Any, field: str) -> bytes:
 
 
 def _read_typed(proto: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
-    _, field, bits = FORMATS[proto.data_type]
+    _, field, bits = ENCODINGS[proto.data_type]
     entries = getattr(proto, field)
     if field == "string_data":
         return np.fromiter(entries, object, len(entries))

@@ -1,24 +1,29 @@
-"""Finds the values whose contents reach an input that decides a shape or an axis."""
+"""Which constants are weights: a backward data-flow analysis from the inputs that decide a shape or an axis.
+
+A value *decides* if its contents reach such an input. A constant of which no use decides is a weight. Each
+function is analysed once, into a summary that serves all its calls.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from isomorph.formats.onnx.operators.data_inputs import FLEX_ATTENTION, UNREAD_INPUT, data_inputs
+from isomorph.formats.onnx.operators.data_inputs import FLEX_ATTENTION, UNREAD_INPUT
 from isomorph.formats.onnx.read.wiring import Body, Call, Value
+from isomorph.structure.traversal import reachable
 
 
 @dataclass
 class _Summary:
-    """One body's part in the answer."""
+    """Which values of a function decide."""
 
-    # What decides whoever calls it, and what decides if its results do.
-    always: set[Value]
-    through_results: set[Value]
+    always: set[Value]  # At every call.
+    through_results: set[Value]  # Only at a call whose results decide.
     inputs: list[Value]
 
 
 def deciding_values(main: Body, functions: dict[str, Body]) -> set[Value]:
-    """`functions` lists each function after those that it calls."""
+    """The values of all bodies that decide. `functions` lists each function after those that it calls."""
     summaries: dict[str, _Summary] = {}
     for name, body in functions.items():
         flow = _Flow(body, summaries)
@@ -39,7 +44,7 @@ def _operators(values: set[Value]) -> set[str]:
 
 
 class _Flow:
-    """Where the contents of each value of one body come from."""
+    """The data flow of one body. Its `seeds` are the values that an operator takes as a shape or an axis."""
 
     def __init__(self, body: Body, summaries: dict[str, _Summary]) -> None:
         self._summaries = summaries
@@ -53,23 +58,16 @@ class _Flow:
             self._seed(call)
 
     def reach(self, starts: Iterable[Value | None]) -> set[Value]:
-        found: set[Value] = set()
-        expanded: set[Call] = set()
-        stack = list(starts)
-        while stack:
-            value = stack.pop()
-            if value is None or value in found:
-                continue
-            found.add(value)
-            call = value.call
-            if call is None:
-                stack += self._into_input.get(value, ())
-            elif call.subgraphs:
-                stack += _through_subgraphs(call, value.index)
-            elif call not in expanded:
-                expanded.add(call)
-                stack += self._read_inputs(call)
-        return found
+        """These values, and all whose contents flow into them."""
+        return {item for item in reachable(starts, self._sources) if isinstance(item, Value)}
+
+    def _sources(self, item: Any) -> Sequence[Any]:
+        """A call is a step of its own, so that one with many outputs lists its inputs only once."""
+        if not isinstance(item, Value):
+            return self._read_inputs(item) if item else ()
+        if item.call is None:
+            return self._into_input.get(item, ())
+        return _through_subgraphs(item.call, item.index) if item.call.subgraphs else (item.call,)
 
     def _read_inputs(self, call: Call) -> list[Value | None]:
         if summary := self._summaries.get(call.operator.name):
@@ -84,7 +82,7 @@ class _Flow:
         elif summary := self._summaries.get(name):
             self.seeds += _arguments(call, summary, summary.always)
         else:
-            data = data_inputs(call.operator) or ()
+            data = call.operator.data_inputs() or ()
             self.seeds += [value for i, value in enumerate(call.inputs) if i not in data]
 
     def _seed_subgraphs(self, call: Call) -> None:

@@ -4,7 +4,6 @@ Nothing here refers to a proto or forms a reference cycle, so the file's copy of
 soon as the import ends.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from isomorph import ir
@@ -12,10 +11,13 @@ from isomorph.formats.onnx.read.operators import Operator
 from isomorph.formats.onnx.read.tensors import Dense, Sparse
 from isomorph.formats.onnx.read.types import Declared
 from isomorph.programs.errors import ModelError
+from isomorph.structure.traversal import post_order
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Constant:
+    """An initializer, or the tensor of a Constant node."""
+
     name: str
     tensor: Dense | Sparse
     from_node: bool
@@ -34,6 +36,8 @@ class Value:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Graph:
+    """The main graph, a function or a subgraph: its inputs and outputs. Its calls are in the `Body`."""
+
     # Has its parameters; the output is set once the calls are built.
     func_graph: ir.FuncGraph
     inputs: list[Value]
@@ -45,6 +49,8 @@ class Graph:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Call:
+    """One ONNX node, named after its first output. An absent input is None."""
+
     name: str
     operator: Operator
     callee: ir.ValueNode
@@ -53,11 +59,11 @@ class Call:
     inputs: list[Value | None] = field(default_factory=list)
     subgraphs: tuple[tuple[str, Graph], ...] = ()
 
-    def dependencies(self) -> Iterator["Call"]:
+    def dependencies(self) -> list["Call"]:
         values = self.inputs
         if self.subgraphs:
             values = values + [output for _, graph in self.subgraphs for output in graph.outputs]
-        return iter([value.call for value in values if value and value.call])
+        return [value.call for value in values if value and value.call]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -76,20 +82,8 @@ class Body:
 
 def sort_calls(roots: list[Call], finished: dict[Call, bool]) -> list[Call]:
     """The calls that `roots` need and `finished` does not have yet, each after its operands."""
-    order = []
-    stack: list[tuple[Call | None, Iterator[Call]]] = [(None, iter(roots))]
-    while stack:
-        current, pending = stack[-1]
-        for call in pending:
-            if call not in finished:
-                finished[call] = False
-                stack.append((call, call.dependencies()))
-                break
-            if not finished[call]:
-                raise ModelError(f"the graph has a cycle through {call.name!r}")
-        else:
-            stack.pop()
-            if current:
-                finished[current] = True
-                order.append(current)
-    return order
+
+    def refuse(call: Call) -> None:
+        raise ModelError(f"the graph has a cycle through {call.name!r}")
+
+    return post_order(roots, Call.dependencies, finished, refuse)

@@ -1,0 +1,56 @@
+"""The command's arguments and its help."""
+
+import argparse
+import contextlib
+
+
+def make_parser() -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(add_help=False)
+    options.add_argument("--skip-weights", action="store_true", help="ignore the contents of weights")
+    options.add_argument(
+        "--ignore-io-names", action="store_true", help="match inputs and outputs by position"
+    )
+
+    parser = argparse.ArgumentParser(
+        prog="isomorph",
+        description="Tell whether two programs are the same up to renaming and reordering. "
+        "A FILE is an ONNX model, IR text, or a saved graph or model.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    diff = commands.add_parser(
+        "diff",
+        parents=[options],
+        help="compare two models",
+        description="Compare two models. Exits 0 if they are the same, 1 if they differ, 2 on an error.",
+    )
+    diff.add_argument("files", nargs=2, metavar="FILE")
+    diff.add_argument("-q", "--quiet", action="store_true", help="answer by the exit code alone")
+    diff.add_argument("--json", action="store_true", help="print every change and the name map as JSON")
+    diff.add_argument("--html", metavar="FILE", help="also write a page that draws each change")
+    diff.add_argument("--all", action="store_true", help="print the whole report, however long")
+    for name, meaning in (("atol", "absolute"), ("rtol", "relative")):
+        diff.add_argument(
+            f"--{name}", type=_tolerance, metavar="X", help=f"{meaning} tolerance for floating-point weights"
+        )
+    hash_ = commands.add_parser(
+        "hash",
+        parents=[options],
+        help="print each model's fingerprint",
+        description="Print fingerprints, which are equal exactly when diff with the same flags says same.",
+    )
+    hash_.add_argument("files", nargs="+", metavar="FILE")
+    show = commands.add_parser(
+        "show",
+        parents=[options],
+        help="print a model as canonical text",
+        description="Print text that is the same exactly when diff says same. It serves as a git textconv.",
+    )
+    show.add_argument("files", nargs=1, metavar="FILE")
+    return parser
+
+
+def _tolerance(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (number := float(text)) < float("inf"):
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a finite number of at least 0")

@@ -1,0 +1,56 @@
+"""Turns an indexed graph into the integers that the matcher works on."""
+
+from collections.abc import Hashable, Mapping
+
+from isomorph import ir
+from isomorph.compare.graphs.index import GraphIndex
+from isomorph.compare.graphs.match.graph import CALL, GRAPH, MANY, PARAMETER, ConstantLabel, LabelledGraph
+from isomorph.ir.graph import primitive_of
+
+
+def label(index: GraphIndex, identities: Mapping[int, Hashable], map_free_vars: bool) -> LabelledGraph:
+    """`identities` gives the vertices that are paired already a label that they share with their partners."""
+    names = [hash(vertex.name) if vertex.name else 0 for vertex in index.nodes]
+    graph = LabelledGraph(
+        index.below, index.above, [], names, [], [], [], [], {}, {}, index.outside_numbers()
+    )
+    positions: dict[int, Hashable] = {}
+    for number, vertex in enumerate(index.nodes):
+        kind = (
+            CALL if isinstance(vertex, ir.CNode) else GRAPH if isinstance(vertex, ir.FuncGraph) else PARAMETER
+        )
+        graph.kinds.append(kind)
+        if kind == PARAMETER and not (map_free_vars and index.owner(vertex) is None):
+            graph.pinned.add(number)
+        elif kind == GRAPH and isinstance(vertex, ir.FuncGraph) and not index.is_outside(vertex):
+            graph.parameters[number] = [index.numbers[parameter] for parameter in vertex.parameters]
+            positions.update((each, position) for position, each in enumerate(graph.parameters[number]))
+    positions |= identities
+    for number in range(len(names)):
+        _label(graph, index, number, positions.get(number))
+    return graph
+
+
+def _label(graph: LabelledGraph, index: GraphIndex, number: int, identity: Hashable) -> None:
+    vertex = index.nodes[number]
+    primitive = primitive_of(vertex)
+    op: Hashable = type(vertex) if primitive is None else primitive.name
+    callee = None if primitive is None else index.constants.of(primitive)
+    own = hash((op, identity)) if callee is None else callee.exact
+    plain = callee is not None and not callee.is_open
+    rough, exact = [own], [own]
+    for source, port in index.operands[number]:
+        if isinstance(source, ir.ValueNode):
+            constant, plain = index.constant(source), False
+            if len(rough) <= MANY:
+                constants = graph.constants.setdefault(number, [])
+                constants.append(ConstantLabel(hash(constant), constant.rough, constant.is_large_tensor))
+            rough.append(constant.rough)
+            exact.append(constant.exact)
+        else:
+            rough.append(port)
+            exact.append(port)
+    graph.op.append(hash(op))
+    graph.local.append(hash(tuple(rough)))
+    graph.exact.append(hash(tuple(exact)))
+    graph.plain.append(plain)

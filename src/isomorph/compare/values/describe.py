@@ -1,0 +1,66 @@
+"""How a report shows a part of a value: in a message, as a marked line, and as boxes."""
+
+from functools import partial
+
+from isomorph.compare.values.places import Place
+from isomorph.report.records import Box, ChangeKind, Line, Side
+from isomorph.structure import AccessPath
+from isomorph.structure.parts import located_parts
+from isomorph.structure.printing import brief, label_of
+from isomorph.structure.tensors.labels import is_tensor, tensor_label
+
+_IN_MESSAGE, _IN_LINE = 90, 240
+_SIBLINGS = 2  # Drawn on each side of a change.
+
+
+def shown(value: object) -> str:
+    return (
+        tensor_label(value)
+        if is_tensor(value) and hasattr(value, "dtype")
+        else brief(value, _IN_MESSAGE, terse=True)
+    )
+
+
+def both_shown(a: object, b: object) -> str:
+    """`a -> b`. Long texts are cut around the first place where they differ."""
+    if isinstance(a, str | bytes) and isinstance(b, type(a)) and max(len(a), len(b)) > _IN_MESSAGE - 10:
+        at = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+        start = max(at - 20, 0)
+        return f"from position {start:,}: {a[start : at + 40]!r} -> {b[start : at + 40]!r}"
+    ours, theirs = shown(a), shown(b)
+    if type(a) is not type(b) and ours == theirs:
+        return f"{ours} -> {theirs}, of another class: {type(a)!r} -> {type(b)!r}"
+    return f"{ours} -> {theirs}"
+
+
+def named(variable: object) -> str:
+    """A variable in backticks: its name if it has one."""
+    return f"`{label_of(variable) or brief(variable, 50)}`"
+
+
+def side_of(place: Place, kind: ChangeKind) -> Side:
+    return Side(partial(_lines, place), partial(_boxes, place, kind))
+
+
+def _lines(place: Place) -> list[Line]:
+    if place.context is None:
+        return []
+    text = brief(place.context, _IN_LINE, terse=True)
+    token = brief([place.value], _IN_LINE, terse=True)[1:-1]  # As it is spelled inside another value.
+    step = place.path.step
+    for prefix in (f"{step.key}=" if step and isinstance(step.key, str) else "", ""):
+        if text.count(prefix + token) == 1:
+            start = text.index(prefix + token) + len(prefix)
+            return [Line(text, (start, start + len(token)))]
+    return [Line(text)]
+
+
+def _boxes(place: Place, kind: ChangeKind) -> list[Box]:
+    step = place.path.step
+    if place.parent is None or step is None:
+        return [Box(type(place.value).__name__, shown(place.value), kind)]
+    siblings = located_parts(place.parent, AccessPath.root())
+    at = next((i for i, (_, path) in enumerate(siblings) if path.step == step), 0)
+    near = range(max(at - _SIBLINGS, 0), min(at + _SIBLINGS + 1, len(siblings)))
+    boxes = [Box(repr(siblings[i][1].step), shown(siblings[i][0]), kind if i == at else "same") for i in near]
+    return [*boxes, Box(type(place.parent).__name__, "", "same", tuple(range(len(boxes))))]

@@ -1,0 +1,42 @@
+"""ONNX's entry in the registry of formats. It imports onnx only once there is a model to read."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from isomorph.formats.onnx.model import Model
+from isomorph.formats.onnx.start import may_be_model
+from isomorph.programs.format import File, Format
+
+if TYPE_CHECKING:
+    from isomorph.programs.program import Place, Program
+
+
+class Onnx(Format):
+    """ONNX files in binary form, and `onnx.ModelProto`s."""
+
+    name = "ONNX"
+    noun = "an ONNX model in binary form"
+    model_class = Model
+    flags = ("skip_weights", "ignore_io_names")
+
+    def sniff(self, source: object) -> bool:
+        if isinstance(source, File):
+            return may_be_model(source.start)
+        return isinstance(source, getattr(sys.modules.get("onnx"), "ModelProto", ()))
+
+    def load(self, source: Any, **flags: bool) -> Model:
+        try:
+            import onnx  # noqa: F401
+        except ModuleNotFoundError as error:
+            message = f"reading ONNX models needs the {error.name} package: pip install onnx"
+            raise ModuleNotFoundError(message, name=error.name) from error
+        from isomorph.formats.onnx.read.load import load_model
+
+        return load_model(source.path if isinstance(source, File) else source, **flags)
+
+    def view(self, root: Place) -> Program:
+        from isomorph.formats.onnx.view import view
+
+        return view(root)

@@ -1,0 +1,116 @@
+"""The ordered list of formats, and reading a source by the first format that recognises it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from isomorph import ir
+from isomorph.compare.handlers import HANDLERS
+from isomorph.formats.native import IRText, SavedFile
+from isomorph.formats.onnx.format import Onnx
+from isomorph.programs.errors import ModelError, check_start
+from isomorph.programs.format import File, Format
+
+if TYPE_CHECKING:
+    from isomorph.programs.program import Place
+
+FORMATS: list[Format] = []
+
+_START_BYTES = 1 << 16
+_PIPE_BYTES = 1 << 31
+
+
+def register(entry: Format) -> None:
+    """Add a format ahead of the others, and have `isomorph.diff` report its models as models."""
+
+    def handler(a: Place, b: Place, differ: Any) -> Any:
+        from isomorph.programs.comparison import compare_inside
+
+        return compare_inside(entry.view(a), entry.view(b), differ)
+
+    FORMATS.insert(0, entry)
+    if entry.model_class not in (None, ir.FuncGraph):  # The differ has its own handler for bare graphs.
+        HANDLERS[entry.model_class] = handler
+
+
+def format_of(value: object) -> Format | None:
+    """The format that views a loaded value. It need not be the one that read the file."""
+    return next((entry for entry in FORMATS if entry.model_class is type(value)), None)
+
+
+def load(source: object, flags: dict[str, bool]) -> Any:
+    """The value of a path, of a model in memory, or of a value that is loaded already."""
+    flags = {name: True for name, is_set in flags.items() if is_set}
+    try:
+        if isinstance(source, str | os.PathLike):
+            return _load_file(os.fsdecode(source), flags)
+        return _load(source, flags)
+    except ModelError:
+        raise
+    except (ImportError, ValueError) as error:
+        raise ModelError(str(error)) from error
+
+
+def _load_file(name: str, flags: dict[str, bool]) -> object:
+    """Each error starts with the file's name, once."""
+    path = name
+    try:
+        if not Path(name).is_fifo():
+            return _load(_opened(name), flags)
+        with tempfile.TemporaryDirectory() as folder:  # Looking at the start of a pipe uses it up.
+            path = str(Path(folder, "input"))
+            _copy_pipe(name, path)
+            return _load(_opened(path), flags)
+    except OSError as error:
+        raise ModelError(f"{name}: {error.strerror}") from error
+    except ValueError as error:
+        raise ModelError(f"{name}: {str(error).removeprefix(f'{path}: ')}") from error.__cause__
+
+
+def _opened(path: str) -> File:
+    with open(path, "rb") as stream:
+        return File(path, stream.read(_START_BYTES))
+
+
+def _copy_pipe(pipe: str, copy: str) -> None:
+    with open(pipe, "rb") as source, open(copy, "wb") as target:
+        target.write(start := source.read(_START_BYTES))
+        _sniff(File(copy, start))  # A pipe may have no end, so refuse it now if possible.
+        for _ in range(_PIPE_BYTES // _START_BYTES):
+            if not target.write(source.read(_START_BYTES)):
+                return
+    raise ModelError("a pipe may give at most 2 GiB")
+
+
+def _sniff(source: object) -> Format:
+    if isinstance(source, File):
+        check_start(source.start)
+    if entry := next((entry for entry in FORMATS if entry.sniff(source)), None):
+        return entry
+    if not isinstance(source, File):
+        raise ModelError(
+            f"cannot read a model from {type(source).__name__}: pass a path, or a model in memory"
+        )
+    *others, last = (entry.noun for entry in reversed(FORMATS))
+    raise ModelError(f"not {', '.join(others)} or {last}; onnx.load and onnx.save convert ONNX's text forms")
+
+
+def _load(source: object, flags: dict[str, bool]) -> object:
+    entry = None if format_of(source) else _sniff(source)
+    for flag in flags:
+        if entry is None or flag not in entry.flags:
+            takers = " or ".join(each.name for each in FORMATS if flag in each.flags)
+            what = entry.noun if entry else "loaded already"
+            raise ModelError(f"--{flag.replace('_', '-')} applies to reading {takers}, and this is {what}")
+    value = entry.load(source, **flags) if entry else source
+    if format_of(value) is None:
+        raise ModelError(f"it holds a {type(value).__name__}, not an ir graph or a model")
+    return value
+
+
+# The last is asked first. ONNX has no signature, so it has the weakest claim to a file.
+for _entry in (Onnx(), IRText(), SavedFile()):
+    register(_entry)

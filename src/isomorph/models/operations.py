@@ -1,0 +1,110 @@
+"""The operations on models. `isomorph.models` exports some, and the command calls the others too."""
+
+from __future__ import annotations
+
+import math
+import os
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from isomorph import structure
+from isomorph.formats import registry
+from isomorph.programs.errors import ModelError
+from isomorph.programs.program import Place, Program
+from isomorph.structure.printing import escaped
+
+if TYPE_CHECKING:
+    from isomorph.programs.comparison import Comparison
+    from isomorph.report.diff import Diff
+
+
+def load(source: object, *, skip_weights: bool = False, ignore_io_names: bool = False) -> Any:
+    """Read a model into a value for `structural_equal`, `fingerprint`, `diff` and `save`.
+
+    `source` is a path, whose content tells its format, or a model in memory. `skip_weights` leaves out the
+    contents of weights, and `ignore_io_names` matches inputs and outputs by position. What cannot be read
+    raises `ModelError`.
+
+    >>> from pathlib import Path
+    >>> from isomorph import models
+    >>> _ = Path("f.ir").write_text("graph @f(%x) { %y = neg(%x) return %y }")
+    >>> models.load("f.ir").name
+    'f'
+    """
+    return registry.load(source, {"skip_weights": skip_weights, "ignore_io_names": ignore_io_names})
+
+
+def show(source: object, *, skip_weights: bool = False, ignore_io_names: bool = False) -> str:
+    """A model as canonical text: two texts are the same exactly when `diff` finds the models equal.
+
+    >>> from isomorph import ir, models
+    >>> print(models.show(ir.from_text("graph @identity(%x) { return %x }")))
+    graph @main(%arg) {
+      return %arg
+    }
+    """
+    from isomorph.programs.show import canonical_lines
+
+    program = _view(load(source, skip_weights=skip_weights, ignore_io_names=ignore_io_names))
+    return "\n".join(map(escaped, canonical_lines(program)))
+
+
+def diff(
+    a: object,
+    b: object,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    skip_weights: bool = False,
+    ignore_io_names: bool = False,
+) -> Diff:
+    """Every difference between two models, with the verdict and notes on what does not count.
+
+    With `atol` or `rtol`, an element of a floating-point weight may differ by ``atol + rtol * |b|``.
+
+    >>> from onnx.parser import parse_model
+    >>> from isomorph import models
+    >>> text = '<ir_version: 10, opset_import: ["": 21]> g (x) => (y) <float[1] w = {%s}> { y = Add(x, w) }'
+    >>> a, b = parse_model(text % 1.0), parse_model(text % 1.25)
+    >>> models.diff(a, b)[0].message
+    'weight w: [1.0] -> [1.25]'
+    >>> print(models.diff(a, b, atol=0.5))
+    same within tolerance
+    note: 1 weight differs within tolerance (atol 0.5, rtol 0), by at most 0.25
+    """
+    from isomorph.report.diff import Diff
+
+    return Diff(
+        compare(a, b, atol, rtol, skip_weights=skip_weights, ignore_io_names=ignore_io_names).findings()
+    )
+
+
+def compare(a: object, b: object, atol: float | None, rtol: float | None, **flags: bool) -> Comparison:
+    """Read two models, and check that they can be compared in this way."""
+    from isomorph.programs.comparison import Comparison
+
+    for name, number in (("atol", atol), ("rtol", rtol)):
+        if number is not None and not (isinstance(number, Real) and 0 <= number < math.inf):
+            raise ModelError(f"{name} must be a finite number of at least 0, not {number!r}")
+    left, right = (_view(load(source, **flags)) for source in (a, b))
+    if type(left.root.value) is not type(right.root.value):
+        names = [os.fsdecode(x) if isinstance(x, str | os.PathLike) else n for x, n in ((a, "a"), (b, "b"))]
+        (model, _), (name, other) = sorted(zip(names, (left, right), strict=True), key=lambda x: x[1].is_bare)
+        what = "a bare graph" if other.is_bare else "of another format"
+        raise ModelError(f"cannot compare the model {model} with {name}, which is {what}")
+    tolerance = None if atol is None and rtol is None else (float(atol or 0), float(rtol or 0))
+    if tolerance and left.is_bare:
+        raise ModelError("--atol and --rtol apply to a model's weights, and these are bare graphs")
+    return Comparison(left, right, tolerance, flags.get("skip_weights", False))
+
+
+def fingerprint(source: object, **flags: bool) -> str:
+    """The fingerprint that is equal for two models exactly when `diff` finds them equal."""
+    program = _view(load(source, **flags))
+    return structure.fingerprint(program.root.value, map_free_vars=program.is_open)
+
+
+def _view(value: object) -> Program:
+    entry = registry.format_of(value)
+    assert entry is not None  # `load` has checked.
+    return entry.view(Place(value, structure.AccessPath.root()))

@@ -1,0 +1,79 @@
+"""The comparison of two models of one format: the verdict, and then its explanation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from isomorph.compare.differ import Differ
+from isomorph.compare.pairing import LEFT
+from isomorph.programs.explain import explain
+from isomorph.programs.lockstep import paired_nodes
+from isomorph.programs.notes import doubted_weights, what_does_not_count
+from isomorph.programs.program import Program
+from isomorph.report.records import Findings
+from isomorph.structure import structural_equal
+from isomorph.structure.collector import collector_paused
+
+if TYPE_CHECKING:
+    from isomorph.programs.tolerance import Judge
+
+
+class Comparison:
+    """Two models, and the engine's verdict on them. The matcher runs only if `findings` is called.
+
+    `tolerance` is `(atol, rtol)`. `skipped_weights` says that the models were loaded without their weights.
+    """
+
+    def __init__(
+        self, left: Program, right: Program, tolerance: tuple[float, float] | None, skipped_weights: bool
+    ) -> None:
+        self._left, self._right, self._skipped_weights = left, right, skipped_weights
+        self._map_free_vars = left.is_open and right.is_open
+        self.equal = structural_equal(left.root.value, right.root.value, self._map_free_vars)
+        self._judge: Judge | None = None
+        if tolerance and not self.equal:
+            from isomorph.programs import tolerance as needs_numpy
+
+            self._judge = needs_numpy.Judge(left, right, *tolerance)
+        self.within_tolerance = self._judge is not None and self._judge.allows_all()
+
+    @collector_paused()
+    def findings(self, progress: Callable[[int], object] | None = None) -> Findings:
+        left, right, judge = self._left, self._right, self._judge
+        differ = Differ(left.root.value, right.root.value, self._map_free_vars, progress=progress)
+        if left.is_bare:
+            return Findings(equal=True) if self.equal else differ.explain()
+        if self.equal or self.within_tolerance:
+            found = what_does_not_count(left, right, paired_nodes(left.root.value, right.root.value))
+            found = found._replace(
+                notes=(*(judge.notes() if judge else ()), *found.notes),
+                verdict="same within tolerance" * self.within_tolerance,
+            )
+        else:
+            found = explain(left, right, differ, judge)
+        if self._skipped_weights:
+            found = found._replace(
+                ignored=", ".join(filter(None, ["the contents of weights", found.ignored]))
+            )
+        if (self._skipped_weights or judge) and any(
+            each._view.subject == "constant" for each in found.changes
+        ):
+            found = found._replace(notes=(*found.notes, *doubted_weights(left, right)))
+        return found._replace(equal=self.equal, within_tolerance=self.within_tolerance)
+
+
+def compare_inside(left: Program, right: Program, differ: Differ) -> Findings | None:
+    """The handler for two models that `isomorph.diff` meets, at the root or at any depth."""
+    x, y = left.root.value, right.root.value
+    if differ.pairing.partner(x, LEFT) is y:  # Both are shared, and have been reported.
+        return Findings()
+    if left.graph and right.graph and not differ.is_unpaired(left.graph.value, right.graph.value):
+        return None
+    differ.pairing.pair(x, y)
+    # At the root, the engine has found them different already.
+    if left.root.path.depth and structural_equal(x, y, *differ.options):
+        for pair in paired_nodes(x, y):
+            differ.pairing.pair(*pair)
+        return Findings()
+    return explain(left, right, differ)

@@ -1,0 +1,162 @@
+"""Every difference between two models, whatever their format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from isomorph import ir
+from isomorph.compare.differ import OUT_OF_BUDGET, Differ
+from isomorph.compare.graphs.describe.changes import describe
+from isomorph.compare.graphs.describe.messages import value_change
+from isomorph.compare.graphs.edits import GraphEdits
+from isomorph.compare.tensors import tensor_message
+from isomorph.compare.values.describe import shown
+from isomorph.programs.interface import Interface, change
+from isomorph.programs.notes import what_does_not_count
+from isomorph.programs.program import Dialect, Fact, Function, Place, Program
+from isomorph.programs.unrelated import unrelated
+from isomorph.report.diff import Change
+from isomorph.report.records import Findings, Side
+from isomorph.structure import structural_equal
+
+if TYPE_CHECKING:
+    from isomorph.programs.tolerance import Judge
+
+_Facts = Mapping[tuple[str, str], Fact]
+
+
+def explain(left: Program, right: Program, differ: Differ, judge: Judge | None = None) -> Findings:
+    """The changes between models that are known to differ, less the weights that `judge` allows."""
+    return _Explainer(left, right, differ, judge).run()
+
+
+class _Explainer:
+    """Goes through the parts of two programs: facts, inputs, graph, outputs, functions, weights and flags."""
+
+    def __init__(self, left: Program, right: Program, differ: Differ, judge: Judge | None) -> None:
+        self._left, self._right, self._differ, self._judge = left, right, differ, judge
+        self._facts = _all_facts(left), _all_facts(right)
+        self._matches: list[GraphEdits] = []  # The main graphs' first.
+        self._notes: list[str] = []
+
+    def run(self) -> Findings:
+        left, right = self._left, self._right
+        changes = [*self._fact_changes(*self._facts), *self._graph(), *self._functions(), *self._weights()]
+        for flag, (was_set, here) in left.flags.items():
+            is_set, there = right.flags[flag]
+            if was_set != is_set:
+                changes.append(change("option", f"only one model was loaded with {flag}", here, there))
+        changes = changes or [self._differ.first_mismatch(left.root, right.root)]
+        if any(match.exhausted for match in self._matches):
+            self._notes.append(OUT_OF_BUDGET)
+        # Inlining a function changes most of the main graph.
+        comparable = left.graph and right.graph and left.functions.keys() == right.functions.keys()
+        verdict = unrelated(self._matches[0], changes) if comparable else ""
+        rest = what_does_not_count(left, right, self._pairs())
+        notes = (*self._notes, *(self._judge.notes() if self._judge else ()), *rest.notes)
+        return Findings(tuple(changes), notes, "" if verdict else rest.ignored, verdict, rest.names)
+
+    def _graph(self) -> Iterator[Change]:
+        left, right = self._left, self._right
+        if left.graph and right.graph:
+            edits = self._match(left.graph, right.graph, (left.dialect, right.dialect))
+            interface = Interface(left, right, edits, self._differ)
+            self._matches.append(interface.other_edits)
+            yield from interface.inputs(self._judge)
+            yield from describe(interface.other_edits, self._differ.group_numbers)
+            yield from interface.outputs()
+        elif left.graph or right.graph:
+            yield change("graph", "the graph", left.graph, right.graph)
+
+    def _match(self, a: Place, b: Place, dialects: tuple[Dialect, Dialect]) -> GraphEdits:
+        edits, judge = self._differ.match_graphs(a, b, dialects), self._judge
+        return edits.without(lambda edit: judge.allows(edit.left, edit.right)) if judge else edits
+
+    def _fact_changes(self, ours: _Facts, theirs: _Facts, *scope: str) -> Iterator[Change]:
+        for key, fact in {**ours, **theirs}.items():
+            a, b = (facts[key].place if key in facts else None for facts in (ours, theirs))
+            label = fact.label or fact.name
+            if a is None or b is None:
+                words = None if fact.implied else _fact_text(fact.place)
+            elif structural_equal(a.value, b.value) or (scope and self._repeats_the_models(key, a, b)):
+                words = None
+            else:
+                words = f"{_fact_text(a)} -> {_fact_text(b)}"
+            if words:
+                yield change(fact.kind, f"{fact.kind} {label}: {words}", a, b, Side(name=label, scope=scope))
+
+    def _repeats_the_models(self, key: tuple[str, str], a: Place, b: Place) -> bool:
+        """Whether a change of a function's fact is listed already, as a change of the model's."""
+        return structural_equal([a.value, b.value], [facts[key].place.value for facts in self._facts])
+
+    def _functions(self) -> Iterator[Change]:
+        left, right = self._left, self._right
+        for name, either in sorted({**left.functions, **right.functions}.items()):
+            a, b = left.functions.get(name), right.functions.get(name)
+            if a and b:
+                yield from self._fact_changes(_by_key(a.facts), _by_key(b.facts), a.label)
+                yield from self._attributes(a, b)
+                if not structural_equal(a.graph.value, b.graph.value):
+                    self._matches.append(self._match(a.graph, b.graph, (a.dialect, b.dialect)))
+                    yield from describe(self._matches[-1], self._differ.group_numbers)
+            elif name in (right if a else left).operators:
+                places = a.place if a else None, b.place if b else None
+                yield change(
+                    "function", f"definition of function {either.label}", *places, Side(name=either.label)
+                )
+            else:  # The changes to its calls are the cause.
+                self._notes.append(f"only {'a' if a else 'b'} uses the function {either.label}")
+
+    def _attributes(self, ours: Function, theirs: Function) -> Iterator[Change]:
+        """The attributes that a function declares, and their defaults."""
+        for key in sorted({*ours.attributes.value, *theirs.attributes.value}):
+            a, b = (f.attributes.lookup(key) if key in f.attributes.value else None for f in (ours, theirs))
+            side = Side(name=key, scope=(ours.label,))
+            if a is None or b is None:
+                yield change("function", f"attribute {key}", a, b, side)
+            elif not self._differ.same(a.value, b.value):
+                words = value_change(a.value, b.value, ours.dialect)
+                yield change("function", f"default of attribute {key}: {words}", a, b, side)
+
+    def _weights(self) -> Iterator[Change]:
+        ours, theirs = self._left.weights, self._right.weights
+        for name in sorted({*ours, *theirs}):
+            a, b = ours.get(name), theirs.get(name)
+            message = f"weight {name}, {shown((a or theirs[name]).value)}"
+            if a and b:
+                if structural_equal(a.value, b.value, *self._differ.options):
+                    continue
+                if self._judge and self._judge.allows(a.value, b.value):
+                    continue
+                message += f": {tensor_message(a.value, b.value)}"
+            yield change("weight", message, a, b, Side(name=name))
+
+    def _pairs(self) -> Iterator[tuple[Any, Any]]:
+        """The matched vertices, and the constants that stand at one place in them."""
+        for match in self._matches:
+            rewired = {e.left for e in match.edits if any(d.aspect != "attribute" for d in e.details)}
+            for a, b in match.pairs.items():
+                yield a, b
+                if isinstance(a, ir.CNode) and isinstance(b, ir.CNode) and a not in rewired:
+                    for x, y in zip(a.inputs[1:], b.inputs[1:], strict=False):
+                        if _is_constant(x) and _is_constant(y):
+                            yield x, y
+            yield from ((e.left, e.right) for e in match.edits if isinstance(e.left, ir.ValueNode))
+
+
+def _by_key(facts: Sequence[Fact]) -> dict[tuple[str, str], Fact]:
+    return dict(sorted({(fact.kind, fact.name): fact for fact in facts}.items()))
+
+
+def _all_facts(program: Program) -> _Facts:
+    """The model's own facts, and those that only its functions state."""
+    return _by_key([*(fact for each in program.functions.values() for fact in each.facts), *program.facts])
+
+
+def _fact_text(place: Place) -> str:
+    return "(none)" if place.value is None else shown(place.value)
+
+
+def _is_constant(node: ir.GraphNode) -> bool:
+    return isinstance(node, ir.ValueNode) and not isinstance(node.value, ir.FuncGraph)

@@ -1,0 +1,43 @@
+"""`Format`: how one kind of model is recognised, read and viewed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from isomorph.programs.program import Place, Program
+
+
+class File(NamedTuple):
+    """A file to be read, and its first 64 KiB. It is never a pipe, so it can be opened again."""
+
+    path: str
+    start: bytes
+
+
+class Format:
+    """One entry of the registry in `isomorph.formats`. Whatever is slow to import waits for `load`."""
+
+    # For messages: "ONNX".
+    name: str
+    # The class of the values that `view` takes, which is this format's alone. None if it has none of its own.
+    model_class: type | None = None
+    # The keywords of `load`, such as "skip_weights". Any other flag is refused.
+    flags: tuple[str, ...] = ()
+
+    @property
+    def noun(self) -> str:
+        """What messages call a file of this format."""
+        return f"a {self.name} model"
+
+    def sniff(self, source: object) -> bool:
+        """Whether `source`, a `File` or an object in memory, is of this format."""
+        raise NotImplementedError
+
+    def load(self, source: Any, **flags: bool) -> object:
+        """The value that holds all that counts, for the engine. A `ValueError` says why there is none."""
+        raise NotImplementedError
+
+    def view(self, root: Place) -> Program:
+        """The loaded value `root.value` as a `Program`."""
+        raise NotImplementedError

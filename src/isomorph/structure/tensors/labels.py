@@ -1,0 +1,28 @@
+"""Short names for the type of a tensor, such as `f32[384,1536]`."""
+
+import re
+from typing import Any
+
+from isomorph.structure._engine import layout_of
+
+_SHORT_NAMES = (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c"))
+
+
+def is_tensor(value: object) -> bool:
+    layout = layout_of(type(value))
+    return layout.opaque and ("shape" in layout.names or "mask" in layout.names)
+
+
+def tensor_label(tensor: Any) -> str:
+    """The element type and the shape."""
+    return f"{dtype_label(tensor)}[{','.join(map(str, tensor.shape))}]"
+
+
+def dtype_label(tensor: Any) -> str:
+    dtype = tensor.dtype
+    name = str(dtype if getattr(dtype, "kind", "U") in "SUT" or dtype.names else dtype.name)
+    name = name.removeprefix("torch.").lstrip("<>|")
+    for long, short in _SHORT_NAMES:
+        if re.match(rf"{long}\d", name):
+            return short + name.removeprefix(long)
+    return name

@@ -55,7 +55,7 @@ def test_a_changed_constant_shows_both_values():
     assert "1 -> 2" in message
 
 
-def test_random_graphs_have_changes_exactly_when_they_differ():
+def test_random_graphs_have_changes_exactly_when_they_differ(fallbacks):
     for seed in range(60):
         left, right = random_graph(seed), random_graph(seed + 1)
         assert iso.diff(left, ir.clone(left)) == []
@@ -65,3 +65,4 @@ def test_random_graphs_have_changes_exactly_when_they_differ():
         for change in found:
             for path, root in ((change.left, left), (change.right, right)):
                 assert path is None or path.resolve(root) is not None
+    assert fallbacks == []

@@ -228,8 +228,8 @@ def test_a_diff_pickles():
 
 @pytest.mark.parametrize("map_free_vars", [False, True])
 @pytest.mark.parametrize("ops", [ORDERED_OPS, KEYED_OPS, ALL_OPS], ids=["ordered", "keyed", "all"])
-def test_random_near_misses(ops, map_free_vars):
-    verdicts = set()
+def test_random_near_misses(ops, map_free_vars, fallbacks):
+    verdicts = []
     for seed in range(250):
         a, *others = family(Random(seed), ops, 4)
         for b in others:
@@ -237,7 +237,7 @@ def test_random_near_misses(ops, map_free_vars):
                 equal = iso.structural_equal(a, b, map_free_vars)
             except iso.StructureError:
                 continue
-            verdicts.add(equal)
+            verdicts.append(equal)
             changes = iso.diff(a, b, map_free_vars)
             assert (not changes) == equal, seed
             assert (str(changes) == "same") == equal, seed
@@ -249,7 +249,8 @@ def test_random_near_misses(ops, map_free_vars):
                 for path, value in ((change.left, a), (change.right, b)):
                     if path is not None:
                         path.resolve(value)
-    assert verdicts == {False, True}
+    assert set(verdicts) == {False, True}
+    assert len(fallbacks) <= verdicts.count(False) // 100
 
 
 def test_a_shared_node_against_changed_copies_is_one_change():

@@ -89,7 +89,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("a", "b", "message"), CASES, ids=[case[2] for case in CASES])
-def test_one_edit_is_one_change(a, b, message):
+def test_one_edit_is_one_change(a, b, message, fallbacks):
     left, right = load(a), load(b)
     diff = iso.diff(left, right)
     assert [change.message[: len(message)] for change in diff] == [message], str(diff)
@@ -98,6 +98,7 @@ def test_one_edit_is_one_change(a, b, message):
         if path is not None:
             path.resolve(value)
     assert len(iso.diff(load(disguise(b)), left)) == 1
+    assert fallbacks == []
 
 
 def test_a_new_node_is_one_change_with_its_subgraphs():

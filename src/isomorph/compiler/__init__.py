@@ -6,9 +6,9 @@ except ImportError as _error:
     raise ImportError("the compiler needs NumPy: pip install numpy") from _error
 
 from isomorph.compiler.compiled import Compiled, grad, jit, parse, value_and_grad
-from isomorph.compiler.custom import primitive
 from isomorph.compiler.errors import CompileError
 from isomorph.compiler.inference import infer
+from isomorph.compiler.operations import primitive
 from isomorph.compiler.optimizer import optimize
 
 __all__ = [

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from isomorph import ir
 from isomorph.compiler import optimizer
-from isomorph.compiler.boundary import check_apart, check_arguments, exported
-from isomorph.compiler.codegen import Code, generate
-from isomorph.compiler.expansion import expand_gradients
+from isomorph.compiler.autodiff.expansion import expand_gradients
+from isomorph.compiler.backend.boundary import check_arguments, check_no_aliasing, exported
+from isomorph.compiler.backend.codegen import Code, generate
 from isomorph.compiler.frontend import Program, read_program
 from isomorph.compiler.runtime import drive
 from isomorph.structure import StructuralKey
@@ -73,7 +73,7 @@ class Compiled:
         check = functools.partial(check_arguments, program.attributes, build.differentiates)
         check(arguments)
         arguments = (*program.inputs(), *arguments)
-        check_apart(program.updated, arguments)
+        check_no_aliasing(program.updated, arguments)
         return exported(drive(build.code.entry(*arguments)), check)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from inspect import Parameter, Signature
 from types import FunctionType, ModuleType
 from typing import Any, Protocol
@@ -13,16 +14,54 @@ import numpy as np
 from isomorph import ir
 from isomorph.compiler import primitives
 from isomorph.compiler.errors import CompileError, Location
-from isomorph.compiler.frontend.outside import SCALARS, Outside, is_data
-from isomorph.compiler.frontend.prelude import STAND_INS
-from isomorph.compiler.frontend.values import Function, Static, Value
-from isomorph.compiler.patterns import emit, finish
+from isomorph.compiler.frontend.externals import SCALARS, Externals, is_data
+from isomorph.compiler.frontend.prelude import BUILTINS
+from isomorph.compiler.frontend.syntax import Definition
+from isomorph.compiler.graphs import emit, finish
 
-NOTHING: frozenset[str] = frozenset()
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """A Python object that is known now: a module, a callable, a literal, a default."""
+
+    value: Any
+    name: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A function with a known signature, whose defaults are `Value`s.
+
+    `make(graph, owned)` gives a node, valid in `graph`, that takes every parameter by position. `owned` names
+    the parameters whose arguments the caller has no more use for.
+    """
+
+    name: str
+    signature: Signature
+    make: Callable[[ir.FuncGraph, frozenset[str]], ir.GraphNode]
+    # The parameters that it updates in place, which are all that `owned` need cover.
+    updates: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A local function that is not translated yet: Python reads its free variables late, and so do we."""
+
+    name: str
+    definition: Definition
+    signature: Signature
+    # By the values that it captured.
+    versions: dict[tuple[int, ...], tuple[Function, object]] = field(default_factory=dict)
+
+
+Value = ir.GraphNode | Static | Function | Closure
+
+
+NO_NAMES: frozenset[str] = frozenset()
 
 
 class Library(Protocol):
-    outside: Outside
+    externals: Externals
 
     def function(self, function: FunctionType) -> Function: ...
 
@@ -73,7 +112,7 @@ class Emitter:
         parameters = value.signature.parameters.values()
         positional = [p.name for p in parameters if p.kind is not Parameter.KEYWORD_ONLY]
         if len(positional) == len(parameters):
-            return value.make(self.graph, NOTHING)
+            return value.make(self.graph, NO_NAMES)
         # Whoever receives it can only pass arguments by position.
         return self._wrap(value.name, positional, lambda inner, given: inner.call(value, given, {}))
 
@@ -85,7 +124,7 @@ class Emitter:
         return ir.ValueNode(inner.graph)
 
     def _object(self, static: Static) -> ir.GraphNode:
-        value, outside = static.value, self.library.outside
+        value, externals = static.value, self.library.externals
         kind = type(value)
         if kind is int and not -(2**63) <= value < 2**63:
             # An IntImm has 64 bits.
@@ -94,8 +133,8 @@ class Emitter:
         if kind in SCALARS:
             return ir.ValueNode(value, static.name)
         if is_data(value):
-            if outside.lift:
-                return outside.lifted(id(value), static.name or "value", lambda: value)
+            if externals.lift:
+                return externals.lifted(id(value), static.name or "value", lambda: value)
             if kind is np.ndarray:
                 return ir.ValueNode(ir.TensorValue(value), static.name)
             if isinstance(value, np.generic):
@@ -107,7 +146,7 @@ class Emitter:
         if kind in (tuple, list, dict):
             if id(value) in self._open:
                 raise self.error(f"a {kind.__name__} that holds itself cannot be used in compiled code")
-            outside.fix_contents(value)
+            externals.guard_contents(value)
             items = [part for pair in value.items() for part in pair] if kind is dict else value
             self._open.add(id(value))
             node = self.emit(f"make_{kind.__name__}", *map(Static, items), name=static.name)
@@ -126,7 +165,7 @@ class Emitter:
             return self._partial(value)
         if (arity := self._arity(value)) is not None:
             return self._forwarding(value, _positional(arity))
-        value = STAND_INS.get(id(value), value)
+        value = BUILTINS.get(id(value), value)
         if not isinstance(value, FunctionType) or hasattr(value, "_compiles") or _is_numpy(value):
             raise self.error(f"{_describe(value)} is not a function that compiled code can use")
         try:
@@ -190,7 +229,7 @@ class Emitter:
         if isinstance(callee, Static):
             value = callee.value
             if type(value) is functools.partial:
-                self.library.outside.fix_contents(value.keywords)
+                self.library.externals.guard_contents(value.keywords)
                 given = {**{key: Static(item, key) for key, item in value.keywords.items()}, **keywords}
                 return self.call(Static(value.func), [*map(Static, value.args), *arguments], given, (), name)
             if not callable(value):
@@ -202,7 +241,7 @@ class Emitter:
                     raise self.error(f"{value.__name__}() takes only values to compare in compiled code")
                 if len(arguments) > 1:
                     return functools.reduce(functools.partial(self.emit, f"{value.__name__}2"), arguments)
-                value = STAND_INS[id(value)]
+                value = BUILTINS[id(value)]
             elif binding := primitives.lookup(value):
                 try:
                     operands = binding.bind(list(arguments), dict(keywords))

@@ -8,15 +8,14 @@ from types import ModuleType
 import numpy as np
 
 from isomorph import ir
-from isomorph.compiler.frontend.emitter import new_graph
-from isomorph.compiler.frontend.flow import CHECKED
-from isomorph.compiler.frontend.outside import SCALARS
-from isomorph.compiler.frontend.results import REDUCING_METHODS, VIEWING_METHODS
+from isomorph.compiler.frontend.aliasing import REDUCING_METHODS, VIEWING_METHODS
+from isomorph.compiler.frontend.emitter import Closure, Static, Value, new_graph
+from isomorph.compiler.frontend.externals import SCALARS
+from isomorph.compiler.frontend.liveness import CHECKED
 from isomorph.compiler.frontend.scope import Scope, signature_of
 from isomorph.compiler.frontend.syntax import BINARY
-from isomorph.compiler.frontend.values import Closure, Static, Value
+from isomorph.compiler.graphs import finish
 from isomorph.compiler.operations import primitive_name
-from isomorph.compiler.patterns import finish
 
 _UNARY: dict[type[ast.AST], str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not_", ast.Invert: "invert"}
 _COMPARISONS: dict[type[ast.AST], str] = {
@@ -52,11 +51,11 @@ class Expressions(Scope):
 
     def expression(self, node: ast.expr, name: str = "") -> Value:
         with self.at(node):
-            return self.settle(self._expression(node, name))
+            return self.close(self._expression(node, name))
 
     def operand(self, node: ast.expr) -> ir.GraphNode:
         with self.at(node):
-            return self.node(self.settle(self._expression(node, "")))
+            return self.node(self.close(self._expression(node, "")))
 
     def closure(self, node: ast.FunctionDef | ast.Lambda, name: str) -> Closure:
         definition, arguments = self.definition.nested[node], node.args
@@ -137,9 +136,9 @@ class Expressions(Scope):
             has_checks |= not isinstance(self.variables[CHECKED], Static)
         self.variables[CHECKED] = before
         choice = self.switch(test, *graphs, name=name)
-        return self._kept(choice) if has_checks and not is_returned else choice
+        return self._keep_alive(choice) if has_checks and not is_returned else choice
 
-    def _kept(self, call: ir.CNode) -> ir.CNode:
+    def _keep_alive(self, call: ir.CNode) -> ir.CNode:
         self.require(self.emit("is_", call, Static(None)))
         return call
 
@@ -173,7 +172,7 @@ class Expressions(Scope):
     def _attribute(self, owner: Value, attribute: str, name: str = "") -> Value:
         if isinstance(owner, Static) and _is_namespace(owner):
             return self.member(owner.value, attribute)
-        self.library.outside.attributes.add(attribute)
+        self.library.externals.attributes.add(attribute)
         if attribute in ("shape", "ndim", "size", "dtype"):
             return self.emit(attribute, owner, name=name)
         if attribute == "T":
@@ -186,12 +185,12 @@ class Expressions(Scope):
             if isinstance(node, ast.Call):
                 return self._call(node, "", called=True), []
             if not isinstance(node, ast.Attribute):
-                return self.settle(self._expression(node, ""), called=True), []
+                return self.close(self._expression(node, ""), called=True), []
             owner = self.expression(node.value)
             if _is_namespace(owner):
                 return self._attribute(owner, node.attr), []
             if node.attr in (*REDUCING_METHODS, *VIEWING_METHODS):
-                self.library.outside.attributes.add(node.attr)
+                self.library.externals.attributes.add(node.attr)
                 return Static(getattr(np, node.attr)), [owner]
             raise self.error(f"the method {node.attr!r} is not supported in compiled code")
 
@@ -205,7 +204,7 @@ class Expressions(Scope):
         arguments = []
         for argument in node.args:
             with self.at(argument):
-                arguments.append(self.settle(self._expression(argument, ""), transient=transient))
+                arguments.append(self.close(self._expression(argument, ""), transient=transient))
         if receiver and len(arguments) > 1 and (known is np.reshape or known is np.transpose):
             arguments = [self.emit("make_tuple", *arguments)]
         named = {keyword.arg or "": keyword.value for keyword in node.keywords}
@@ -216,4 +215,4 @@ class Expressions(Scope):
         if not isinstance(result, ir.CNode) or primitive_name(result):
             return result
         must_run = self.translator.effects.note_call(self.definition, result)
-        return self._kept(result) if must_run and node not in self.definition.returned else result
+        return self._keep_alive(result) if must_run and node not in self.definition.returned else result

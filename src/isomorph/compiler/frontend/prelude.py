@@ -40,4 +40,4 @@ def all_(items: Any, /) -> bool:
     return True
 
 
-STAND_INS = {id(sum): sum_, id(min): min_, id(max): max_, id(any): any_, id(all): all_}
+BUILTINS = {id(sum): sum_, id(min): min_, id(max): max_, id(any): any_, id(all): all_}

@@ -8,47 +8,45 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError
-from isomorph.compiler.frontend.effects import Effects
-from isomorph.compiler.frontend.emitter import Emitter, new_graph
-from isomorph.compiler.frontend.outside import Outside
-from isomorph.compiler.frontend.results import Results
-from isomorph.compiler.frontend.scope import Context, signature_of
-from isomorph.compiler.frontend.statements import Body
+from isomorph.compiler.frontend.aliasing import CallSummaries
+from isomorph.compiler.frontend.emitter import Emitter, Function, Static, new_graph
+from isomorph.compiler.frontend.externals import Externals
+from isomorph.compiler.frontend.scope import Context, Effects, signature_of
+from isomorph.compiler.frontend.statements import Statements
 from isomorph.compiler.frontend.syntax import Definition, definition_of
-from isomorph.compiler.frontend.values import Function, Static
-from isomorph.compiler.patterns import finish
+from isomorph.compiler.graphs import finish
 
 
 class Program:
     """A closed graph. Its leading parameters take `inputs()`, and it holds while `is_current()`."""
 
-    def __init__(self, graph: ir.FuncGraph, outside: Outside, updated: Mapping[int, str]) -> None:
+    def __init__(self, graph: ir.FuncGraph, externals: Externals, updated: Mapping[int, str]) -> None:
         self.graph = graph
-        self.is_current: Callable[[], bool] = outside.is_current
-        self.inputs: Callable[[], tuple[Any, ...]] = outside.inputs
-        self.attributes = outside.attributes
+        self.is_current: Callable[[], bool] = externals.is_current
+        self.inputs: Callable[[], tuple[Any, ...]] = externals.inputs
+        self.attributes = externals.attributes
         self.updated = updated  # The names of the parameters that it updates in place, by position.
 
 
 class _Reader:
     def __init__(self, lift: bool, effects: Effects) -> None:
-        self.outside = Outside(lift)
+        self.externals = Externals(lift)
         self.effects = effects
         # Bodies wait here, so that recursion resolves and a long chain of calls takes no stack.
-        self.waiting: deque[Body] = deque()
+        self.waiting: deque[Statements] = deque()
         self._functions: dict[FunctionType, Function] = {}
-        self._results = Results()
+        self._summaries = CallSummaries()
 
     def function(self, function: FunctionType) -> Function:
         if function not in self._functions:
             definition = definition_of(function)
-            self.outside.fix_attribute(function, "__code__")
+            self.externals.guard_attribute(function, "__code__")
             defaults = keywords = None
             if definition.parameters:
-                defaults = self.outside.fix_attribute(function, "__defaults__")
+                defaults = self.externals.guard_attribute(function, "__defaults__")
             if definition.arguments.kwonlyargs:
-                keywords = self.outside.fix_attribute(function, "__kwdefaults__")
-                self.outside.fix_contents(keywords or ())
+                keywords = self.externals.guard_attribute(function, "__kwdefaults__")
+                self.externals.guard_contents(keywords or ())
             signature = signature_of(
                 definition,
                 [Static(value) for value in defaults or ()],
@@ -68,7 +66,7 @@ class _Reader:
                 graph = new_graph(name, definition.parameters)
                 self.effects.definitions[graph] = definition
                 versions[owned] = ir.ValueNode(graph)
-                self.waiting.append(Body(self, graph, definition, context, owned, self._results))
+                self.waiting.append(Statements(self, graph, definition, context, owned, self._summaries))
             return versions[owned]
 
         return Function(name, signature, make, definition.updated)
@@ -86,7 +84,7 @@ def read_program(
         program = _read(fn, _Reader(lift, effects), functions)
         if not effects.checking:
             return program
-        effects.spread()
+        effects.propagate()
         return _read(fn, _Reader(lift, effects), functions)
     except RecursionError:
         raise CompileError("the function is nested too deeply to compile") from None
@@ -106,10 +104,10 @@ def _read(fn: object, reader: _Reader, functions: Mapping[int, object]) -> Progr
         reader.waiting.popleft().translate()
     if isinstance(callee, ir.ValueNode) and isinstance(callee.value, ir.FuncGraph) and not functions:
         graph = callee.value
-    if lifted := list(reader.outside.parameters.values()):
+    if lifted := list(reader.externals.parameters.values()):
         parameters = [ir.Parameter(parameter.name) for parameter in graph.parameters]
         entry.graph = ir.FuncGraph([*lifted, *parameters], name=function.name)
         finish(entry.graph, entry.emit(ir.ValueNode(graph), *parameters))
         graph = entry.graph
     own = enumerate(graph.parameters[len(lifted) :], len(lifted))
-    return Program(graph, reader.outside, {i: p.name for i, p in own if p.name in function.updates})
+    return Program(graph, reader.externals, {i: p.name for i, p in own if p.name in function.updates})

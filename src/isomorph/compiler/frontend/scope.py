@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,12 +13,35 @@ from typing import Any, Protocol
 import numpy as np
 
 from isomorph import ir
-from isomorph.compiler.frontend.effects import Effects
-from isomorph.compiler.frontend.emitter import NOTHING, Emitter, Library
-from isomorph.compiler.frontend.flow import CHECKED
-from isomorph.compiler.frontend.outside import MISSING, Read, is_data, name_reader
+from isomorph.compiler.frontend.emitter import NO_NAMES, Closure, Emitter, Function, Library, Static, Value
+from isomorph.compiler.frontend.externals import MISSING, Read, is_data, name_reader
+from isomorph.compiler.frontend.liveness import CHECKED
 from isomorph.compiler.frontend.syntax import Definition
-from isomorph.compiler.frontend.values import Closure, Function, Static, Value
+from isomorph.compiler.graphs import graph_in
+
+
+class Effects:
+    """One reading of a program fills this in. If it has met a check, a second reading acts on it."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[ir.FuncGraph | None, Definition] = {}
+        self.checking: list[Definition] = []
+        # None stands for a callee that is not known, and so may be any function.
+        self._callers: defaultdict[Definition | None, set[Definition]] = defaultdict(set)
+        self.effectful: set[Definition | None] = set()
+
+    def note_call(self, caller: Definition, call: ir.CNode) -> bool:
+        """Whether the call must run."""
+        callee = self.definitions.get(graph_in(call.inputs[0]))
+        self._callers[callee].add(caller)
+        return callee in self.effectful
+
+    def propagate(self) -> None:
+        pending: list[Definition | None] = [None, *self.checking]
+        while pending:
+            if (callee := pending.pop()) not in self.effectful:
+                self.effectful.add(callee)
+                pending += self._callers[callee]
 
 
 @dataclass(frozen=True)
@@ -67,7 +91,7 @@ class Scope(Emitter):
         self.variables: dict[str, Value] = dict(zip(definition.parameters, graph.parameters, strict=True))
         self.variables[CHECKED] = Static(None)
         # The variables that may be assigned from here on.
-        self.changing = NOTHING
+        self.changing = NO_NAMES
 
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
@@ -110,15 +134,15 @@ class Scope(Emitter):
         return value
 
     def external(self, key: object, name: str, read: Read, constant: bool = False) -> Value | None:
-        outside, value = self.library.outside, read()
+        externals, value = self.library.externals, read()
         if value is MISSING:
             return None
-        if outside.lift and not constant and is_data(value):
-            return outside.lifted(key, name, read)
+        if externals.lift and not constant and is_data(value):
+            return externals.lifted(key, name, read)
         # Some attributes, such as class methods, are a new object each time. None of them compiles.
-        return Static(outside.fix(key, read), name)
+        return Static(externals.guard(key, read), name)
 
-    def settle(self, value: Value, called: bool = False, transient: bool = False) -> Value:
+    def close(self, value: Value, called: bool = False, transient: bool = False) -> Value:
         """Translate a closure with the present values of what it captures.
 
         That is only right if they cannot change while it can still run. It cannot outlive the statement if

@@ -6,14 +6,13 @@ from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 from isomorph import ir
+from isomorph.compiler.frontend.aliasing import AliasAnalysis, CallSummaries
+from isomorph.compiler.frontend.emitter import Static, Value
 from isomorph.compiler.frontend.expressions import Expressions
-from isomorph.compiler.frontend.flow import CHECKED, Flow, jumps_out
-from isomorph.compiler.frontend.results import Results
+from isomorph.compiler.frontend.liveness import CHECKED, Liveness, jumps_out
 from isomorph.compiler.frontend.scope import Context, Translator
-from isomorph.compiler.frontend.sharing import Sharing
 from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, walk, writes
-from isomorph.compiler.frontend.values import Static, Value
-from isomorph.compiler.patterns import finish
+from isomorph.compiler.graphs import finish
 
 
 class End(NamedTuple):
@@ -33,7 +32,7 @@ class Items(NamedTuple):
     at: Callable[[Value, str], Value]  # From an index and a label.
 
 
-class Body(Expressions):
+class Statements(Expressions):
     def __init__(
         self,
         library: Translator,
@@ -41,12 +40,12 @@ class Body(Expressions):
         definition: Definition,
         context: Context,
         owned: frozenset[str],
-        results: Results,
+        summaries: CallSummaries,
     ) -> None:
         super().__init__(library, graph, definition, context)
         self._owned = owned
-        self._results = results
-        self._flow = Flow(definition)
+        self._summaries = summaries
+        self._liveness = Liveness(definition)
         self._loops: list[Loop] = []
 
     def translate(self) -> None:
@@ -58,21 +57,21 @@ class Body(Expressions):
 
     def _may_check(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
-            return self.definition in self.translator.effects.kept
+            return self.definition in self.translator.effects.effectful
         return isinstance(node, ast.AugAssign) and self.is_visible(node)
 
     @cached_property
-    def _sharing(self) -> Sharing:
+    def _aliasing(self) -> AliasAnalysis:
         hidden, function = set(self.context.enclosing), self.context.function
-        return self._results.sharing(function, self.definition, self._flow, hidden, set(self._owned))
+        return self._summaries.analyse(function, self.definition, self._liveness, hidden, set(self._owned))
 
     def is_visible(self, node: ast.AST) -> bool:
-        return node in self._sharing.visible
+        return node in self._aliasing.visible
 
     def _block(self, body: Sequence[ast.stmt]) -> bool:
         """Whether control reaches the end, as for each of the methods below."""
         for statement in body:
-            self.changing = self._flow.before[statement].assigned
+            self.changing = self._liveness.before[statement].assigned
             with self.at(statement):
                 if not self._statement(statement):
                     return False
@@ -111,7 +110,7 @@ class Body(Expressions):
                 defined: Value = self.closure(node, node.name)
                 for decorator in reversed(node.decorator_list):
                     with self.at(decorator):
-                        defined = self.call(self.expression(decorator), [self.settle(defined)], {})
+                        defined = self.call(self.expression(decorator), [self.close(defined)], {})
                 self.variables[node.name] = defined
             case ast.Expr() if not isinstance(node.value, ast.Constant):
                 raise self.error("this value is not used, and compiled code has no side effects")
@@ -152,18 +151,18 @@ class Body(Expressions):
         return self._join(node, start, call, ends)
 
     def _loop(self, node: ast.While | ast.For) -> bool:
-        future = self._flow.before[node]
+        usage = self._liveness.before[node]
         items = self._items(node.iter) if isinstance(node, ast.For) else None
         assigned = writes(*node.body, *([node.target] if isinstance(node, ast.For) else []))
         if any(map(self._may_check, walk([node]))):
             assigned.add(CHECKED)
-        carried = [n for n in self.variables if n in assigned and self._flow.is_live(n, future)]
+        carried = [n for n in self.variables if n in assigned and self._liveness.is_live(n, usage)]
         header = self.block_graph("for" if items else "while", [*(["index"] if items else []), *carried])
 
         def enter(*counter: Value) -> ir.CNode:
-            self.changing = future.assigned
+            self.changing = usage.assigned
             return self.emit(
-                ir.ValueNode(header), *counter, *[self.settle(self.variables[n]) for n in carried]
+                ir.ValueNode(header), *counter, *[self.close(self.variables[n]) for n in carried]
             )
 
         def again() -> None:
@@ -266,20 +265,20 @@ class Body(Expressions):
             if len(ends) <= 1:
                 self.graph, self.variables = ends[0] if ends else start
                 return bool(ends)
-        future = self._flow.after[node]
-        self.changing = future.assigned
+        usage = self._liveness.after[node]
+        self.changing = usage.assigned
         kept = {n: v for n, v in start.variables.items() if all(end.variables.get(n) is v for end in ends)}
         names = [
             name
             for name in ends[0].variables
             if name not in kept
-            and self._flow.is_live(name, future)
+            and self._liveness.is_live(name, usage)
             and all(name in e.variables for e in ends)
         ]
         after = self.block_graph("after", names)
         for end in ends:
             self.graph, self.variables = end
-            values = [self.node(self.settle(end.variables[name])) for name in names]
+            values = [self.node(self.close(end.variables[name])) for name in names]
             if not returns:
                 finish(end.graph, self.emit(ir.ValueNode(after), *values))
             else:

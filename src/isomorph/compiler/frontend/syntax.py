@@ -87,7 +87,7 @@ def is_endless(loop: ast.stmt) -> bool:
     return isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant) and bool(loop.test.value)
 
 
-def _fault(node: ast.AST) -> str | None:
+def _refusal(node: ast.AST) -> str | None:
     match node:
         case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
             return "values are immutable in compiled code: build a new one instead of assigning to a part"
@@ -127,8 +127,8 @@ class Definition:
         )
         self.nodes = list(walk(self.body))
         for part in self.nodes:
-            if fault := _fault(part):
-                raise CompileError(fault, file.locate(part))
+            if refusal := _refusal(part):
+                raise CompileError(refusal, file.locate(part))
         self.parameters = [a.arg for a in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)]
         self.locals = {*self.parameters, *writes(*self.body)}
         self.nested = {n: Definition(file, n) for n in self.nodes if isinstance(n, FunctionNode)}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError
-from isomorph.compiler.inference.engine import Engine, arity_message
-from isomorph.compiler.inference.translation import fact_of
+from isomorph.compiler.inference.conversion import fact_of
+from isomorph.compiler.inference.interpreter import Interpreter, arity_message
 
 __all__ = ["infer"]
 
@@ -24,6 +24,6 @@ def infer(graph: ir.FuncGraph, *abstracts: object) -> Mapping[ir.GraphNode, ir.A
         raise TypeError(f"infer takes a FuncGraph, as parse gives, not a {type(graph).__name__}")
     if len(abstracts) != len(graph.parameters):
         raise CompileError(arity_message(graph, len(abstracts)))
-    engine = Engine(graph, [fact_of(argument) for argument in abstracts])
-    engine.check()
-    return engine.abstracts()
+    interpreter = Interpreter(graph, [fact_of(argument) for argument in abstracts])
+    interpreter.check()
+    return interpreter.abstracts()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import NoneType
 
 from isomorph.compiler.inference import facts, numbers, shapes
+from isomorph.compiler.inference.conversion import describe, fact_of, plain_fact
 from isomorph.compiler.inference.facts import (
     Array,
     Case,
@@ -17,7 +18,6 @@ from isomorph.compiler.inference.facts import (
     Shape,
 )
 from isomorph.compiler.inference.numbers import Run, Undecided, integer, unsuitable
-from isomorph.compiler.inference.translation import describe, fact_of, plain_fact
 
 _SEQUENCES = (tuple, list, str)
 

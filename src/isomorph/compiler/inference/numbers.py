@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.inference import facts, shapes
+from isomorph.compiler.inference.conversion import describe, plain_fact
 from isomorph.compiler.inference.facts import Array, Case, Fact, Items, Many, Mismatch, Scalar, Shape
-from isomorph.compiler.inference.translation import describe, plain_fact
 from isomorph.ir.shapes import shape_text
 
 Run = Callable[..., Any]

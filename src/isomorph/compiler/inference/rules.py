@@ -12,9 +12,9 @@ import numpy as np
 from isomorph import ir
 from isomorph.compiler import primitives  # noqa: F401  Importing it defines the operations.
 from isomorph.compiler.inference import containers, facts, numbers, shapes
+from isomorph.compiler.inference.conversion import Abstracts, describe, fact_of, plain_fact
 from isomorph.compiler.inference.facts import Array, Case, Fact, Items, Many, Mismatch, Scalar
 from isomorph.compiler.inference.numbers import Run, Undecided
-from isomorph.compiler.inference.translation import Abstracts, describe, fact_of, plain_fact
 from isomorph.compiler.operations import OPERATIONS, Operation
 
 # From the operation and the facts of its arguments, to the fact of its result.

@@ -7,18 +7,8 @@ Rules have no branches. What depends on the data is decided inside a helper prim
 helpers again, so a rule inlines to a few calls and can be differentiated to any order.
 """
 
-from isomorph.compiler.primitives import arrays, elementwise, operators, products, structures, sums
-from isomorph.compiler.primitives.bindings import Binding, lookup
+from isomorph.compiler.primitives import arrays, elementwise, operators, products, structures  # noqa: F401
+from isomorph.compiler.primitives.bindings import lookup
 from isomorph.compiler.primitives.symbolic import ZERO
 
-__all__ = [
-    "ZERO",
-    "Binding",
-    "arrays",
-    "elementwise",
-    "lookup",
-    "operators",
-    "products",
-    "structures",
-    "sums",
-]
+__all__ = ["ZERO", "lookup"]

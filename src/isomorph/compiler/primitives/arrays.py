@@ -10,7 +10,7 @@ import numpy as np
 
 from isomorph.compiler.operations import Operation, Rule, define
 from isomorph.compiler.primitives.bindings import expose, native, operation
-from isomorph.compiler.primitives.shapes import conform, dense, floating, reshape_like, unbroadcast
+from isomorph.compiler.primitives.broadcasting import conform, dense, floating, reshape_like, unbroadcast
 from isomorph.compiler.primitives.symbolic import ZERO
 
 native("shape", np.shape, None)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.primitives.bindings import expose, native, operation
+from isomorph.compiler.primitives.broadcasting import as_real, floating, mask, unbroadcast
 from isomorph.compiler.primitives.operators import ratio
-from isomorph.compiler.primitives.shapes import as_real, floating, mask, unbroadcast
 
 _LN2 = math.log(2)
 _LN10 = math.log(10)

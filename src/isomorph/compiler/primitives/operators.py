@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.operations import OPERATIONS, Operation, Rule, define
+from isomorph.compiler.primitives.accumulation import add_gradients
 from isomorph.compiler.primitives.bindings import expose, native, operation
-from isomorph.compiler.primitives.shapes import SEQUENCES, as_real, stretch_to, sum_to, unbroadcast
-from isomorph.compiler.primitives.sums import add_gradients
+from isomorph.compiler.primitives.broadcasting import SEQUENCES, as_real, stretch_to, sum_to, unbroadcast
 from isomorph.compiler.primitives.symbolic import ZERO
 
 _PYTHON_NUMBERS = (float, int, bool)

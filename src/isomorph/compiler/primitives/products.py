@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.primitives.bindings import expose, native, operation
-from isomorph.compiler.primitives.shapes import sum_to, unbroadcast
+from isomorph.compiler.primitives.broadcasting import sum_to, unbroadcast
 from isomorph.compiler.primitives.symbolic import ZERO
 
 

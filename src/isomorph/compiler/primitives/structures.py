@@ -10,11 +10,16 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.operations import Operation, define
+from isomorph.compiler.primitives.accumulation import add_gradients
 from isomorph.compiler.primitives.bindings import expose, native, operation
-from isomorph.compiler.primitives.deferred import Deferred, Item
-from isomorph.compiler.primitives.shapes import SEQUENCES, broadcast_like, floating, keep_if, unbroadcast
-from isomorph.compiler.primitives.sums import add_gradients
-from isomorph.compiler.primitives.symbolic import ZERO
+from isomorph.compiler.primitives.broadcasting import (
+    SEQUENCES,
+    broadcast_like,
+    floating,
+    keep_if,
+    unbroadcast,
+)
+from isomorph.compiler.primitives.symbolic import ZERO, Deferred, Item
 
 _LARGE = 64  # A container with more items is worth a Deferred gradient.
 

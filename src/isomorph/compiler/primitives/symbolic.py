@@ -1,6 +1,6 @@
 """The symbolic zero: a gradient that needs no shape, and costs nothing to carry."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,3 +38,26 @@ class Zero:
 
 
 ZERO: Any = Zero()
+
+
+class Item(NamedTuple):
+    """The gradient `d` of `container[key]`."""
+
+    d: Any
+    container: Any
+    key: Any
+
+
+class Deferred:
+    """A sum of Items, of other Deferreds and of whole gradients. Only `settle` looks inside."""
+
+    __slots__ = ("terms",)
+    __array_ufunc__ = None  # Makes an array's `+` defer to ours.
+
+    def __init__(self, *terms: Any) -> None:
+        self.terms = terms
+
+    def __add__(self, other: Any) -> "Deferred":
+        return Deferred(self, other)
+
+    __radd__ = __add__

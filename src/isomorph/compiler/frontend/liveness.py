@@ -11,40 +11,40 @@ from isomorph.compiler.frontend.syntax import Definition, is_endless, reads, wri
 CHECKED = "<checked>"
 
 
-class Future(NamedTuple):
+class Usage(NamedTuple):
     live: frozenset[str] = frozenset()  # May be read before they are assigned.
     assigned: frozenset[str] = frozenset()
 
-    def join(self, other: "Future") -> "Future":
-        return Future(self.live | other.live, self.assigned | other.assigned)
+    def join(self, other: "Usage") -> "Usage":
+        return Usage(self.live | other.live, self.assigned | other.assigned)
 
-    def preceded_by(self, read: set[str], written: set[str]) -> "Future":
-        return Future(self.live - written | read, self.assigned | written)
+    def preceded_by(self, read: set[str], written: set[str]) -> "Usage":
+        return Usage(self.live - written | read, self.assigned | written)
 
 
-class Flow:
+class Liveness:
     """For a loop, `before` also holds at the start of each round."""
 
     def __init__(self, definition: Definition) -> None:
-        self.before: dict[ast.stmt, Future] = {}
-        self.after: dict[ast.stmt, Future] = {}
+        self.before: dict[ast.stmt, Usage] = {}
+        self.after: dict[ast.stmt, Usage] = {}
         self._captured = definition.captured | {CHECKED}
-        self._block(definition.body, Future(), Future(), Future())
+        self._block(definition.body, Usage(), Usage(), Usage())
 
-    def is_live(self, name: str, future: Future) -> bool:
+    def is_live(self, name: str, usage: Usage) -> bool:
         # A closure may read what it captured at any time.
-        return name in future.live or name in self._captured
+        return name in usage.live or name in self._captured
 
-    def _block(self, body: Sequence[ast.stmt], future: Future, leave: Future, again: Future) -> Future:
+    def _block(self, body: Sequence[ast.stmt], usage: Usage, leave: Usage, again: Usage) -> Usage:
         for statement in reversed(body):
-            self.after[statement] = future
-            future = self.before[statement] = self._statement(statement, future, leave, again)
-        return future
+            self.after[statement] = usage
+            usage = self.before[statement] = self._statement(statement, usage, leave, again)
+        return usage
 
-    def _statement(self, node: ast.stmt, after: Future, leave: Future, again: Future) -> Future:
+    def _statement(self, node: ast.stmt, after: Usage, leave: Usage, again: Usage) -> Usage:
         match node:
             case ast.Return():
-                return Future(frozenset(reads(node)))
+                return Usage(frozenset(reads(node)))
             case ast.Break():
                 return leave
             case ast.Continue():
@@ -58,7 +58,7 @@ class Flow:
                 return then.join(otherwise).preceded_by(reads(node.test), set())
             case ast.While() | ast.For():
                 done = self._block(node.orelse, after, leave, again)
-                head = Future() if is_endless(node) else done
+                head = Usage() if is_endless(node) else done
                 # The first pass finds all there is; the second records it inside the body.
                 for _ in range(2):
                     body = self._block(node.body, head, after, head)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from isomorph import ir
+from isomorph.compiler.graphs import arguments_of, graph_in
 from isomorph.compiler.operations import OPERATIONS, primitive_name
-from isomorph.compiler.patterns import arguments_of, graph_in
 
 Node = ir.GraphNode
 # Makes a call of a primitive, to which the rules apply in turn.

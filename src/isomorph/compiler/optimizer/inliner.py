@@ -9,29 +9,13 @@ from functools import partial
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError, Location, locations
-from isomorph.compiler.keys import StandIns
-from isomorph.compiler.patterns import emit, finish, graph_in, mentioned
-from isomorph.compiler.simplifications import simplified
+from isomorph.compiler.graphs import KeyRemapper, emit, finish, graph_in, mentioned
+from isomorph.compiler.optimizer.peephole import simplified
 from isomorph.ir.analysis.mentions import Mentions
-from isomorph.structure.collector import collector_paused
 
-_PASSES = 8
 _SMALL = 40  # Calls, with those of nested graphs. A larger graph is inlined only if it is used once.
 _DEEPEST = 40  # Inlined calls inside one another, in one pass.
 _GROWTH, _ALLOWANCE = 4, 5_000  # A pass stops inlining when it has made so many calls.
-
-
-@collector_paused()
-def optimize(graph: ir.FuncGraph) -> ir.FuncGraph:
-    """A graph that computes the same with inlining, constant folding, common subexpressions, and without
-    dead code and needless tuples and environments. Primitives are taken to have no side effects."""
-    ir.verify(graph)
-    for _ in range(_PASSES):
-        copier = _Copier(graph)
-        graph = copier.run()
-        if not copier.changed:
-            break
-    return graph
 
 
 @dataclass(eq=False)
@@ -61,7 +45,7 @@ class _Frame:
         return frame
 
 
-class _Copier:
+class InliningPass:
     def __init__(self, root: ir.FuncGraph) -> None:
         self._analysis = analysis = ir.Analysis(root)
         self._calls = {graph: analysis.calls(graph) for graph in analysis.graphs}
@@ -70,7 +54,7 @@ class _Copier:
         self._loop_heads = self._find_loop_heads()
         self._sizes = self._find_sizes()
         self._budget = _GROWTH * sum(map(len, self._calls.values())) + _ALLOWANCE
-        self._stand_ins = StandIns(analysis)
+        self._remapper = KeyRemapper(analysis)
         self._held = Mentions(passive=False)
         self._constants: dict[ir.Value, ir.ValueNode] = {}
         # For each new graph: the old one, and the frame that it captures from.
@@ -138,7 +122,7 @@ class _Copier:
         if isinstance(value, ir.FuncGraph):
             return self._closure(value, frame.of(self._analysis.parent(value)))
         if not self._held.inside(value):
-            return self._constant(self._stand_ins.put_in(value))
+            return self._constant(self._remapper.remap(value))
         if not isinstance(value, ir.ValueSequence):
             raise CompileError(f"cannot optimise a graph that stands inside a {type(value).__name__}")
         maker = "make_tuple" if isinstance(value, ir.ValueTuple) else "make_list"

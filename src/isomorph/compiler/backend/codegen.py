@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError, locations
+from isomorph.compiler.graphs import graph_in, if_of, mentioned
 from isomorph.compiler.operations import OPERATIONS, primitive_name
-from isomorph.compiler.patterns import graph_in, if_of, mentioned
 from isomorph.compiler.primitives import ZERO
 
 _DEEPEST_BRANCH = 24  # Python allows 100 levels of indentation.

@@ -9,12 +9,11 @@ from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 
 from isomorph import ir
-from isomorph.compiler.activity import active_nodes
+from isomorph.compiler.autodiff.activity import active_nodes
 from isomorph.compiler.errors import CompileError, locations
 from isomorph.compiler.frontend import Program, read_program
-from isomorph.compiler.keys import StandIns
+from isomorph.compiler.graphs import KeyRemapper, branches_of, emit, finish, graph_in, if_of
 from isomorph.compiler.operations import OPERATIONS, Rule, primitive_name
-from isomorph.compiler.patterns import branches_of, emit, finish, graph_in, if_of
 
 _ANYTHING = ir.AbstractScalar(ir.types.Anything())
 # A graph that ends in an `if` gets a `back` for each branch, unless it has more calls than this to repeat.
@@ -26,7 +25,7 @@ def _read_rule(rule: Rule) -> Program:
     return read_program(rule, lift=False)
 
 
-class Transform:
+class ReverseMode:
     """The forward graphs of `analysis.root`. `outside` gives what to use for the nodes that it captures."""
 
     def __init__(
@@ -40,7 +39,7 @@ class Transform:
         self.values: dict[ir.GraphNode, ir.GraphNode] = dict(outside)
         self.results: dict[ir.CNode, ir.CNode] = {}  # The `(result, back)` of each call of a graph.
         self.rules: dict[Rule, Program] = {}  # Those of users, which may read globals that change.
-        self._stand_ins = StandIns(analysis)
+        self._remapper = KeyRemapper(analysis)
         self._keys: dict[ir.GraphNode, ir.ValueNode] = {}
         # All graphs come first and are linked afterwards, so that recursion resolves.
         self.forward: dict[ir.FuncGraph, ir.FuncGraph] = {}
@@ -56,7 +55,7 @@ class Transform:
     def value(self, node: ir.GraphNode) -> ir.GraphNode:
         if (graph := graph_in(node)) is not None:
             return ir.ValueNode(self.forward[graph])
-        if isinstance(node, ir.ValueNode) and (new := self._stand_ins.put_in(node.value)) is not node.value:
+        if isinstance(node, ir.ValueNode) and (new := self._remapper.remap(node.value)) is not node.value:
             return ir.ValueNode(new)
         return self.values.get(node, node)
 
@@ -66,8 +65,8 @@ class Transform:
             self._keys[node] = ir.ValueNode(ir.SymbolicKeyInstance(self.value(node), _ANYTHING))
         return self._keys[node]
 
-    def rule_graph(self, rule: Rule, is_ours: bool) -> ir.FuncGraph:
-        if is_ours:
+    def rule_graph(self, rule: Rule, is_built_in: bool) -> ir.FuncGraph:
+        if is_built_in:
             return _read_rule(rule).graph
         if rule not in self.rules:
             self.rules[rule] = read_program(rule, lift=False)
@@ -110,7 +109,7 @@ class Transform:
 class _Backward:
     """Builds one `back`. `branch` is the graph that the final `if` is known to have chosen."""
 
-    def __init__(self, transform: Transform, primal: ir.FuncGraph, branch: ir.FuncGraph | None) -> None:
+    def __init__(self, transform: ReverseMode, primal: ir.FuncGraph, branch: ir.FuncGraph | None) -> None:
         self._transform, self._primal, self._branch = transform, primal, branch
         self._graph = ir.FuncGraph([ir.Parameter("d")], name=f"{primal.name}_back")
         self._terms: defaultdict[ir.GraphNode, list[ir.GraphNode]] = defaultdict(list)
@@ -198,5 +197,5 @@ class _Backward:
             d = emit(self._graph, "materialize", d, out)
         for node, rule in zip(call.inputs[1:], operation.gradients, strict=False):
             if rule is not None and self._is_active(node):
-                rule_graph = transform.rule_graph(rule, is_ours=operation.takes_zero)
+                rule_graph = transform.rule_graph(rule, is_built_in=operation.takes_zero)
                 self._contribute(node, emit(self._graph, rule_graph, d, out, *arguments, at=at))

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.primitives.bindings import operation
-from isomorph.compiler.primitives.deferred import Deferred
-from isomorph.compiler.primitives.shapes import SCALARS, floating
-from isomorph.compiler.primitives.symbolic import ZERO
+from isomorph.compiler.primitives.broadcasting import SCALARS, floating
+from isomorph.compiler.primitives.symbolic import ZERO, Deferred
 from isomorph.compiler.runtime import drive
 
 _CONTAINERS = (dict, tuple, list)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from isomorph.compiler.frontend.outside import ATOMS
+from isomorph.compiler.frontend.externals import ATOMS
 from isomorph.compiler.runtime import drive
 from isomorph.structure.naming import qualified_name
 
@@ -35,7 +35,7 @@ def _inside(values: Iterable[Any]) -> Iterator[Any]:
         yield value
 
 
-def check_apart(updated: Mapping[int, str], arguments: tuple[Any, ...]) -> None:
+def check_no_aliasing(updated: Mapping[int, str], arguments: tuple[Any, ...]) -> None:
     """Raise if an argument that is updated in place overlaps another, where Python would show the change."""
     for position, name in updated.items():
         target = arguments[position]

@@ -1,17 +1,18 @@
 """Replaces each use of `grad` in a program by the graphs that compute it, from the inside out."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from isomorph import ir
+from isomorph.compiler.autodiff.reverse import ReverseMode
 from isomorph.compiler.errors import CompileError, Location, locations
 from isomorph.compiler.frontend import Program
+from isomorph.compiler.graphs import branches_of, emit, finish, graph_in
 from isomorph.compiler.operations import Operation, define, primitive_name
 from isomorph.compiler.optimizer import optimize
-from isomorph.compiler.patterns import branches_of, emit, finish, graph_in
-from isomorph.compiler.reverse import Transform
-from isomorph.compiler.splicing import splice
+from isomorph.structure.traversal import Memo, fold
 
 _MODES = ("grad", "value_and_grad")
 
@@ -149,7 +150,7 @@ def _gradient_graph(
         guarded = {
             node: emit(graph, "require_data", node, at=at) for node in (*_captured(inner), *graph.parameters)
         }
-    transform = Transform(inner, [target.parameters[i] for i in wanted], guarded)
+    transform = ReverseMode(inner, [target.parameters[i] for i in wanted], guarded)
     rules += transform.rules.values()
     both = emit(graph, transform.forward[target], *[guarded.get(p, p) for p in graph.parameters])
     value = emit(graph, "getitem", both, 0)
@@ -165,3 +166,42 @@ def _gradient_graph(
     ]
     result = emit(graph, "make_tuple", *parts) if isinstance(positions, tuple) else parts[0]
     return finish(graph, emit(graph, "make_tuple", value, result) if with_value else result)
+
+
+def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) -> ir.FuncGraph:
+    """A copy of the program. The replacements are written in terms of the original's nodes.
+
+    Unlike `isomorph.rewrite`, it keeps source locations, and goes into the replacements.
+    """
+    graphs: dict[ir.FuncGraph, ir.FuncGraph] = {}
+    unfinished: list[ir.FuncGraph] = []
+    copies: Memo[ir.GraphNode, ir.GraphNode] = {}
+
+    def copy_of(graph: ir.FuncGraph) -> ir.FuncGraph:
+        if graph not in graphs:  # The parameters move to the copy, since the original is dropped.
+            graphs[graph] = ir.FuncGraph(graph.parameters, name=graph.name)
+            unfinished.append(graph)
+        return graphs[graph]
+
+    def needs(node: ir.GraphNode) -> Sequence[ir.GraphNode]:
+        if isinstance(node, ir.CNode):
+            return (replacements[node],) if node in replacements else node.inputs
+        is_key = isinstance(node, ir.ValueNode) and isinstance(node.value, ir.SymbolicKeyInstance)
+        return (node.value.node,) if is_key else ()  # type: ignore[attr-defined]
+
+    def copied(node: ir.GraphNode, parts: list[ir.GraphNode]) -> ir.GraphNode:
+        match node:
+            case ir.CNode() if node in replacements:
+                return parts[0]
+            case ir.CNode():
+                return emit(copy_of(node.graph), *parts, name=node.name, at=locations.get(node))
+            case ir.ValueNode(ir.FuncGraph() as graph):
+                return ir.ValueNode(copy_of(graph))
+            case ir.ValueNode(ir.SymbolicKeyInstance() as key):
+                return ir.ValueNode(ir.SymbolicKeyInstance(parts[0], key.abstract))
+        return node
+
+    copy_of(root)
+    for graph in unfinished:
+        finish(graphs[graph], fold(graph.output, needs, copied, memo=copies))
+    return graphs[root]

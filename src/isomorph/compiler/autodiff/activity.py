@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from isomorph import ir
+from isomorph.compiler.graphs import graph_in
 from isomorph.compiler.operations import OPERATIONS, primitive_name
-from isomorph.compiler.patterns import graph_in
 
 Active = ir.GraphNode | ir.FuncGraph
 
@@ -19,7 +19,7 @@ def active_nodes(analysis: ir.Analysis, seeds: Iterable[ir.Parameter]) -> set[Ac
             feeds[variable].append(graph)
         escaping = [graph_in(graph.output)]
         for call in analysis.calls(graph):
-            for node in _carriers(call):
+            for node in _differentiable_inputs(call):
                 feeds[graph_in(node) or node].append(call)
             if callee := graph_in(call.inputs[0]):
                 for argument, parameter in zip(call.inputs[1:], callee.parameters, strict=False):
@@ -36,7 +36,7 @@ def active_nodes(analysis: ir.Analysis, seeds: Iterable[ir.Parameter]) -> set[Ac
     return active
 
 
-def _carriers(call: ir.CNode) -> Iterable[ir.GraphNode]:
+def _differentiable_inputs(call: ir.CNode) -> Iterable[ir.GraphNode]:
     """The inputs through which a gradient can flow."""
     name = primitive_name(call)
     if name is None:

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from isomorph import ir
 from isomorph.compiler.errors import CompileError, Location, locations
 from isomorph.compiler.inference import facts, rules
+from isomorph.compiler.inference.conversion import Abstracts, describe, fact_of
 from isomorph.compiler.inference.facts import Closure, Fact, Mismatch
 from isomorph.compiler.inference.frames import Cell, Frame, Frames
-from isomorph.compiler.inference.translation import Abstracts, describe, fact_of
 from isomorph.compiler.operations import primitive_name
 
 
-class Engine:
+class Interpreter:
     def __init__(self, graph: ir.FuncGraph, arguments: Sequence[Fact]) -> None:
         self._analyses: dict[ir.FuncGraph, ir.Analysis] = {}
         self._calls: dict[ir.FuncGraph, list[ir.CNode]] = {}

@@ -57,13 +57,13 @@ def _contents(container: Any) -> tuple[object, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
-class Outside:
+class Externals:
     def __init__(self, lift: bool) -> None:
         self.lift = lift
         self.parameters: dict[object, ir.Parameter] = {}
         self.attributes: set[str] = set()  # Those that are read as an array's.
         self._inputs: list[Read] = []
-        self._fixed: dict[object, tuple[Read, object]] = {}
+        self._guards: dict[object, tuple[Read, object]] = {}
         self._containers: dict[int, tuple[object, tuple[object, ...]]] = {}
 
     def lifted(self, key: object, name: str, read: Read) -> ir.Parameter:
@@ -73,16 +73,16 @@ class Outside:
             self._inputs.append(read)
         return self.parameters[key]
 
-    def fix(self, key: object, read: Read) -> Any:
+    def guard(self, key: object, read: Read) -> Any:
         """What `read` gives now, which the program is only good for."""
-        if key not in self._fixed:
-            self._fixed[key] = read, read()
-        return self._fixed[key][1]
+        if key not in self._guards:
+            self._guards[key] = read, read()
+        return self._guards[key][1]
 
-    def fix_attribute(self, owner: object, name: str) -> Any:
-        return self.fix((id(owner), name), partial(getattr, owner, name, MISSING))
+    def guard_attribute(self, owner: object, name: str) -> Any:
+        return self.guard((id(owner), name), partial(getattr, owner, name, MISSING))
 
-    def fix_contents(self, container: object) -> None:
+    def guard_contents(self, container: object) -> None:
         if not isinstance(container, tuple):
             self._containers[id(container)] = container, _contents(container)
 
@@ -90,7 +90,7 @@ class Outside:
         return tuple([read() for read in self._inputs])
 
     def is_current(self) -> bool:
-        for read, value in self._fixed.values():
+        for read, value in self._guards.values():
             if read() is not value:
                 return False
         for container, before in self._containers.values():

@@ -1,0 +1,1 @@
+"""Reverse-mode automatic differentiation, from graphs to graphs."""

@@ -1,12 +1,13 @@
 """The shapes of call that several passes look for, and write."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from isomorph import ir
 from isomorph.compiler.errors import Location, locations
 from isomorph.compiler.operations import primitive_name
-from isomorph.ir.analysis.mentions import Mentions, parts_of, with_parts
-from isomorph.structure.traversal import Memo, fold
+from isomorph.ir.analysis.cloning import Copier
+from isomorph.ir.analysis.mentions import Mentions, is_leaf
 
 
 def graph_in(node: ir.GraphNode) -> ir.FuncGraph | None:
@@ -55,34 +56,34 @@ def finish(graph: ir.FuncGraph, output: ir.GraphNode) -> ir.FuncGraph:
     return graph
 
 
-class KeyRemapper:
-    """Gives the keys of one program's nodes a node each in a graph that is never run. Other keys stay."""
+class KeyRemapper(Copier):
+    """Gives fresh environment keys to a pass that copies a program.
+
+    A key refers to a node, so an old key would drag the old program along, unbound. Each node of the program
+    that has a key gets a placeholder in a graph that is never run. Keys of other programs' nodes are kept.
+    """
 
     def __init__(self, analysis: ir.Analysis) -> None:
+        super().__init__()
         self._analysis, self._graphs = analysis, set(analysis.graphs)
         self._holder = ir.FuncGraph((), ir.NoneValue(), "keys")
-        self._nodes: dict[ir.GraphNode, ir.CNode] = {}
-        self._values: Memo[Any, Any] = {}
+        self._placeholders: dict[ir.GraphNode, ir.CNode] = {}
 
-    def remap(self, value: ir.Value) -> ir.Value:
-        result: ir.Value = fold(value, _parts, self._rebuilt, memo=self._values)
-        return result
+    def remap(self, value: ir.Value) -> Any:
+        """`value` with its keys replaced, or `value` itself if it holds none of this program's."""
+        return value if is_leaf(value) else self.copy(value)
 
-    def _rebuilt(self, item: Any, parts: list[Any]) -> Any:
+    def keeps(self, item: Any) -> bool:
+        if isinstance(item, ir.SymbolicKeyInstance):
+            return self._analysis.owner(item.node) not in self._graphs
+        return isinstance(item, ir.FuncGraph | ir.GraphNode)
+
+    def parts(self, item: Any) -> Sequence[Any]:
+        return () if isinstance(item, ir.SymbolicKeyInstance) else super().parts(item)
+
+    def build(self, item: Any, old: Sequence[Any], new: list[Any]) -> Any:
         if not isinstance(item, ir.SymbolicKeyInstance):
-            changed = any(new is not old for new, old in zip(parts, _parts(item), strict=True))
-            return with_parts(item, parts) if changed else item
-        if not self._is_ours(item.node):
-            return item
-        if item.node not in self._nodes:
-            self._nodes[item.node] = ir.CNode(
-                self._holder, [ir.Primitive("key")], getattr(item.node, "name", "")
-            )
-        return ir.SymbolicKeyInstance(self._nodes[item.node], item.abstract)
-
-    def _is_ours(self, node: ir.GraphNode) -> bool:
-        return self._analysis.owner(node) in self._graphs
-
-
-def _parts(item: Any) -> Any:
-    return () if isinstance(item, ir.SymbolicKeyInstance | ir.FuncGraph | ir.GraphNode) else parts_of(item)
+            return super().build(item, old, new)
+        if item.node not in self._placeholders:
+            self._placeholders[item.node] = emit(self._holder, "key", name=getattr(item.node, "name", ""))
+        return ir.SymbolicKeyInstance(self._placeholders[item.node], item.abstract)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from isomorph import ir
 from isomorph.compiler.graphs import graph_in
 from isomorph.compiler.operations import OPERATIONS, primitive_name
+from isomorph.structure.traversal import reachable
 
 Active = ir.GraphNode | ir.FuncGraph
 
@@ -13,7 +14,7 @@ Active = ir.GraphNode | ir.FuncGraph
 def active_nodes(analysis: ir.Analysis, seeds: Iterable[ir.Parameter]) -> set[Active]:
     """Also the graphs whose closures capture an active node."""
     feeds: defaultdict[Active, list[Active]] = defaultdict(list)
-    pending: list[Active] = list(seeds)
+    starts: list[Active] = list(seeds)
     for graph in analysis.graphs:
         for variable in analysis.total_free_variables(graph):
             feeds[variable].append(graph)
@@ -26,14 +27,8 @@ def active_nodes(analysis: ir.Analysis, seeds: Iterable[ir.Parameter]) -> set[Ac
                     feeds[graph_in(argument) or argument].append(parameter)
             escaping += map(graph_in, call.inputs[1:])
         # A graph that is used as a value may be called with anything.
-        pending += [parameter for each in escaping if each is not None for parameter in each.parameters]
-    active: set[Active] = set()
-    while pending:
-        item = pending.pop()
-        if item not in active:
-            active.add(item)
-            pending += feeds.get(item, ())
-    return active
+        starts += [parameter for each in escaping if each is not None for parameter in each.parameters]
+    return set(reachable(starts, feeds.__getitem__))
 
 
 def _differentiable_inputs(call: ir.CNode) -> Iterable[ir.GraphNode]:

@@ -12,7 +12,7 @@ from isomorph.compiler.frontend import Program
 from isomorph.compiler.graphs import branches_of, emit, finish, graph_in
 from isomorph.compiler.operations import Operation, define, primitive_name
 from isomorph.compiler.optimizer import optimize
-from isomorph.structure.traversal import Memo, fold
+from isomorph.ir.analysis.cloning import Copier
 
 _MODES = ("grad", "value_and_grad")
 
@@ -52,7 +52,7 @@ define(Operation("require_data", _require_data, (lambda d, out, value: d,)))
 def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph, list[Program]]:
     """The graph without `grad`, and the users' gradient rules that were built into it."""
     rules: list[Program] = []
-    exposed = False
+    inlined = False
     while True:
         analysis = ir.Analysis(graph)
         sites = _gradient_calls(analysis)
@@ -65,9 +65,9 @@ def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph,
             if isinstance(site.inputs[2], ir.ValueNode) and not _gradient_calls(inner)
         }
         # Inlining shows which functions `grad` is given, and which ones those call.
-        hidden = not ready or any(_calls_unknown(each) and _captured(each) for each in ready.values())
-        if not exposed and (simplify or hidden):
-            graph, exposed = optimize(graph), True
+        needs_inlining = not ready or any(_calls_unknown(each) and _captured(each) for each in ready.values())
+        if not inlined and (simplify or needs_inlining):
+            graph, inlined = optimize(graph), True
             continue
         if not ready:
             site = next((site for site in sites if site not in targets), sites[0])
@@ -79,7 +79,9 @@ def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph,
         replacements: dict[ir.CNode, ir.GraphNode] = {}
         for site, inner in ready.items():
             replacements |= _expand(site, inner, analysis, rules)
-        graph, exposed = splice(graph, replacements), False
+        splicer = _Splicer(replacements)
+        graph, inlined = splicer.copy(graph), False
+        splicer.finish()
 
 
 def _gradient_calls(analysis: ir.Analysis) -> list[ir.CNode]:
@@ -144,64 +146,44 @@ def _gradient_graph(
 ) -> ir.FuncGraph:
     target = inner.root
     graph = ir.FuncGraph([ir.Parameter(p.name) for p in target.parameters], name=f"grad_{target.name}")
+    given = graph.parameters
     wanted = positions if isinstance(positions, tuple) else (positions,)
     guarded: dict[ir.GraphNode, ir.GraphNode] = {}
     if _calls_unknown(inner):  # A function from outside would be called without having been transformed.
-        guarded = {
-            node: emit(graph, "require_data", node, at=at) for node in (*_captured(inner), *graph.parameters)
-        }
+        guarded = {node: emit(graph, "require_data", node, at=at) for node in (*_captured(inner), *given)}
     transform = ReverseMode(inner, [target.parameters[i] for i in wanted], guarded)
     rules += transform.rules.values()
-    both = emit(graph, transform.forward[target], *[guarded.get(p, p) for p in graph.parameters])
+    both = emit(graph, transform.forward[target], *[guarded.get(p, p) for p in given])
     value = emit(graph, "getitem", both, 0)
     gradients = emit(graph, emit(graph, "getitem", both, 1), emit(graph, "seed", value, at=at))
     parts = [
-        emit(
-            graph,
-            "materialize",
-            emit(graph, "settle", emit(graph, "getitem", gradients, i + 1)),
-            graph.parameters[i],
-        )
+        emit(graph, "materialize", emit(graph, "settle", emit(graph, "getitem", gradients, i + 1)), given[i])
         for i in wanted
     ]
     result = emit(graph, "make_tuple", *parts) if isinstance(positions, tuple) else parts[0]
     return finish(graph, emit(graph, "make_tuple", value, result) if with_value else result)
 
 
-def splice(root: ir.FuncGraph, replacements: Mapping[ir.CNode, ir.GraphNode]) -> ir.FuncGraph:
-    """A copy of the program. The replacements are written in terms of the original's nodes.
+class _Splicer(Copier):
+    """Copies a whole program with some calls replaced. The replacements use the original's nodes.
 
     Unlike `isomorph.rewrite`, it keeps source locations, and goes into the replacements.
     """
-    graphs: dict[ir.FuncGraph, ir.FuncGraph] = {}
-    unfinished: list[ir.FuncGraph] = []
-    copies: Memo[ir.GraphNode, ir.GraphNode] = {}
 
-    def copy_of(graph: ir.FuncGraph) -> ir.FuncGraph:
-        if graph not in graphs:  # The parameters move to the copy, since the original is dropped.
-            graphs[graph] = ir.FuncGraph(graph.parameters, name=graph.name)
-            unfinished.append(graph)
-        return graphs[graph]
+    def __init__(self, replacements: Mapping[ir.CNode, ir.GraphNode]) -> None:
+        super().__init__()
+        self._replacements = replacements
 
-    def needs(node: ir.GraphNode) -> Sequence[ir.GraphNode]:
-        if isinstance(node, ir.CNode):
-            return (replacements[node],) if node in replacements else node.inputs
-        is_key = isinstance(node, ir.ValueNode) and isinstance(node.value, ir.SymbolicKeyInstance)
-        return (node.value.node,) if is_key else ()  # type: ignore[attr-defined]
+    def keeps(self, item: Any) -> bool:
+        if type(item) is ir.ValueNode:
+            return type(item.value) not in (ir.FuncGraph, ir.SymbolicKeyInstance)
+        return type(item) is ir.Parameter  # Parameters move to the copy, since the original is dropped.
 
-    def copied(node: ir.GraphNode, parts: list[ir.GraphNode]) -> ir.GraphNode:
-        match node:
-            case ir.CNode() if node in replacements:
-                return parts[0]
-            case ir.CNode():
-                return emit(copy_of(node.graph), *parts, name=node.name, at=locations.get(node))
-            case ir.ValueNode(ir.FuncGraph() as graph):
-                return ir.ValueNode(copy_of(graph))
-            case ir.ValueNode(ir.SymbolicKeyInstance() as key):
-                return ir.ValueNode(ir.SymbolicKeyInstance(parts[0], key.abstract))
-        return node
+    def parts(self, item: Any) -> Sequence[Any]:
+        is_replaced = type(item) is ir.CNode and item in self._replacements
+        return (self._replacements[item],) if is_replaced else super().parts(item)
 
-    copy_of(root)
-    for graph in unfinished:
-        finish(graphs[graph], fold(graph.output, needs, copied, memo=copies))
-    return graphs[root]
+    def build(self, item: Any, old: Sequence[Any], new: list[Any]) -> Any:
+        if type(item) is not ir.CNode:
+            return super().build(item, old, new)
+        return new[0] if item in self._replacements else emit(*new, name=item.name, at=locations.get(item))

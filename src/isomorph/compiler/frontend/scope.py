@@ -18,6 +18,7 @@ from isomorph.compiler.frontend.externals import MISSING, Read, is_data, name_re
 from isomorph.compiler.frontend.liveness import CHECKED
 from isomorph.compiler.frontend.syntax import Definition
 from isomorph.compiler.graphs import graph_in
+from isomorph.structure.traversal import reachable
 
 
 class Effects:
@@ -37,11 +38,7 @@ class Effects:
         return callee in self.effectful
 
     def propagate(self) -> None:
-        pending: list[Definition | None] = [None, *self.checking]
-        while pending:
-            if (callee := pending.pop()) not in self.effectful:
-                self.effectful.add(callee)
-                pending += self._callers[callee]
+        self.effectful.update(reachable([None, *self.checking], self._callers.__getitem__))
 
 
 @dataclass(frozen=True)

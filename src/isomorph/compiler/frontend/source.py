@@ -6,10 +6,10 @@ import ast
 import dis
 import linecache
 import warnings
-from collections.abc import Iterator
 from types import CodeType, FunctionType
 
 from isomorph.compiler.errors import CompileError, Location
+from isomorph.structure.traversal import reachable
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -66,18 +66,16 @@ class SourceFile:
             options = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    codes = set(_nested(compile(module, self.name, "exec", options, dont_inherit=True)))
+                    top = compile(module, self.name, "exec", options, dont_inherit=True)
+                codes = set(reachable(_inner(top), _inner, key=id))
             except SyntaxError:
                 codes = set()
             self._codes[statement, flags] = codes
         return self._codes[statement, flags]
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
+def _inner(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 def _covers(node: FunctionNode, code: CodeType) -> bool:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from isomorph.compiler.errors import CompileError
 from isomorph.compiler.frontend.source import FunctionNode, SourceFile, find_source, out_of_date
+from isomorph.structure.traversal import reachable
 
 BINARY: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -146,10 +147,7 @@ class Definition:
     def returned(self) -> set[ast.expr]:
         """The expressions in tail position."""
         found = [node.value for node in self.nodes if isinstance(node, ast.Return) and node.value]
-        for node in found:
-            if isinstance(node, ast.IfExp):
-                found += node.body, node.orelse
-        return set(found)
+        return set(reachable(found, lambda n: (n.body, n.orelse) if isinstance(n, ast.IfExp) else ()))
 
     @cached_property
     def passed_on(self) -> set[str]:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from isomorph import ir
+from isomorph.structure.traversal import reachable
 
 if TYPE_CHECKING:
     from isomorph.compiler.inference.frames import Frame
@@ -167,17 +168,8 @@ def _merge(a: Case, b: Case) -> Case:
 
 
 def closures_in(facts: Iterable[Fact]) -> list[Closure]:
-    found: dict[Closure, None] = {}
-    pending, seen = list(facts), set()
-    while pending:
-        fact = pending.pop()
-        if id(fact) not in seen:
-            seen.add(id(fact))
-            for case in fact:
-                if isinstance(case, Closure):
-                    found[case] = None
-                pending += parts_of(case)
-    return list(found)
+    nested = reachable(facts, lambda fact: [part for case in fact.cases for part in parts_of(case)], key=id)
+    return list({case: None for fact in nested for case in fact.cases if isinstance(case, Closure)})
 
 
 def opaque(facts: Iterable[Fact]) -> Fact:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from isomorph import ir
 from isomorph.compiler.errors import CompileError, Location, locations
@@ -13,6 +14,7 @@ from isomorph.compiler.inference.conversion import Abstracts, describe, fact_of
 from isomorph.compiler.inference.facts import Closure, Fact, Mismatch
 from isomorph.compiler.inference.frames import Cell, Frame, Frames
 from isomorph.compiler.operations import primitive_name
+from isomorph.structure.traversal import reachable
 
 
 class Interpreter:
@@ -49,11 +51,7 @@ class Interpreter:
     def check(self) -> None:
         """Raise the first error. Until all has settled, a failing call may yet get arguments that suit it."""
         # Frames that were entered only with arguments that have since grown are left out.
-        reached, pending = {self._root}, [self._root]
-        while pending:
-            for callees in pending.pop().callees.values():
-                pending += [frame for frame in callees if frame not in reached]
-                reached.update(callees)
+        reached = reachable([self._root], lambda frame: chain.from_iterable(frame.callees.values()))
         frames = sorted(reached, key=lambda frame: frame.number)
         passed = {(f.function, node) for f in frames for node, cell in f.cells.items() if cell.fact}
         for frame in frames:
@@ -254,10 +252,10 @@ class Interpreter:
         cell = self._escaped.setdefault(reader, Cell())
         cell.readers[reader] = None
         self._grow(cell, facts.opaque(given))
-        results = [reachable := cell.fact]
-        for case in reachable:
+        results = [escaped := cell.fact]
+        for case in escaped:
             if isinstance(case, Closure) and isinstance(case.code, ir.FuncGraph):
-                target = self._enter(frame, case, [reachable] * len(case.code.parameters), guess=True)
+                target = self._enter(frame, case, [escaped] * len(case.code.parameters), guess=True)
                 results.append(self._read(target, target.graph.output, reader))
         self._grow(cell, facts.opaque(results))
         return cell.fact

@@ -12,6 +12,7 @@ from isomorph.compiler.errors import CompileError, Location, locations
 from isomorph.compiler.graphs import KeyRemapper, emit, finish, graph_in, mentioned
 from isomorph.compiler.optimizer.peephole import simplified
 from isomorph.ir.analysis.mentions import Mentions
+from isomorph.structure.traversal import post_order
 
 _SMALL = 40  # Calls, with those of nested graphs. A larger graph is inlined only if it is used once.
 _DEEPEST = 40  # Inlined calls inside one another, in one pass.
@@ -49,10 +50,15 @@ class InliningPass:
     def __init__(self, root: ir.FuncGraph) -> None:
         self._analysis = analysis = ir.Analysis(root)
         self._calls = {graph: analysis.calls(graph) for graph in analysis.graphs}
-        self._mentions = {graph: mentioned(analysis, graph) for graph in analysis.graphs}
-        self._uses = Counter(graph for each in self._mentions.values() for graph in each)
-        self._loop_heads = self._find_loop_heads()
-        self._sizes = self._find_sizes()
+        mentions = {graph: mentioned(analysis, graph) for graph in analysis.graphs}
+        self._uses = Counter(graph for each in mentions.values() for graph in each)
+        # Loop breakers, the targets of back edges: every recursion passes through one, so inlining all other
+        # graphs comes to an end.
+        self._loop_breakers: set[ir.FuncGraph] = set()
+        post_order([root], mentions.__getitem__, on_cycle=self._loop_breakers.add)
+        self._sizes = sizes = {graph: len(calls) for graph, calls in self._calls.items()}
+        for graph in post_order(analysis.graphs, analysis.children):
+            sizes[graph] += sum(sizes[child] for child in analysis.children(graph))
         self._budget = _GROWTH * sum(map(len, self._calls.values())) + _ALLOWANCE
         self._remapper = KeyRemapper(analysis)
         self._held = Mentions(passive=False)
@@ -79,33 +85,6 @@ class InliningPass:
         result = graph_in(root)
         assert result is not None
         return result
-
-    def _find_loop_heads(self) -> set[ir.FuncGraph]:
-        """Every recursion passes through one of these, so inlining all other graphs comes to an end."""
-        root = self._analysis.root
-        heads, is_open = set(), {root: True}
-        stack = [(root, iter(self._mentions[root]))]
-        while stack:
-            for graph in stack[-1][1]:
-                if graph not in is_open:
-                    is_open[graph] = True
-                    stack.append((graph, iter(self._mentions[graph])))
-                    break
-                if is_open[graph]:
-                    heads.add(graph)
-            else:
-                is_open[stack.pop()[0]] = False
-        return heads
-
-    def _find_sizes(self) -> dict[ir.FuncGraph, int]:
-        analysis = self._analysis
-        order = [graph for graph in analysis.graphs if analysis.parent(graph) is None]
-        for graph in order:
-            order += analysis.children(graph)
-        sizes: dict[ir.FuncGraph, int] = {}
-        for graph in reversed(order):
-            sizes[graph] = len(self._calls[graph]) + sum(sizes[child] for child in analysis.children(graph))
-        return sizes
 
     def _body(self, frame: _Frame, arguments: tuple[ir.GraphNode, ...]) -> ir.GraphNode:
         assert frame.graph is not None
@@ -175,7 +154,7 @@ class InliningPass:
         self, graph: ir.FuncGraph, arguments: tuple[ir.GraphNode, ...], caller: _Frame
     ) -> ir.GraphNode | None:
         old, outer = self._origins[graph]
-        if old in self._loop_heads or old in caller.inlining or len(old.parameters) != len(arguments):
+        if old in self._loop_breakers or old in caller.inlining or len(old.parameters) != len(arguments):
             return None
         if self._budget <= 0 or len(caller.inlining) >= _DEEPEST:
             return None

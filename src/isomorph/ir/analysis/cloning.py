@@ -15,6 +15,71 @@ from isomorph.structure.collector import collector_paused
 from isomorph.structure.traversal import Memo, fold
 
 
+class Copier:
+    """Copies graphs, nodes and the values that hold them, each once and only when it is reached.
+
+    A subclass says in `keeps` what the copy shares with the original. It may also override `parts` and
+    `build`, to put something else in an item's place. A constant is rebuilt only if a part of it changed.
+    """
+
+    def __init__(self) -> None:
+        self.owners: dict[FuncGraph, FuncGraph] = {}  # For each old graph, the owner of its calls' copies.
+        self._copies: Memo[Any, Any] = {}
+        self._unfinished: list[FuncGraph] = []
+
+    def copy(self, root: Any) -> Any:
+        """The copy of `root`. The graphs that this creates have no outputs until `finish` is called."""
+        opened: list[Sequence[Any] | None] = []  # The parts of the items in progress; None for one kept.
+
+        def parts(item: Any) -> Sequence[Any]:
+            opened.append(old := None if self.keeps(item) else self.parts(item))
+            return old or ()
+
+        def built(item: Any, new: list[Any]) -> Any:
+            old = opened.pop()
+            return item if old is None else self.build(item, old, new)
+
+        return fold(root, parts, built, memo=self._copies)
+
+    def finish(self) -> None:
+        """Copy the outputs of the new graphs. They come last because every cycle passes through one."""
+        while self._unfinished:
+            graph = self._unfinished.pop()
+            self.copy(graph).output = self.copy(graph.output)
+
+    def put(self, item: object, copy: object) -> None:
+        """Use `copy` wherever `item` is reached."""
+        self._copies[id(item)] = item, copy
+
+    def keeps(self, item: Any) -> bool:
+        """Whether the copy uses `item` itself, without looking inside it."""
+        raise NotImplementedError
+
+    def parts(self, item: Any) -> Sequence[Any]:
+        """What must be copied before `item` can be."""
+        if isinstance(item, CNode):
+            return (item.graph, *item.inputs)
+        if isinstance(item, ValueNode):
+            return (item.value,)
+        if isinstance(item, Parameter):
+            return (item.abstract,)
+        return item.parameters if isinstance(item, FuncGraph) else parts_of(item)
+
+    def build(self, item: Any, old: Sequence[Any], new: list[Any]) -> Any:
+        """The copy of `item`, given its `old` parts and their `new` copies."""
+        if isinstance(item, CNode):
+            return CNode(self.owners[item.graph], tuple(new[1:]), item.name)
+        if isinstance(item, Parameter):
+            return Parameter(item.name, new[0])
+        if isinstance(item, FuncGraph):
+            self._unfinished.append(item)
+            self.owners[item] = FuncGraph(new, name=item.name)
+            return self.owners[item]
+        if all(map(is_, old, new)):
+            return item
+        return ValueNode(new[0], item.name) if isinstance(item, ValueNode) else with_parts(item, new)
+
+
 @collector_paused()
 def clone(graph: FuncGraph, *, analysis: Analysis | None = None) -> FuncGraph:
     """A copy of `graph` and the graphs nested in it. Free variables and unrelated graphs stay shared.
@@ -22,7 +87,7 @@ def clone(graph: FuncGraph, *, analysis: Analysis | None = None) -> FuncGraph:
     A key follows its node, so a graph that holds the key of a copied node is copied too. With an
     `analysis` that covers `graph`, the work is that of the copy alone, and not of all that it calls.
     """
-    copier = _Copier(as_graph(graph, "the graph to clone"), analysis)
+    copier = _ScopeCopier(as_graph(graph, "the graph to clone"), analysis)
     result: FuncGraph = copier.copy(graph)
     copier.finish()
     return result
@@ -43,7 +108,7 @@ def inline(
     given = [a if isinstance(a, GraphNode) else ValueNode(a) for a in as_tuple(arguments, "the arguments")]
     if len(given) != len(graph.parameters):
         raise TypeError(f"{label(graph)} takes {len(graph.parameters)} arguments, not {len(given)}")
-    copier = _Copier(graph, analysis)
+    copier = _ScopeCopier(graph, analysis)
     copier.put(graph, graph)
     copier.owners[graph] = into
     keyed = copier.survey.values.keyed
@@ -76,65 +141,23 @@ def _scope(graph: FuncGraph, analysis: Analysis) -> set[FuncGraph]:
     return own._passive.scope(graph, without=around)
 
 
-class _Copier:
-    """Copies on demand what belongs to the graphs in scope, and each value that holds any of it."""
+class _ScopeCopier(Copier):
+    """Copies what belongs to `graph` and the graphs nested in it, and each value that holds any of that."""
 
     def __init__(self, graph: FuncGraph, analysis: Analysis | None) -> None:
+        super().__init__()
         if analysis is None:
             analysis = Analysis(graph)
         elif not isinstance(analysis, Analysis):
             raise wrong("analysis", "an Analysis", analysis)
         self._scope = _scope(analysis._known(graph), analysis)
         self.survey = analysis._passive
-        self._copies: Memo[Any, Any] = {}
-        self.owners: dict[FuncGraph, FuncGraph] = {}
-        self._unfinished: list[FuncGraph] = []
 
-    def finish(self) -> None:
-        """Outputs come last: without them, everything refers only to what was built before it."""
-        while self._unfinished:
-            graph = self._unfinished.pop()
-            self.copy(graph).output = self.copy(graph.output)
-
-    def copy(self, root: Any) -> Any:
-        opened: list[Sequence[Any] | None] = []  # The parts of the items in progress.
-
-        def parts(item: Any) -> Sequence[Any]:
-            opened.append(self._parts(item))
-            return opened[-1] or ()
-
-        def built(item: Any, copies: list[Any]) -> Any:
-            old = opened.pop()
-            return item if old is None else self._build(item, old, copies)
-
-        return fold(root, parts, built, memo=self._copies)
-
-    def put(self, item: object, copy: object) -> None:
-        self._copies[id(item)] = item, copy
-
-    def _parts(self, item: Any) -> Sequence[Any] | None:
-        """What must be copied first, or None if `item` stays shared."""
-        if isinstance(item, CNode):
-            return (item.graph, *item.inputs) if item.graph in self._scope else None
+    def keeps(self, item: Any) -> bool:
         if isinstance(item, ValueNode):
-            return (
-                (item.value,) if not is_leaf(item.value) and self.survey.values.inside(item.value) else None
-            )
-        if isinstance(item, Parameter):
-            return (item.abstract,) if self.survey.parameters.get(item) in self._scope else None
-        if isinstance(item, FuncGraph):
-            return item.parameters if item in self._scope else None
-        return parts_of(item) or None
-
-    def _build(self, item: Any, old: Sequence[Any], parts: list[Any]) -> Any:
+            return is_leaf(item.value) or not self.survey.values.inside(item.value)
         if isinstance(item, CNode):
-            return CNode(self.owners[item.graph], tuple(parts[1:]), item.name)
+            return item.graph not in self._scope
         if isinstance(item, Parameter):
-            return Parameter(item.name, parts[0])
-        if isinstance(item, ValueNode):
-            return item if parts[0] is item.value else ValueNode(parts[0], item.name)
-        if isinstance(item, FuncGraph):
-            self._unfinished.append(item)
-            self.owners[item] = FuncGraph(parts, name=item.name)
-            return self.owners[item]
-        return item if all(map(is_, old, parts)) else with_parts(item, parts)
+            return self.survey.parameters.get(item) not in self._scope
+        return isinstance(item, FuncGraph) and item not in self._scope

@@ -1,4 +1,8 @@
-"""Compiles Python functions to `isomorph.ir` graphs; infers, optimises, differentiates and runs them."""
+"""Compiles Python functions to `isomorph.ir` graphs; infers, optimises, differentiates and runs them.
+
+A function goes through `frontend`, `autodiff`, `optimizer` and `backend`, in that order; `compiled` drives
+them. `inference` stands apart: no other stage depends on it. `primitives` defines the built-in operations.
+"""
 
 try:
     import numpy as _numpy  # noqa: F401

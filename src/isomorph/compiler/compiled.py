@@ -1,4 +1,4 @@
-"""`jit`, `grad` and `value_and_grad`: functions that compile on their first call."""
+"""`jit`, `grad`, `value_and_grad` and `parse`: the driver that runs the stages and caches their results."""
 
 import functools
 import inspect
@@ -23,6 +23,8 @@ _VERSIONS = 16  # Of one function, for the different functions that it is given 
 
 
 class _Build(NamedTuple):
+    """The generated code of one graph, and the users' gradient rules that were compiled into it."""
+
     code: Code
     rules: list[Program]
     differentiates: bool
@@ -34,6 +36,7 @@ _lock = threading.RLock()
 
 
 def _build(graph: ir.FuncGraph, optimize: bool) -> _Build:
+    """Differentiate, optimise and generate code for `graph`, through a least-recently-used cache."""
     key = StructuralKey(graph), optimize
     with _lock:
         build = _builds.pop(key, None)
@@ -48,7 +51,20 @@ def _build(graph: ir.FuncGraph, optimize: bool) -> _Build:
 
 
 class Compiled:
-    """A function that runs as generated Python code. Made by `jit`, `grad` and `value_and_grad`."""
+    """A function that runs as generated Python code. Made by `jit`, `grad` and `value_and_grad`.
+
+    It is specialised to the functions among its arguments, and compiled again when a global function that it
+    uses is rebound. Data, global or not, is passed in at each call.
+
+    >>> from isomorph import compiler
+    >>> double = compiler.jit(lambda x: x + x)
+    >>> isinstance(double, compiler.Compiled), double(4)
+    (True, 8)
+    >>> print(double.source)
+    def lambda_...(x_...):
+        return x_... + x_...
+    <BLANKLINE>
+    """
 
     def __init__(
         self, fn: Callable[..., Any], mode: str, argnum: int | tuple[int, ...], optimize: bool
@@ -94,6 +110,7 @@ class Compiled:
         return Compiled, (*self._compiled_from, self._optimize)
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        """All the arguments by position, with the defaults filled in."""
         fn: Any = self
         while isinstance(fn, Compiled):
             fn = fn._compiled_from[0]
@@ -106,6 +123,7 @@ class Compiled:
         return tuple(bound.arguments.values())
 
     def _version(self, functions: tuple[tuple[int, Any], ...]) -> tuple[Program, _Build]:
+        """The program and code for these function arguments, compiled if they are missing or stale."""
         key = tuple([(at, id(function)) for at, function in functions])
         known = self._versions.get(key)
         if known is not None and known[0].is_current():
@@ -124,19 +142,41 @@ def _is_function(argument: object) -> bool:
 
 
 def jit(fn: Callable[..., Any], *, optimize: bool = True) -> Compiled:
-    """`fn`, compiled on its first call. It sees changes to the globals and captured values that it uses."""
+    """Return `fn` as generated Python code, compiled on its first call.
+
+    It sees changes to the globals and captured values that it uses.
+
+    >>> from isomorph import compiler
+    >>> @compiler.jit
+    ... def factorial(n):
+    ...     return n * factorial(n - 1) if n else 1
+    >>> factorial(5)
+    120
+    """
     return Compiled(fn, "jit", 0, optimize)
 
 
 def grad(fn: Callable[..., Any], argnum: int | tuple[int, ...] = 0, *, optimize: bool = True) -> Compiled:
-    """The gradient of a function that returns one number. It has the structure of argument `argnum`."""
+    """Return the gradient of a function that returns one number. It has the structure of argument `argnum`.
+
+    >>> from isomorph import compiler
+    >>> def f(x, y):
+    ...     return x * x * y
+    >>> compiler.grad(f)(3.0, 2.0), compiler.grad(f, (0, 1))(3.0, 2.0)
+    (12.0, (12.0, 9.0))
+    """
     return Compiled(fn, "grad", argnum, optimize)
 
 
 def value_and_grad(
     fn: Callable[..., Any], argnum: int | tuple[int, ...] = 0, *, optimize: bool = True
 ) -> Compiled:
-    """As `grad`, but the new function returns `(value, gradient)`."""
+    """As `grad`, but the new function returns `(value, gradient)`.
+
+    >>> from isomorph import compiler
+    >>> compiler.value_and_grad(lambda x: x * x)(3.0)
+    (9.0, 6.0)
+    """
     return Compiled(fn, "value_and_grad", argnum, optimize)
 
 
@@ -145,8 +185,17 @@ for _function in (jit, grad, value_and_grad):
 
 
 def parse(fn: Callable[..., Any]) -> ir.FuncGraph:
-    """The graph of a function, from its source. Globals and captured values become constants.
+    """Return the graph of a function, read from its source. Globals and captured values become constants.
 
     Uses of `grad` are expanded, so `parse(grad(f))` is the graph of a gradient.
+
+    >>> from isomorph import compiler
+    >>> def square(x):
+    ...     return x * x
+    >>> print(compiler.parse(square))
+    graph @square(%x) {
+      %1 = mul(%x, %x)
+      return %1
+    }
     """
     return expand_gradients(read_program(fn, lift=False).graph, simplify=False)[0]

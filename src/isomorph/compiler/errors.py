@@ -1,4 +1,4 @@
-"""Where a call came from, and the error that points there."""
+"""Source locations, and the error that points at one. Users' pickles name this module."""
 
 import linecache
 from typing import NamedTuple
@@ -8,6 +8,8 @@ from isomorph import ir
 
 
 class Location(NamedTuple):
+    """A span within one line of source."""
+
     file: str
     line: int
     column: int = 0  # In characters, from 0.
@@ -19,7 +21,17 @@ locations: WeakKeyDictionary[ir.CNode, Location] = WeakKeyDictionary()
 
 
 class CompileError(Exception):
-    """The function uses something outside the language, or cannot run on what it is given."""
+    """The function uses something outside the language, or cannot run on what it is given.
+
+    `message` says what is wrong. `file` and `line` say where, or are None.
+
+    >>> from isomorph import compiler
+    >>> try:
+    ...     compiler.parse(lambda xs: [x for x in xs])
+    ... except compiler.CompileError as error:
+    ...     print(error.message)
+    a comprehension is not supported in compiled code
+    """
 
     def __init__(self, message: str, location: Location | None = None) -> None:
         super().__init__(message, location)
@@ -35,6 +47,7 @@ class CompileError(Exception):
 
 
 def _excerpt(location: Location) -> str:
+    """The line of source, with carets under the span."""
     text = linecache.getline(location.file, location.line).rstrip().replace("\t", " ")
     indent = len(text) - len(text.lstrip())
     if not text:

@@ -1,4 +1,4 @@
-"""The shapes of call that several passes look for, and write."""
+"""What the passes share: matching calls in a graph, building new ones, and remapping environment keys."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +11,7 @@ from isomorph.ir.analysis.mentions import Mentions, is_leaf
 
 
 def graph_in(node: ir.GraphNode) -> ir.FuncGraph | None:
+    """The graph, if `node` is a constant that is one."""
     return node.value if type(node) is ir.ValueNode and type(node.value) is ir.FuncGraph else None
 
 
@@ -34,7 +35,7 @@ def if_of(node: ir.GraphNode) -> tuple[ir.GraphNode, ir.FuncGraph, ir.FuncGraph]
 
 
 def mentioned(analysis: ir.Analysis, graph: ir.FuncGraph) -> list[ir.FuncGraph]:
-    """The graphs that stand as constants in `graph`, once for each place."""
+    """The graphs that stand as constants in `graph`, once for each use."""
     nodes = [graph.output, *(node for call in analysis.calls(graph) for node in call.inputs)]
     held = Mentions(passive=False)
     inside = (each for node in nodes if type(node) is ir.ValueNode for each in held.inside(node.value))
@@ -44,7 +45,7 @@ def mentioned(analysis: ir.Analysis, graph: ir.FuncGraph) -> list[ir.FuncGraph]:
 def emit(
     graph: ir.FuncGraph, callee: object, *arguments: object, name: str = "", at: Location | None = None
 ) -> ir.CNode:
-    """A new call. A str as the callee names a primitive."""
+    """A new call in `graph`, with the source location `at`. A str as the callee names a primitive."""
     call = ir.CNode(graph, (ir.Primitive(callee) if isinstance(callee, str) else callee, *arguments), name)
     if at is not None:
         locations[call] = at
@@ -52,6 +53,7 @@ def emit(
 
 
 def finish(graph: ir.FuncGraph, output: ir.GraphNode) -> ir.FuncGraph:
+    """Assign the output of `graph`, and return the graph."""
     graph.output = output  # type: ignore[misc]
     return graph
 

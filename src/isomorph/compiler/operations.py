@@ -1,4 +1,7 @@
-"""What the compiler knows of each primitive: how to run it, and how to differentiate it."""
+"""The registry of primitives, built-in and users' own: how to run each, and how to differentiate it.
+
+Users' pickles of their own primitives name `Operation` in this module.
+"""
 
 import inspect
 import os
@@ -17,9 +20,10 @@ Rule = Callable[..., Any]
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """In a graph it is `ir.Primitive(name)`, and takes all its arguments as operands, by position.
+    """The definition of a primitive.
 
-    Python code calls it like a function, and so may a compiled function.
+    In a graph it is `ir.Primitive(name)`, and takes all its arguments as operands, by position. Python code
+    calls it like a function, and so may a compiled function.
     """
 
     name: str
@@ -30,7 +34,7 @@ class Operation:
     template: str | None = None
     # A user's inference rule, from abstracts to an abstract.
     infer: Callable[..., ir.Abstract] | None = None
-    # Whether its rules can be given the symbolic zero as `d`.
+    # Whether its rules can be given the symbolic zero as `d`. True exactly for the built-in primitives.
     takes_zero: bool = True
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -41,12 +45,14 @@ OPERATIONS: dict[str, Operation] = {}
 
 
 def define(operation: Operation) -> Operation:
+    """Register `operation` under its name, which must be new."""
     if OPERATIONS.setdefault(operation.name, operation) is not operation:
         raise ValueError(f"there is a primitive named {operation.name!r} already")
     return operation
 
 
 def primitive_name(call: ir.CNode) -> str | None:
+    """The name of the callee, if that is a primitive."""
     primitive = primitive_of(call)
     return None if primitive is None else primitive.name
 
@@ -62,6 +68,11 @@ def primitive(
 
     `infer` maps the arguments' abstracts to the result's. `grad` has a rule for each argument, or None for
     one with no gradient: `rule(d, out, *arguments)` is compiled, and gives that argument's gradient.
+
+    >>> from isomorph import compiler
+    >>> cube = compiler.primitive(lambda x: x**3, grad=lambda d, out, x: 3 * d * x * x)
+    >>> compiler.value_and_grad(lambda x: cube(x))(2.0)
+    (8.0, 12.0)
     """
     rules = None if grad is None else (grad,) if callable(grad) else tuple(grad)
     for role, given in (("fn", fn), ("infer", infer), *(("grad", rule) for rule in rules or ())):

@@ -1,7 +1,7 @@
-"""What generated code needs as it runs.
+"""The trampoline that runs generated code, so that the depth of calls takes none of Python's stack.
 
-A function that may recurse is a generator. It yields each call that it waits for and returns a call in
-tail position, so the depth of calls takes room in a list here, and none on Python's stack.
+A function that may recurse is a generator. It yields each call that it waits for and returns a call in tail
+position. The waiting calls are kept in a list here.
 """
 
 from types import GeneratorType
@@ -14,7 +14,7 @@ _SHALLOW = 2_000
 
 
 def drive(running: Any) -> Any:
-    """Finish a call: `running` is a generator, or already the result."""
+    """Run a call to its end and return the result. `running` is a generator, or already the result."""
     if type(running) is not GeneratorType:
         return running
     waiting: list[Any] = []

@@ -1,4 +1,4 @@
-"""Which nodes can depend on the argument that is differentiated. The others need no gradient."""
+"""Activity analysis: which nodes can depend on a differentiated argument. The others need no gradient."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ Active = ir.GraphNode | ir.FuncGraph
 
 
 def active_nodes(analysis: ir.Analysis, seeds: Iterable[ir.Parameter]) -> set[Active]:
-    """Also the graphs whose closures capture an active node."""
+    """The nodes that may depend on `seeds`, and the graphs whose closures capture such a node."""
     feeds: defaultdict[Active, list[Active]] = defaultdict(list)
     starts: list[Active] = list(seeds)
     for graph in analysis.graphs:

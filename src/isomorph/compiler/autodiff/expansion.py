@@ -1,4 +1,4 @@
-"""Replaces each use of `grad` in a program by the graphs that compute it, from the inside out."""
+"""Replaces each use of `grad` in a program by the graphs that compute it, innermost first."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,6 +32,7 @@ def _seed(result: Any) -> Any:
 
 
 def _require_data(value: Any) -> Any:
+    """`value`, unless it holds a function: one that arrives only at run time has no forward graph."""
     pending = [value]
     while pending:
         part = pending.pop()
@@ -50,7 +51,11 @@ define(Operation("require_data", _require_data, (lambda d, out, value: d,)))
 
 
 def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph, list[Program]]:
-    """The graph without `grad`, and the users' gradient rules that were built into it."""
+    """Return the graph without `grad`, and the users' gradient rules that were built into it.
+
+    With `simplify`, the program is optimised before each round of expansion. Without it, that happens only
+    where it takes inlining to find the functions to differentiate.
+    """
     rules: list[Program] = []
     inlined = False
     while True:
@@ -91,6 +96,7 @@ def _gradient_calls(analysis: ir.Analysis) -> list[ir.CNode]:
 
 
 def _calls_unknown(analysis: ir.Analysis) -> bool:
+    """Whether the program has an indirect call, other than that of an `if`."""
     callees = (call.inputs[0] for graph in analysis.graphs for call in analysis.calls(graph))
     return any(not isinstance(callee, ir.ValueNode) and not branches_of(callee) for callee in callees)
 
@@ -102,6 +108,7 @@ def _captured(analysis: ir.Analysis) -> list[ir.Parameter | ir.CNode]:
 def _expand(
     site: ir.CNode, inner: ir.Analysis, program: ir.Analysis, rules: list[Program]
 ) -> dict[ir.CNode, ir.GraphNode]:
+    """The replacements for one call of `grad`. `inner` analyses the function that it differentiates."""
     at, target = locations.get(site), inner.root
     argnum = site.inputs[2]
     assert isinstance(argnum, ir.ValueNode)
@@ -127,6 +134,7 @@ def _expand(
 
 
 def _positions(argnum: object, target: ir.FuncGraph, at: Location | None) -> int | tuple[int, ...]:
+    """`argnum`, checked and counted from the front."""
     count = len(target.parameters)
 
     def checked(each: object) -> int:
@@ -144,6 +152,7 @@ def _gradient_graph(
     rules: list[Program],
     at: Location | None,
 ) -> ir.FuncGraph:
+    """The graph of `grad(inner.root)`: it runs the forward graph, and then `back` on a gradient of 1."""
     target = inner.root
     graph = ir.FuncGraph([ir.Parameter(p.name) for p in target.parameters], name=f"grad_{target.name}")
     given = graph.parameters
@@ -172,7 +181,7 @@ class _Splicer(Copier):
 
     def __init__(self, replacements: Mapping[ir.CNode, ir.GraphNode]) -> None:
         super().__init__()
-        self._replacements = replacements
+        self._replaced = replacements
 
     def keeps(self, item: Any) -> bool:
         if type(item) is ir.ValueNode:
@@ -180,10 +189,17 @@ class _Splicer(Copier):
         return type(item) is ir.Parameter  # Parameters move to the copy, since the original is dropped.
 
     def parts(self, item: Any) -> Sequence[Any]:
-        is_replaced = type(item) is ir.CNode and item in self._replacements
-        return (self._replacements[item],) if is_replaced else super().parts(item)
+        if type(item) is ir.CNode and item in self._replaced:
+            return (self._replaced[item],)
+        return (item.value.node,) if _holds_key(item) else super().parts(item)
 
     def build(self, item: Any, old: Sequence[Any], new: list[Any]) -> Any:
-        if type(item) is not ir.CNode:
-            return super().build(item, old, new)
-        return new[0] if item in self._replacements else emit(*new, name=item.name, at=locations.get(item))
+        if type(item) is ir.CNode:
+            return new[0] if item in self._replaced else emit(*new, name=item.name, at=locations.get(item))
+        if _holds_key(item):  # Each constant gets a key object of its own. Saved files show such sharing.
+            return ir.ValueNode(ir.SymbolicKeyInstance(new[0], item.value.abstract))
+        return super().build(item, old, new)
+
+
+def _holds_key(item: Any) -> bool:
+    return type(item) is ir.ValueNode and type(item.value) is ir.SymbolicKeyInstance

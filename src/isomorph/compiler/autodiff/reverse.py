@@ -1,7 +1,10 @@
-"""Reverse-mode differentiation by source transformation.
+"""Reverse-mode differentiation by source transformation, with closures as backpropagators.
 
-Each graph gets a forward graph that returns `(result, back)`. The closure `back` takes the result's
-gradient and returns `(env, d_parameter...)`, where `env` holds the gradients of what the graph captured.
+Each graph gets a forward graph that returns `(result, back)`. The closure `back` takes the result's gradient
+and returns `(env, d_parameter...)`, where the environment `env` holds the gradients of the graph's free
+variables, each under a key. There is no tape, and the output is an ordinary program, which can be
+differentiated again. See Pearlmutter and Siskind, "Reverse-Mode AD in a Functional Framework: Lambda the
+Ultimate Backpropagator" (2008).
 """
 
 from collections import defaultdict
@@ -26,7 +29,11 @@ def _read_rule(rule: Rule) -> Program:
 
 
 class ReverseMode:
-    """The forward graphs of `analysis.root`. `outside` gives what to use for the nodes that it captures."""
+    """Builds the forward graph of each graph in `analysis`, and leaves them in `forward`.
+
+    `seeds` are the parameters to differentiate by. `outside` gives the nodes to use in place of the root's
+    free variables.
+    """
 
     def __init__(
         self,
@@ -38,7 +45,7 @@ class ReverseMode:
         self.active = active_nodes(analysis, seeds)
         self.values: dict[ir.GraphNode, ir.GraphNode] = dict(outside)
         self.results: dict[ir.CNode, ir.CNode] = {}  # The `(result, back)` of each call of a graph.
-        self.rules: dict[Rule, Program] = {}  # Those of users, which may read globals that change.
+        self.rules: dict[Rule, Program] = {}  # Users' rules, which may read globals that change.
         self._remapper = KeyRemapper(analysis)
         self._keys: dict[ir.GraphNode, ir.ValueNode] = {}
         # All graphs come first and are linked afterwards, so that recursion resolves.
@@ -53,6 +60,7 @@ class ReverseMode:
             pending += analysis.children(graph)
 
     def value(self, node: ir.GraphNode) -> ir.GraphNode:
+        """The node that computes the primal value of `node` in the forward graphs."""
         if (graph := graph_in(node)) is not None:
             return ir.ValueNode(self.forward[graph])
         if isinstance(node, ir.ValueNode) and (new := self._remapper.remap(node.value)) is not node.value:
@@ -60,7 +68,7 @@ class ReverseMode:
         return self.values.get(node, node)
 
     def key(self, node: ir.GraphNode) -> ir.ValueNode:
-        """Made once, for writer and reader alike."""
+        """The environment key for the gradient of `node`. Its writer and its reader get the same one."""
         if node not in self._keys:
             self._keys[node] = ir.ValueNode(ir.SymbolicKeyInstance(self.value(node), _ANYTHING))
         return self._keys[node]
@@ -82,7 +90,8 @@ class ReverseMode:
         if ending is None:
             finish(forward, self._result(graph, forward, calls, None))
             return
-        # Each branch knows which closure ran, so the optimiser can see through its environment.
+        # Each branch gets its own `back`, which knows the closure that ran, so the optimiser can remove
+        # its environment.
         arms = []
         for branch in ending[1:]:
             arm = ir.FuncGraph([], name=f"{branch.name}_arm")
@@ -102,12 +111,16 @@ class ReverseMode:
     def _result(
         self, graph: ir.FuncGraph, forward: ir.FuncGraph, calls: list[ir.CNode], branch: ir.FuncGraph | None
     ) -> ir.CNode:
+        """The pair `(result, back)` that a forward graph returns."""
         back = _Backward(self, graph, branch).build(calls)
         return emit(forward, "make_tuple", self.value(graph.output), back)
 
 
 class _Backward:
-    """Builds one `back`. `branch` is the graph that the final `if` is known to have chosen."""
+    """Builds one backpropagator, `back`, by visiting the calls of the graph `primal` in reverse.
+
+    If `primal` ends in an `if`, `branch` may give the graph that this is known to have chosen.
+    """
 
     def __init__(self, transform: ReverseMode, primal: ir.FuncGraph, branch: ir.FuncGraph | None) -> None:
         self._transform, self._primal, self._branch = transform, primal, branch
@@ -128,6 +141,7 @@ class _Backward:
         return finish(graph, emit(graph, "make_tuple", env, *gradients))
 
     def _total(self, node: ir.GraphNode) -> ir.GraphNode:
+        """Remove the terms that were collected for the gradient of `node`, and return their sum."""
         name = f"d_{getattr(node, 'name', '')}".rstrip("_")
         terms = self._terms.pop(node, None) or [self._zero]
         return reduce(lambda a, b: emit(self._graph, "grad_add", a, b, name=name), terms)
@@ -136,19 +150,21 @@ class _Backward:
         return (graph_in(node) or node) in self._transform.active
 
     def _contribute(self, node: ir.GraphNode, gradient: ir.GraphNode) -> None:
+        """Add a term to the gradient of `node`."""
         if (closure := graph_in(node)) is not None:
             self._distribute([closure], gradient)
         elif self._is_active(node):
             self._terms[node].append(gradient)
 
     def _distribute(self, closures: Sequence[ir.FuncGraph], env: ir.GraphNode) -> None:
-        """The gradient of one of these closures goes to what they capture."""
+        """Pass `env`, the gradient of one of these closures, on to the variables that they capture."""
         transform = self._transform
         captured = [node for graph in closures for node in transform.analysis.total_free_variables(graph)]
         for node in dict.fromkeys(filter(self._is_active, captured)):
             self._terms[node].append(emit(self._graph, "env_getitem", env, transform.key(node), self._zero))
 
     def _propagate(self, call: ir.CNode, d: ir.GraphNode) -> None:
+        """Pass `d`, the gradient of `call`, on to its inputs."""
         graph, transform, name = self._graph, self._transform, primitive_name(call)
         inputs = list(call.inputs)
         if name not in (None, "switch"):

@@ -1,4 +1,4 @@
-"""What goes into compiled code from Python, and what comes back."""
+"""The boundary between Python and compiled code: checks the arguments, and prepares the result."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
@@ -36,7 +36,7 @@ def _inside(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def check_no_aliasing(updated: Mapping[int, str], arguments: tuple[Any, ...]) -> None:
-    """Raise if an argument that is updated in place overlaps another, where Python would show the change."""
+    """Raise if an argument that is updated in place aliases another, where Python would show the change."""
     for position, name in updated.items():
         target = arguments[position]
         if not isinstance(target, np.ndarray | list | dict):
@@ -51,7 +51,10 @@ def check_no_aliasing(updated: Mapping[int, str], arguments: tuple[Any, ...]) ->
 
 
 def check_arguments(attributes: Collection[str], differentiated: bool, arguments: Iterable[Any]) -> None:
-    """Refuse what the code would take for NumPy's. `attributes` are those that it reads as an array's."""
+    """Refuse an argument that the code would wrongly treat as a number or a NumPy array.
+
+    `attributes` are those that the code reads as an array's, such as `T`.
+    """
     for value in _inside(arguments if attributes or differentiated else ()):
         cls = type(value)
         if cls in _PLAIN or isinstance(value, np.generic | np.dtype | type | Enum):
@@ -82,6 +85,7 @@ def exported(result: Any, check: Check) -> Any:
 
 
 def _callable(value: Any, check: Check) -> Any:
+    """Wrap a compiled closure so that Python can call it. Any other value is returned as it is."""
     if type(value) is not partial and type(value) is not FunctionType:
         return value
 
@@ -93,18 +97,22 @@ def _callable(value: Any, check: Check) -> Any:
 
 
 def _owner(array: Any) -> object:
+    """The object that owns an array's memory."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array if array.base is None else array.base
 
 
 class _Exporter:
+    """Walks one result, and copies each array, list or dict whose memory an earlier part already uses."""
+
     def __init__(self, check: Check) -> None:
         self._check = check
         self._owners: dict[int, object] = {}  # Of the memory that has been handed out.
         self._left_alone: set[int] = set()  # The containers in progress, and tuples with nothing to change.
 
     def container(self, value: Any) -> Generator[Any, Any, Any]:
+        """The exported form of a container. It runs under `drive`, so depth takes no Python stack."""
         if id(value) in self._left_alone:
             return value
         self._left_alone.add(id(value))
@@ -127,6 +135,7 @@ class _Exporter:
         return dict(zip(value, parts, strict=True)) if cls is dict else cls(parts)
 
     def _claim(self, owner: object) -> bool:
+        """Record that `owner` is handed out, and return whether this is the first time."""
         is_first = id(owner) not in self._owners
         self._owners[id(owner)] = owner
         return is_first

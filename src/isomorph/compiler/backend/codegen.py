@@ -1,7 +1,8 @@
-"""From a graph to Python source.
+"""Code generation: from a graph to Python source.
 
-Every graph becomes a top-level function that takes what it captures as its first parameters, so a closure
-is a `partial`. A branch that is used once is written in place, and a graph's tail call of itself is a loop.
+Closures are lambda-lifted: every graph becomes a top-level function that takes its free variables as its
+first parameters, so a closure is a `partial`. A branch that is used once is written in place, and a graph's
+tail call of itself is a loop. A function that may recurse is a generator, for `runtime.drive`.
 """
 
 import linecache
@@ -41,6 +42,7 @@ class _Call(NamedTuple):
 
 
 def generate(graph: ir.FuncGraph) -> Code:
+    """Write the Python source of a closed graph, and execute it to define its functions."""
     module = _Module(graph)
     source = module.source()
     file = f"<compiled {graph.name} {next(_serials)}>"
@@ -52,6 +54,8 @@ def generate(graph: ir.FuncGraph) -> Code:
 
 
 class _Module:
+    """The generated module: the names of graphs and nodes, and the namespace of constants and primitives."""
+
     def __init__(self, root: ir.FuncGraph) -> None:
         self.analysis = analysis = ir.Analysis(root)
         self.uses = Counter(graph for each in analysis.graphs for graph in mentioned(analysis, each))
@@ -65,24 +69,26 @@ class _Module:
         functions: dict[ir.FuncGraph, _Function] = {}
         while todo := [graph for graph in self._wanted if graph not in functions]:
             functions |= {graph: _Function(self, graph) for graph in todo}
-        # A function is plain if it calls only plain ones. The rounds bound how deep such calls go.
+        # A function is plain, not a generator, if it calls only plain ones. The rounds bound the depth.
         plain: set[ir.FuncGraph | None] = set()
         for _ in range(_DEEPEST_PLAIN_CALL):
             plain |= {graph for graph, function in functions.items() if function.callees <= plain}
         return "\n\n".join(function.text(plain) for function in functions.values())
 
     def name(self, item: object, label: str = "") -> str:
+        """The identifier for `item`, which is unique in the module."""
         if item not in self._names:
             label = re.sub(r"[^A-Za-z0-9]+", "_", label or getattr(item, "name", "")).strip("_")[:40]
             self._names[item] = f"{label if label[:1].isalpha() else 'v' + label}_{len(self._names)}"
         return self._names[item]
 
     def function(self, graph: ir.FuncGraph) -> list[str]:
-        """The name of a graph's function, and then of what it captures."""
+        """Ask for a graph's function to be written. Return its name, and then those of its free variables."""
         self._wanted[graph] = None
         return [self.name(graph), *map(self.name, self.analysis.total_free_variables(graph))]
 
     def operand(self, node: ir.GraphNode) -> str:
+        """The expression for an input of a call."""
         if not isinstance(node, ir.ValueNode):
             return self.name(node)
         if isinstance(node.value, ir.FuncGraph):
@@ -96,10 +102,12 @@ class _Module:
         return self.bound(node.value, "constant", value)
 
     def bound(self, key: object, label: str, value: object) -> str:
+        """Put `value` in the namespace, and return its identifier."""
         self.namespace[self.name(key, label)] = value
         return self.name(key)
 
     def primitive(self, call: ir.CNode, name: str, operands: list[str]) -> str:
+        """The expression for a call of a primitive."""
         operation = OPERATIONS.get(name)
         if operation is None:
             raise CompileError(f"there is no primitive named {name}", locations.get(call))
@@ -116,6 +124,8 @@ class _Module:
 
 
 class _Function:
+    """The Python function of one graph. Calls are spelled last, once it is known which are generators."""
+
     def __init__(self, module: _Module, graph: ir.FuncGraph) -> None:
         self._module, self._graph = module, graph
         self._lines: list[str | _Call] = []
@@ -166,6 +176,7 @@ class _Function:
     def _if_in_place(
         self, call: ir.CNode, indent: str
     ) -> tuple[ir.GraphNode, ir.FuncGraph, ir.FuncGraph] | None:
+        """The condition and branches, if `call` can be written as an `if` statement."""
         module, found, choice = self._module, if_of(call), call.inputs[0]
         if found is None or len(indent) > 4 * _DEEPEST_BRANCH or len(module.analysis.users(choice)) > 1:
             return None
@@ -173,6 +184,7 @@ class _Function:
         return found if is_own and module.uses[found[1]] == module.uses[found[2]] == 1 else None
 
     def _give(self, indent: str, result: str | None, text: str) -> None:
+        """Write an assignment to `result`, or a `return` if that is None."""
         self._lines.append(f"{indent}return {text}" if result is None else f"{indent}{result} = {text}")
 
     def _call(self, call: ir.CNode, indent: str, result: str | None) -> None:
@@ -193,6 +205,7 @@ class _Function:
 
 
 def _spelled(call: _Call, plain: set[ir.FuncGraph | None]) -> list[str]:
+    """The lines of a call. An unknown callee may or may not be a generator, so its result is tested."""
     _, result, text, callee = call
     if result is None:
         return [f"return {text}"]

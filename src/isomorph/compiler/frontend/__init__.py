@@ -1,4 +1,9 @@
-"""From the source of a Python function to a graph."""
+"""The front end: from the source of a Python function to a graph.
+
+`source` finds the syntax tree and `syntax` checks it. `liveness` and `aliasing` analyse it. It is translated
+by one class in four layers, `Emitter`, `Scope`, `Expressions` and `Statements`, which `program` runs on each
+function that is reached.
+"""
 
 from isomorph.compiler.frontend.program import Program, read_program
 

@@ -1,10 +1,12 @@
-"""Which updates in place nothing else can see.
+"""May-alias analysis: which updates in place no other name can observe.
 
 Python's ``x += y`` changes an array or a list under every name that it has, and a graph can only make a new
-value. The two agree if no other name for the object is read afterwards.
+value. The two agree if no alias of the object is live afterwards. Elsewhere the translation adds a run-time
+check that the object is immutable.
 
-A *place* is ``x`` (a variable's object, or memory that it views) or ``x[]`` (anything inside it, if it is a
-container). The state is the set of pairs of places that may overlap.
+The analysis runs forward over one function, and is flow-sensitive. A *place* is ``x`` (a variable's object,
+or memory that it views) or ``x[]`` (anything inside it, if it is a container). The state is the set of pairs
+of places that may alias. A call is judged by a summary of its callee.
 """
 
 import ast
@@ -28,7 +30,7 @@ _OUTSIDE = "<outside>"
 
 
 class MayAlias(Enum):
-    """What the result of a call may overlap."""
+    """The summary of a function: what the result of a call may alias."""
 
     NOTHING = 0
     ARGUMENTS = 1
@@ -37,6 +39,8 @@ class MayAlias(Enum):
 
 
 class Aliases(NamedTuple):
+    """The places that a value itself may alias, and those that its contents may."""
+
     itself: frozenset[str] = frozenset()
     inside: frozenset[str] = frozenset()
 
@@ -50,6 +54,7 @@ def _variable(name: str) -> Aliases:
 
 
 def _with_aliases(pairs: Pairs, places: frozenset[str]) -> frozenset[str]:
+    """`places`, and every place that may alias one of them."""
     return places | {b for a, b in pairs if a in places}
 
 
@@ -62,12 +67,17 @@ def _link(pairs: Pairs, place: str, others: Collection[str]) -> Pairs:
 
 
 def _copy(pairs: Pairs, name: str, aliases: Aliases) -> Pairs:
+    """The state after `name` is given a value that has these aliases."""
     itself, inside = _with_aliases(pairs, aliases.itself), _with_aliases(pairs, aliases.inside)
     return _link(_link(pairs, name, itself), f"{name}[]", inside)
 
 
 class AliasAnalysis:
-    """`owned` are the places among the parameters that the caller has no more use for."""
+    """The may-alias analysis of one function. Its findings are `visible` and `returns_outside`.
+
+    `owned` are the places among the parameters that the caller has no more use for. `result` gives the
+    summary of a callee.
+    """
 
     def __init__(
         self,
@@ -76,8 +86,8 @@ class AliasAnalysis:
         owned: Collection[str],
         result: Callable[[ast.expr], MayAlias],
     ) -> None:
-        self.visible: set[ast.AST] = set()  # Updates, and arguments of calls, that another name may see.
-        self.returns_outside = False
+        self.visible: set[ast.AST] = set()  # Updates, and arguments of calls, that have a live alias.
+        self.returns_outside = False  # Whether the result may alias something that is not owned.
         self._definition = definition
         self._liveness = flow
         self._result_of = result
@@ -127,6 +137,7 @@ class AliasAnalysis:
         return frozenset()
 
     def _loop(self, node: ast.While | ast.For, pairs: Pairs) -> Pairs:
+        """Iterate the body to a fixed point."""
         items = f"<items {len(self._jumps)}>"
         if isinstance(node, ast.For):
             pairs = _copy(pairs, items, self._aliases(node.iter))
@@ -163,7 +174,7 @@ class AliasAnalysis:
         return self._bind(pairs, groups)
 
     def _bind(self, pairs: Pairs, groups: Sequence[tuple[Collection[str], Aliases]]) -> Pairs:
-        """Assign all at once. The names of one group may overlap each other."""
+        """Assign to all the groups of names at once. The names of one group may alias each other."""
         for index, (_, aliases) in enumerate(groups):
             pairs = _copy(pairs, str(index), aliases)
         pairs = _forget(pairs, {p for names, _ in groups for name in names for p in _variable(name).all})
@@ -178,6 +189,7 @@ class AliasAnalysis:
         return any(p[0] == "<" or p in self._captured or p.removesuffix("[]") in live for p in places)
 
     def _arguments(self, node: ast.stmt, pairs: Pairs) -> None:
+        """Add to `visible` each argument of a call in this statement that has a live alias."""
         head: ast.AST = getattr(node, "test", None) or getattr(node, "iter", node)
         if isinstance(node, ast.Return):
             live = set()
@@ -250,22 +262,20 @@ _SELECTING = (min, max, sum, tuple, list, enumerate, zip, reversed)
 
 
 class CallSummaries:
+    """Says what the result of a call may alias, before the call is translated.
+
+    Built-in and NumPy functions are listed. A Python function is summarised by analysing its source, once.
+    """
+
     def __init__(self) -> None:
         self._summaries: dict[FunctionType, MayAlias] = {}
 
     def analyse(
-        self,
-        function: FunctionType,
-        definition: Definition,
-        flow: Liveness,
-        hidden: set[str],
-        owned: set[str],
+        self, fn: FunctionType, definition: Definition, flow: Liveness, hidden: set[str], owned: set[str]
     ) -> AliasAnalysis:
-        """`hidden` are the variables of enclosing functions, and `function` supplies the other names."""
+        """Analyse `definition`. `hidden` are the variables of enclosing functions; `fn` has the others."""
         variables = hidden | definition.locals
-        return AliasAnalysis(
-            definition, flow, owned, lambda callee: self._result_of(function, variables, callee)
-        )
+        return AliasAnalysis(definition, flow, owned, lambda callee: self._result_of(fn, variables, callee))
 
     def _result_of(self, function: FunctionType, variables: set[str], node: ast.expr) -> MayAlias:
         if isinstance(node, ast.Call):
@@ -307,6 +317,7 @@ class CallSummaries:
 
 
 def _resolve(function: FunctionType, variables: set[str], node: ast.expr) -> object:
+    """The object that a global or dotted name stands for, or `MISSING`."""
     if isinstance(node, ast.Name) and node.id not in variables:
         return name_reader(function, node.id)()
     if isinstance(node, ast.Attribute):

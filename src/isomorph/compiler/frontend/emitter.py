@@ -1,4 +1,8 @@
-"""Writing calls into a graph, and turning Python objects into nodes."""
+"""Compile-time values, and the `Emitter` that turns them into nodes and writes calls into a graph.
+
+While it is translated, an expression stands for a `Value`: a graph node, a `Static`, a `Function` or a
+`Closure`. Only graph nodes are left at run time.
+"""
 
 import functools
 import inspect
@@ -22,7 +26,7 @@ from isomorph.compiler.graphs import emit, finish
 
 @dataclass(frozen=True, eq=False)
 class Static:
-    """A Python object that is known now: a module, a callable, a literal, a default."""
+    """A Python object that is known when compiling: a module, a callable, a literal, a default."""
 
     value: Any
     name: str = ""
@@ -45,12 +49,15 @@ class Function:
 
 @dataclass(frozen=True, eq=False)
 class Closure:
-    """A local function that is not translated yet: Python reads its free variables late, and so do we."""
+    """A local function that is not translated yet, because Python binds its free variables late.
+
+    `Scope.close` translates it where its name is read.
+    """
 
     name: str
     definition: Definition
     signature: Signature
-    # By the values that it captured.
+    # Its translations, by the addresses of the values that each captured.
     versions: dict[tuple[int, ...], tuple[Function, object]] = field(default_factory=dict)
 
 
@@ -61,6 +68,8 @@ NO_NAMES: frozenset[str] = frozenset()
 
 
 class Library(Protocol):
+    """What an `Emitter` needs of the whole program: its externals, and the functions that it calls."""
+
     externals: Externals
 
     def function(self, function: FunctionType) -> Function: ...
@@ -82,19 +91,20 @@ def _positional(count: int) -> Signature:
 
 
 class Emitter:
-    """Calls go into `graph`, and they and errors are placed at `location`."""
+    """Writes calls into `graph`. Each call, and each error, gets the current source `location`."""
 
     def __init__(self, library: Library, graph: ir.FuncGraph, location: Location | None) -> None:
         self.library = library
         self.graph = graph
         self.location = location
-        self._open: set[int] = set()
+        self._open: set[int] = set()  # The containers being lowered, to detect a cycle.
 
     def error(self, message: str) -> CompileError:
         return CompileError(message, self.location)
 
     @contextmanager
     def inside(self, graph: ir.FuncGraph) -> Iterator[None]:
+        """Write into another graph for the length of the block."""
         before, self.graph = self.graph, graph
         yield
         self.graph = before
@@ -104,6 +114,7 @@ class Emitter:
         return emit(self.graph, head, *map(self.node, arguments), name=name, at=self.location)
 
     def node(self, value: Value) -> ir.GraphNode:
+        """Lower a compile-time value to a graph node."""
         if isinstance(value, ir.GraphNode):
             return value
         if isinstance(value, Static):
@@ -119,11 +130,13 @@ class Emitter:
     def _wrap(
         self, name: str, parameters: Sequence[str], body: Callable[["Emitter", list[Value]], Value]
     ) -> ir.GraphNode:
+        """A new graph, as a constant, that returns what `body` emits for its parameters."""
         inner = Emitter(self.library, new_graph(name, parameters), self.location)
         finish(inner.graph, inner.node(body(inner, list(inner.graph.parameters))))
         return ir.ValueNode(inner.graph)
 
     def _object(self, static: Static) -> ir.GraphNode:
+        """Lower a Python object: to a constant, a lifted parameter, or the calls that build it."""
         value, externals = static.value, self.library.externals
         kind = type(value)
         if kind is int and not -(2**63) <= value < 2**63:
@@ -182,6 +195,7 @@ class Emitter:
         return None if binding is None else binding.arity
 
     def _forwarding(self, value: Any, signature: Signature) -> Function:
+        """A function that only passes its arguments on to `value`, so that `value` can be first-class."""
         name = getattr(value, "__name__", None) or getattr(value, "name", "partial")
         parameters = list(signature.parameters.values())
         count = sum(p.kind is not Parameter.KEYWORD_ONLY for p in parameters)
@@ -208,6 +222,7 @@ class Emitter:
         return self._forwarding(value, signature)
 
     def transformed(self, mode: str, function: Function, argnum: Value) -> Function:
+        """`function` under `jit`, `grad` or `value_and_grad`. The last two are primitives until expanded."""
         if mode == "jit":
             return function
         location = self.location
@@ -225,7 +240,11 @@ class Emitter:
         spare: Iterable[int | str] = (),
         name: str = "",
     ) -> Value:
-        """`spare` has the positions and keywords of the arguments that nothing else can see afterwards."""
+        """Emit a call, binding keywords and defaults if the callee is known.
+
+        `spare` has the positions and keywords of the arguments that have no live alias afterwards, which the
+        callee may therefore update in place.
+        """
         if isinstance(callee, Static):
             value = callee.value
             if type(value) is functools.partial:
@@ -273,6 +292,7 @@ class Emitter:
         return bound.arguments
 
     def _transform(self, mode: str, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+        """Translate a call of `jit`, `grad` or `value_and_grad` inside compiled code."""
         parameters = [
             Parameter("fn", Parameter.POSITIONAL_OR_KEYWORD),
             Parameter("argnum", Parameter.POSITIONAL_OR_KEYWORD, default=Static(0)),

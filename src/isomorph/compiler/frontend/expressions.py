@@ -1,4 +1,4 @@
-"""Translating expressions."""
+"""Translates expressions. One that short-circuits becomes a `switch` between two graphs."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -39,11 +39,14 @@ def _is_singleton(value: Value) -> bool:
 
 
 class Expressions(Scope):
+    """The layer of the translator that handles expressions. A `name` labels the node that is made."""
+
     def is_visible(self, node: ast.AST) -> bool:
-        """Whether another name may see this argument, or this update, afterwards."""
+        """Whether the object of this argument, or of this update in place, may have a live alias."""
         raise NotImplementedError
 
     def block_graph(self, role: str, parameters: Sequence[str] = ()) -> ir.FuncGraph:
+        """A new graph for a branch or a part of a loop, named after the function and its `role`."""
         return new_graph(f"{self.definition.name}__{role}", [name.strip("<>") for name in parameters])
 
     def switch(self, test: Value, then: ir.FuncGraph, otherwise: ir.FuncGraph, name: str = "") -> ir.CNode:
@@ -127,6 +130,7 @@ class Expressions(Scope):
         name: str,
         is_returned: bool = False,
     ) -> Value:
+        """Emit a conditional whose arms are written by `then` and `otherwise`."""
         graphs = self.block_graph("then"), self.block_graph("else")
         before, has_checks = self.variables[CHECKED], False
         for graph, write in zip(graphs, (then, otherwise), strict=True):
@@ -139,6 +143,7 @@ class Expressions(Scope):
         return self._keep_alive(choice) if has_checks and not is_returned else choice
 
     def _keep_alive(self, call: ir.CNode) -> ir.CNode:
+        """Make `call` run even if its result is unused."""
         self.require(self.emit("is_", call, Static(None)))
         return call
 

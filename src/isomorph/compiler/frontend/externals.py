@@ -1,4 +1,4 @@
-"""What a program takes from outside its source, and how to tell later that it has changed."""
+"""What a program reads from outside its source, and the guards that tell when that has changed."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,10 @@ ATOMS = SCALARS | _NUMPY_SCALARS | {range}
 
 
 def is_data(value: Any, depth: int = 0) -> bool:
-    """Exact types only, since a subclass may give the operators another meaning."""
+    """Whether `value` is made of numbers, strings, arrays and containers, and so can be a run-time input.
+
+    Only exact types count, since a subclass may give the operators another meaning.
+    """
     kind = type(value)
     if kind in ATOMS:
         return True
@@ -58,6 +61,12 @@ def _contents(container: Any) -> tuple[object, ...]:
 
 
 class Externals:
+    """The globals, captured variables and attributes that one program reads.
+
+    With `lift`, data becomes a leading parameter, which is read afresh for each call. Everything else is
+    compiled in under a guard: the program is current only while the same read gives the same object.
+    """
+
     def __init__(self, lift: bool) -> None:
         self.lift = lift
         self.parameters: dict[object, ir.Parameter] = {}
@@ -74,7 +83,7 @@ class Externals:
         return self.parameters[key]
 
     def guard(self, key: object, read: Read) -> Any:
-        """What `read` gives now, which the program is only good for."""
+        """Return what `read` gives, and make the program stale once it gives another object."""
         if key not in self._guards:
             self._guards[key] = read, read()
         return self._guards[key][1]
@@ -83,13 +92,16 @@ class Externals:
         return self.guard((id(owner), name), partial(getattr, owner, name, MISSING))
 
     def guard_contents(self, container: object) -> None:
+        """Make the program stale once a list or dict holds other objects."""
         if not isinstance(container, tuple):
             self._containers[id(container)] = container, _contents(container)
 
     def inputs(self) -> tuple[Any, ...]:
+        """The current values of the lifted parameters."""
         return tuple([read() for read in self._inputs])
 
     def is_current(self) -> bool:
+        """Whether every guard holds, and every lifted value is still data."""
         for read, value in self._guards.values():
             if read() is not value:
                 return False

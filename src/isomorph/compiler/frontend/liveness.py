@@ -1,4 +1,4 @@
-"""What may still happen to a function's variables from each statement on."""
+"""Liveness analysis on the syntax tree: which variables may yet be read or assigned, at each statement."""
 
 import ast
 from collections.abc import Sequence
@@ -6,24 +6,31 @@ from typing import NamedTuple
 
 from isomorph.compiler.frontend.syntax import Definition, is_endless, reads, writes
 
-# A hidden variable, always None, that ties the checks of updates in place to the result. Without it
-# the check of an update that is only there for its side effect would be dead code.
+# An effect token: a hidden variable, always None, that makes the result depend on the checks of updates in
+# place. Without it, the check of an update that is only there for its side effect would be dead code.
 CHECKED = "<checked>"
 
 
 class Usage(NamedTuple):
+    """How the rest of a function may use its variables, from one point on."""
+
     live: frozenset[str] = frozenset()  # May be read before they are assigned.
-    assigned: frozenset[str] = frozenset()
+    assigned: frozenset[str] = frozenset()  # May be assigned.
 
     def join(self, other: "Usage") -> "Usage":
         return Usage(self.live | other.live, self.assigned | other.assigned)
 
     def preceded_by(self, read: set[str], written: set[str]) -> "Usage":
+        """The transfer function: the usage before a statement that reads and then writes these names."""
         return Usage(self.live - written | read, self.assigned | written)
 
 
 class Liveness:
-    """For a loop, `before` also holds at the start of each round."""
+    """A backward dataflow analysis that gives the `Usage` `before` and `after` each statement.
+
+    For a loop, `before` also holds at the start of each iteration. In the methods, `leave` and `again` are
+    the usage at the targets of `break` and `continue`.
+    """
 
     def __init__(self, definition: Definition) -> None:
         self.before: dict[ast.stmt, Usage] = {}

@@ -1,4 +1,4 @@
-"""Built-in functions that loop, written in the language itself."""
+"""The built-in functions that loop, written in the compiled language. Calls of `sum` and so on use these."""
 
 from typing import Any
 

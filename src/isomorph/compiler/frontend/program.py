@@ -1,4 +1,4 @@
-"""Reading a function and all that it uses."""
+"""Reads a whole program: a function, and every function that it reaches."""
 
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -18,7 +18,10 @@ from isomorph.compiler.graphs import finish
 
 
 class Program:
-    """A closed graph. Its leading parameters take `inputs()`, and it holds while `is_current()`."""
+    """A closed graph, with what it needs from outside.
+
+    Its leading parameters take `inputs()`. It is valid only while `is_current()`.
+    """
 
     def __init__(self, graph: ir.FuncGraph, externals: Externals, updated: Mapping[int, str]) -> None:
         self.graph = graph
@@ -29,6 +32,8 @@ class Program:
 
 
 class _Reader:
+    """One translation of a program: its functions so far, and a worklist of the bodies left to translate."""
+
     def __init__(self, lift: bool, effects: Effects) -> None:
         self.externals = Externals(lift)
         self.effects = effects
@@ -38,6 +43,7 @@ class _Reader:
         self._summaries = CallSummaries()
 
     def function(self, function: FunctionType) -> Function:
+        """The translation of a Python function, guarded on its code and defaults."""
         if function not in self._functions:
             definition = definition_of(function)
             self.externals.guard_attribute(function, "__code__")
@@ -58,6 +64,7 @@ class _Reader:
         return self._functions[function]
 
     def define(self, name: str, definition: Definition, signature: Signature, context: Context) -> Function:
+        """A function whose body is queued when it is first used."""
         # One graph for each choice of the parameters that it may update in place.
         versions: dict[frozenset[str], ir.GraphNode] = {}
 

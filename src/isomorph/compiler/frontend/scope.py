@@ -1,4 +1,4 @@
-"""The variables of one function under translation, and the closures that capture them."""
+"""Name resolution in the function under translation, its closures, and the checks that it must run."""
 
 import ast
 import math
@@ -22,22 +22,28 @@ from isomorph.structure.traversal import reachable
 
 
 class Effects:
-    """One reading of a program fills this in. If it has met a check, a second reading acts on it."""
+    """Effect analysis on the call graph: which calls must run even if their results are unused.
+
+    The only effect is the run-time check of an update in place. A first translation of the program records
+    the calls and the checks. If there is a check, `propagate` runs, and a second translation keeps those
+    calls.
+    """
 
     def __init__(self) -> None:
         self.definitions: dict[ir.FuncGraph | None, Definition] = {}
-        self.checking: list[Definition] = []
+        self.checking: list[Definition] = []  # The functions that have a check of their own.
         # None stands for a callee that is not known, and so may be any function.
         self._callers: defaultdict[Definition | None, set[Definition]] = defaultdict(set)
         self.effectful: set[Definition | None] = set()
 
     def note_call(self, caller: Definition, call: ir.CNode) -> bool:
-        """Whether the call must run."""
+        """Record an edge of the call graph, and return whether the call must run."""
         callee = self.definitions.get(graph_in(call.inputs[0]))
         self._callers[callee].add(caller)
         return callee in self.effectful
 
     def propagate(self) -> None:
+        """Mark as effectful each function that checks or makes an indirect call, and all its callers."""
         self.effectful.update(reachable([None, *self.checking], self._callers.__getitem__))
 
 
@@ -52,6 +58,8 @@ class Context:
 
 
 class Translator(Library, Protocol):
+    """What a `Scope` needs of the whole program, beyond what an `Emitter` does."""
+
     effects: Effects
 
     def define(
@@ -62,6 +70,7 @@ class Translator(Library, Protocol):
 def signature_of(
     definition: Definition, defaults: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Signature:
+    """The signature of a definition, with compile-time values as its defaults."""
     arguments = definition.arguments
     positional = [(a.arg, Parameter.POSITIONAL_ONLY) for a in arguments.posonlyargs] + [
         (a.arg, Parameter.POSITIONAL_OR_KEYWORD) for a in arguments.args
@@ -77,6 +86,8 @@ def signature_of(
 
 
 class Scope(Emitter):
+    """The layer of the translator that maps each variable to its current value, as in building SSA form."""
+
     def __init__(
         self, library: Translator, graph: ir.FuncGraph, definition: Definition, context: Context
     ) -> None:
@@ -101,11 +112,12 @@ class Scope(Emitter):
         self.variables[CHECKED] = self.emit("augment", self.variables[CHECKED], check, name="checked")
 
     def checked(self, value: Value) -> ir.GraphNode:
-        """`value`, once all that is required so far has run."""
+        """`value`, as a node that depends on every check that has been required so far."""
         checks = self.variables[CHECKED]
         return self.node(value) if isinstance(checks, Static) else self.emit("augment", value, checks)
 
     def look_up(self, name: str) -> Value:
+        """The value of a local, enclosing, global or built-in name."""
         function = self.context.function
         if name in self.definition.locals:
             value = self.variables.get(name)
@@ -131,6 +143,7 @@ class Scope(Emitter):
         return value
 
     def external(self, key: object, name: str, read: Read, constant: bool = False) -> Value | None:
+        """What `read` gives, as a lifted parameter or a guarded constant. None if it is missing."""
         externals, value = self.library.externals, read()
         if value is MISSING:
             return None
@@ -140,10 +153,10 @@ class Scope(Emitter):
         return Static(externals.guard(key, read), name)
 
     def close(self, value: Value, called: bool = False, transient: bool = False) -> Value:
-        """Translate a closure with the present values of what it captures.
+        """Translate a closure with the present values of its free variables. Other values pass through.
 
-        That is only right if they cannot change while it can still run. It cannot outlive the statement if
-        it is `transient`, or if it is `called` on the spot and makes no function values itself.
+        That is only right if they cannot change while it can still run. It cannot outlive the statement if it
+        is `transient`, or if it is `called` on the spot and makes no function values itself.
         """
         if not isinstance(value, Closure):
             return value

@@ -1,4 +1,4 @@
-"""Finding the syntax tree that a code object was compiled from."""
+"""Finds the syntax tree that a code object was compiled from, and checks that it still matches."""
 
 import __future__
 
@@ -19,6 +19,8 @@ _MOST_FILES = 64
 
 
 class SourceFile:
+    """A parsed file, with its functions indexed by their first line."""
+
     def __init__(self, name: str, lines: list[str]) -> None:
         self.name = name
         self.lines = lines
@@ -61,6 +63,7 @@ class SourceFile:
         return node, code in self._compiled(None, flags) or code in self._compiled(statement, flags)
 
     def _compiled(self, statement: ast.stmt | None, flags: int) -> set[CodeType]:
+        """The code objects that compiling `statement` defines, or the whole file if that is None."""
         if (statement, flags) not in self._codes:
             module = ast.Module([statement] if statement else self._statements, [])
             options = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -79,6 +82,7 @@ def _inner(code: CodeType) -> list[CodeType]:
 
 
 def _covers(node: FunctionNode, code: CodeType) -> bool:
+    """Whether `node` is a lambda whose body spans every instruction of `code`."""
     if not isinstance(node, ast.Lambda):
         return False
     body = node.body

@@ -1,4 +1,8 @@
-"""Translating statements, and with them control flow."""
+"""Translates statements. Control flow becomes calls of nested graphs.
+
+An `if` is a `switch` between two graphs. A loop is a header graph that takes the loop-carried variables and
+is tail-called for each iteration. Parameters do the work of the phi nodes of SSA form.
+"""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -23,16 +27,25 @@ class End(NamedTuple):
 
 
 class Loop(NamedTuple):
+    """An enclosing loop: `again` emits the jump to its next iteration, and `ends` collects its exits."""
+
     again: Callable[[], None]
     ends: list[End]
 
 
 class Items(NamedTuple):
+    """What a `for` loops over, as a length and a way to index it."""
+
     length: Value
     at: Callable[[Value, str], Value]  # From an index and a label.
 
 
 class Statements(Expressions):
+    """The top layer of the translator: `translate` fills `graph` with the body of one function.
+
+    `owned` names the parameters that it may update in place, because the caller has no more use for them.
+    """
+
     def __init__(
         self,
         library: Translator,
@@ -56,6 +69,7 @@ class Statements(Expressions):
         finish(self.graph, self.checked(value))
 
     def _may_check(self, node: ast.AST) -> bool:
+        """Whether `node` may run the check of an update in place."""
         if isinstance(node, ast.Call):
             return self.definition in self.translator.effects.effectful
         return isinstance(node, ast.AugAssign) and self.is_visible(node)
@@ -69,7 +83,7 @@ class Statements(Expressions):
         return node in self._aliasing.visible
 
     def _block(self, body: Sequence[ast.stmt]) -> bool:
-        """Whether control reaches the end, as for each of the methods below."""
+        """Translate statements. Like `_statement`, `_if` and `_loop`, return whether control goes on."""
         for statement in body:
             self.changing = self._liveness.before[statement].assigned
             with self.at(statement):
@@ -121,6 +135,7 @@ class Statements(Expressions):
             self._store(target, value)
 
     def _match(self, targets: Sequence[ast.expr], source: ast.expr) -> list[tuple[ast.expr, Value]]:
+        """Pair each target with its value. ``a, b = x, y`` builds no tuple."""
         match targets, source:
             case [ast.Tuple(elts=names)], ast.Tuple(elts=parts) if len(names) == len(parts):
                 return [pair for n, part in zip(names, parts, strict=True) for pair in self._match([n], part)]
@@ -208,6 +223,7 @@ class Statements(Expressions):
             )
 
     def _iterator(self, node: ast.Call) -> Items | None:
+        """The items of a call of `reversed`, `enumerate` or `zip`. None for any other call."""
         callee = self.look_up(node.func.id) if isinstance(node.func, ast.Name) else None
         known = callee.value if isinstance(callee, Static) else None
         keywords = {keyword.arg: keyword.value for keyword in node.keywords}
@@ -254,10 +270,11 @@ class Statements(Expressions):
         return None
 
     def _join(self, node: ast.stmt, start: End, call: ir.CNode, ends: Sequence[End]) -> bool:
-        """Carry on after `node`, which `call` runs from `start`.
+        """Merge the paths `ends` that leave the statement `node`, which `call` runs from `start`.
 
         If nothing jumps out of it, each end returns its variables and the starting graph goes on, so that
-        graphs nest no deeper than the source. Otherwise each end calls what follows.
+        graphs nest no deeper than the source. Otherwise each end tail-calls a graph for the code that
+        follows.
         """
         returns = bool(ends) and not jumps_out(node)
         if not returns:

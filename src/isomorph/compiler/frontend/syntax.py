@@ -1,4 +1,4 @@
-"""Which syntax the language has, and what a function's text says about its names."""
+"""The subset of Python's syntax that compiles, and the local, captured and free names of a function."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -55,7 +55,7 @@ def defaults_of(node: FunctionNode) -> list[ast.expr]:
 
 
 def walk(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """What runs in the scope of `roots`, in source order: no annotations, no bodies of nested functions."""
+    """The nodes evaluated in the scope of `roots`, in source order: no annotations, no nested bodies."""
     stack = list(roots)[::-1]
     while stack:
         node = stack.pop()
@@ -89,6 +89,7 @@ def is_endless(loop: ast.stmt) -> bool:
 
 
 def _refusal(node: ast.AST) -> str | None:
+    """The message that refuses `node`, or None if it is in the language."""
     match node:
         case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
             return "values are immutable in compiled code: build a new one instead of assigning to a part"
@@ -107,9 +108,11 @@ def _refusal(node: ast.AST) -> str | None:
 
 
 class Definition:
-    """A `def` or `lambda` whose syntax is all in the language, unreachable parts included.
+    """A `def` or `lambda` whose syntax has been checked, with the names that it binds and uses.
 
-    Those count because even there a `yield` or an `import` changes what the rest means.
+    Unreachable parts are checked too, because even there a `yield` or an `import` changes what the rest
+    means. `captured` are its locals that nested functions use, and `free` the names that it takes from
+    outside.
     """
 
     def __init__(self, file: SourceFile, node: FunctionNode) -> None:
@@ -160,6 +163,7 @@ _definitions: WeakKeyDictionary[FunctionType, tuple[object, Definition]] = WeakK
 
 
 def definition_of(function: FunctionType) -> Definition:
+    """The checked definition of a Python function, cached until its code is replaced."""
     code, definition = _definitions.get(function, (None, None))
     if definition is None or code is not function.__code__:
         file, node, matches = find_source(function)

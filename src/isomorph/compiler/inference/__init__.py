@@ -1,4 +1,8 @@
-"""Abstract interpretation: the types, shapes and values of a program's nodes, before it runs."""
+"""Abstract interpretation: the types, shapes and values of a program's nodes, before it runs.
+
+`facts` is the abstract domain, `rules` has the transfer functions, `frames` chooses the calling contexts, and
+`interpreter` finds the fixed point.
+"""
 
 from collections.abc import Mapping
 
@@ -11,14 +15,20 @@ __all__ = ["infer"]
 
 
 def infer(graph: ir.FuncGraph, *abstracts: object) -> Mapping[ir.GraphNode, ir.Abstract]:
-    """What holds of each node on every run of `graph` with such arguments.
+    """Map each node to an abstract value that holds on every run of `graph` with such arguments.
 
     An argument is an abstract value, an ir value or a plain one. An abstract `Bool`, `Int64` or `Float64`
     scalar is a Python number, and one of another width is NumPy's. `infer(g, ...)[g.output]` is the result.
     The nodes of a branch that is never taken are left out.
 
-    A call that cannot suit its arguments is a `CompileError`, as is a branch or a loop variable that is
-    of two kinds, such as a tuple and a number.
+    A call that cannot suit its arguments is a `CompileError`, as is a branch or a loop variable that is of
+    two kinds, such as a tuple and a number.
+
+    >>> from isomorph import compiler, ir
+    >>> graph = compiler.parse(lambda x: x @ x.T)
+    >>> matrix = ir.AbstractTensor(ir.types.Float(32), (2, 3))
+    >>> compiler.infer(graph, matrix)[graph.output].shape
+    (2, 2)
     """
     if not isinstance(graph, ir.FuncGraph):
         raise TypeError(f"infer takes a FuncGraph, as parse gives, not a {type(graph).__name__}")

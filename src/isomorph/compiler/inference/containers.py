@@ -1,4 +1,4 @@
-"""Rules for lengths, iteration and indexing, and for the operators that containers have too."""
+"""Transfer functions for lengths, iteration and indexing, and for the operators that containers have too."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ def _length(x: Case) -> int | None:
 
 
 def _any_item(x: Case) -> Fact:
+    """The fact that holds of every item of `x`."""
     if isinstance(x, Array):
         return facts.array(x.dtype, x.shape and x.shape[1:])
     if isinstance(x, Scalar):
@@ -123,6 +124,7 @@ def getitem(run: Run, x: Case, index: Case) -> Fact:
 
 
 def _array_item(x: Array, index: Case) -> Fact:
+    """The result of indexing an array, by NumPy's rules for basic and advanced indexing."""
     is_tuple = facts.class_of(index) is tuple
     parts = [part.only for part in facts.parts_of(index)] if is_tuple else [index]
     keys = [part for part in parts if part is not None and not isinstance(part, facts.Unknown)]
@@ -167,7 +169,7 @@ def _array_item(x: Array, index: Case) -> Fact:
             start = start if picks else len(result)
             picks.append(shape)
             places.append(place)
-    # Picks that are apart put their axes first.
+    # Advanced indices that are not adjacent put their axes first.
     if places and places[-1] - places[0] >= len(places):
         start = 0
     result[start:start] = shapes.broadcast(picks)
@@ -260,7 +262,7 @@ def contains(run: Run, container: Case, item: Case) -> Fact:
 
 
 def identical(a: Case, b: Case) -> bool | None:
-    """Only None and the bools are one object for each value."""
+    """The value of `a is b`, if it is known. Only None and the bools are one object for each value."""
     singletons = [facts.class_of(case) in (NoneType, bool) for case in (a, b)]
     if any(singletons) and facts.class_of(a) is not facts.class_of(b):
         return False

@@ -1,4 +1,4 @@
-"""Between facts, and the plain values, constants and abstract values that callers use."""
+"""Converts plain, constant and abstract values to facts, and facts to abstract values and to text."""
 
 from __future__ import annotations
 

@@ -1,8 +1,10 @@
-"""What inference knows of a value: a set of cases, one of which holds.
+"""The abstract domain. A *fact* is what is known of a value: a union of *cases*, one of which holds.
 
-`ir.Abstract` is too coarse to compute with. It cannot tell a Python float, which takes the precision of
-the array that it meets, from a NumPy one, nor say which numbers a `Number` may be, nor hold a closure's
-scope. Facts have a bounded depth, so the functions over them may recurse.
+Facts form a lattice under `join`, from `NEVER` at the bottom to `Unknown` at the top.
+
+`ir.Abstract` is too coarse to compute with. It cannot tell a Python float, which takes the precision of the
+array that it meets, from a NumPy one, nor say which numbers a `Number` may be, nor hold a closure's scope.
+Facts have a bounded depth, so the functions over them may recurse.
 """
 
 from __future__ import annotations
@@ -40,7 +42,7 @@ class Scalar:
     """A Python number, a string, None, a range, a dtype, a key or an environment."""
 
     cls: type
-    # None if the value is unknown. It tells 0.0 from -0.0, and makes NaN equal itself.
+    # Compared in place of the value, so 0.0 differs from -0.0 and NaN equals itself. None if it is unknown.
     token: Hashable = None
     value: Any = field(default=None, compare=False)
 
@@ -85,7 +87,7 @@ Case: TypeAlias = Unknown | Scalar | Array | Items | Many | Closure
 
 
 class Fact:
-    """Cases, at most one of each sort. With none, the value is never computed."""
+    """A union of cases, at most one of each sort (see `_sort`). With none, the value is never computed."""
 
     __slots__ = ("_set", "cases", "depth", "size")
 
@@ -130,6 +132,7 @@ ENVIRONMENT = Fact(Scalar(ir.EnvInstance))
 
 
 def join(facts: Iterable[Fact]) -> Fact:
+    """A fact that holds wherever one of `facts` does. Cases of one sort are merged."""
     distinct = [fact for fact in dict.fromkeys(facts) if fact]
     if len(distinct) < 2:
         return distinct[0] if distinct else NEVER
@@ -144,6 +147,7 @@ def join(facts: Iterable[Fact]) -> Fact:
 
 
 def _sort(case: Case) -> Hashable:
+    """The key on which `join` merges cases: the class, and for arrays the dtype and rank."""
     if isinstance(case, Array):
         return case.dtype, case.is_scalar, None if case.shape is None else len(case.shape)
     if isinstance(case, Items):
@@ -168,12 +172,13 @@ def _merge(a: Case, b: Case) -> Case:
 
 
 def closures_in(facts: Iterable[Fact]) -> list[Closure]:
+    """The closures that the facts may be or hold, at any depth."""
     nested = reachable(facts, lambda fact: [part for case in fact.cases for part in parts_of(case)], key=id)
     return list({case: None for fact in nested for case in fact.cases if isinstance(case, Closure)})
 
 
 def opaque(facts: Iterable[Fact]) -> Fact:
-    """Anything made from `facts`. Their closures are kept, since a later call may reach them."""
+    """An unknown value made from `facts`. Their closures are kept, since a later call may reach them."""
     closures = closures_in(facts)
     return Fact(Unknown(), *closures) if closures else ANY
 
@@ -188,19 +193,21 @@ def prune(fact: Fact, depth: int) -> Fact:
 
 
 def bounded(fact: Fact) -> Fact:
+    """`fact`, pruned to within `MAX_DEPTH` and `MAX_PARTS`."""
     while fact.depth > MAX_DEPTH or (fact.size > MAX_PARTS and fact.depth > 1):
         fact = prune(fact, fact.depth - 1)
     return fact
 
 
 def rebuilt(case: Case, parts: list[Fact]) -> Case:
+    """`case` with other parts: the inverse of `parts_of`."""
     if isinstance(case, Items):
         return replace(case, parts=tuple(parts))
     return Many(case.cls, parts[0]) if isinstance(case, Many) else case
 
 
 def broaden(fact: Fact) -> Fact:
-    """Forget numbers and the contents of arrays."""
+    """Forget the values of numbers and the contents of arrays, and keep their types and shapes."""
     cases: list[Case] = []
     for case in fact:
         if isinstance(case, Array):
@@ -220,11 +227,12 @@ def container(cls: type, parts: Iterable[Fact], keys: Iterable[str] = ()) -> Fac
 
 
 def array(dtype: Any, shape: Shape | None, *, unwrap: bool = True) -> Fact:
-    """Most of NumPy unwraps a result without axes into a scalar."""
+    """The fact for an array. With `unwrap`, one without axes is a scalar, as most of NumPy makes it."""
     return Fact(Array(np.dtype(dtype), shape, unwrap and shape == ()))
 
 
 def is_known(case: Case | None) -> bool:
+    """Whether the case stands for exactly one value."""
     if isinstance(case, Items):
         return all(is_known(part.only) for part in case.parts)
     return isinstance(case, Scalar | Array) and case.token is not None

@@ -1,4 +1,4 @@
-"""Frames, each a graph in one calling context, and the choice of how many contexts to tell apart."""
+"""Context sensitivity: a *frame* is a graph in one calling context, and `Frames` limits their number."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from isomorph.compiler.inference.facts import Closure, Fact
 
 # Rounds of a loop or recursion that are followed exactly, while all its conditions are known.
 UNROLLED = 40
-# Rounds after that, each with its arguments joined to those of the one before.
+# Rounds of widening after that, each with its arguments joined to those of the one before.
 WIDENED = 6
 # Frames of one graph before values are forgotten, and before all further calls share one frame.
 LIMITS = (100, 200)
@@ -25,7 +25,7 @@ DEEPENINGS = 4
 
 
 class Cell:
-    """The fact of one node in one frame. It only ever grows."""
+    """The fact of one node in one frame. It only ever moves up the lattice."""
 
     __slots__ = ("deepenings", "fact", "followers", "readers")
 
@@ -37,7 +37,7 @@ class Cell:
         self.followers: list[Cell] = []
 
     def include(self, fact: Fact) -> bool:
-        """Whether it has grown."""
+        """Join `fact` into it, widening if it keeps getting deeper. Return whether it has grown."""
         old = self.fact
         new = facts.bounded(facts.join([old, fact]))
         if old and new.depth > old.depth:
@@ -49,7 +49,10 @@ class Cell:
 
 
 class Frame:
-    """A graph with its arguments. A shared frame stands for many calls, and joins their scopes too."""
+    """A graph with the facts of its arguments, and a cell for each of its nodes.
+
+    A shared frame is context-insensitive: it stands for many calls, and joins their arguments and scopes.
+    """
 
     def __init__(self, number: int, graph: ir.FuncGraph, arguments: Sequence[Fact] | None) -> None:
         self.number = number
@@ -74,7 +77,7 @@ class Frame:
 
 
 class Frames:
-    """Each graph gets a bounded number of frames, which is why inference ends."""
+    """Chooses the frame for each call. A graph gets a bounded number of them, which is why inference ends."""
 
     def __init__(self) -> None:
         self.all: list[Frame] = []

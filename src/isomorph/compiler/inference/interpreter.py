@@ -1,4 +1,4 @@
-"""The worklist that runs a program on facts until none of them grows."""
+"""The abstract interpreter: a worklist algorithm that runs a program on facts until none of them grows."""
 
 from __future__ import annotations
 
@@ -18,6 +18,12 @@ from isomorph.structure.traversal import reachable
 
 
 class Interpreter:
+    """Runs `graph` on `arguments` to a fixed point, as it is constructed.
+
+    A task is one call in one frame, and runs again whenever a cell that it has read grows. A *guess* is a
+    call with several possible callees, such as a branch on an unknown condition.
+    """
+
     def __init__(self, graph: ir.FuncGraph, arguments: Sequence[Fact]) -> None:
         self._analyses: dict[ir.FuncGraph, ir.Analysis] = {}
         self._calls: dict[ir.FuncGraph, list[ir.CNode]] = {}
@@ -37,7 +43,7 @@ class Interpreter:
             self._evaluate(self._frames.all[-task[0]], task[1])
 
     def abstracts(self) -> dict[ir.GraphNode, ir.Abstract]:
-        """What holds of each node in all its frames."""
+        """The abstract value of each node: the join over all its frames."""
         found: defaultdict[ir.GraphNode, list[Fact]] = defaultdict(list)
         for frame in self._frames.all:
             for node, cell in frame.cells.items():
@@ -49,7 +55,7 @@ class Interpreter:
         }
 
     def check(self) -> None:
-        """Raise the first error. Until all has settled, a failing call may yet get arguments that suit it."""
+        """Raise the first error. That waits for the fixed point, as a failing call may yet succeed."""
         # Frames that were entered only with arguments that have since grown are left out.
         reached = reachable([self._root], lambda frame: chain.from_iterable(frame.callees.values()))
         frames = sorted(reached, key=lambda frame: frame.number)
@@ -58,7 +64,7 @@ class Interpreter:
             for call in self._calls[frame.graph]:
                 message = self._clashes.get((frame, call))
                 # Paths through a function are followed apart, but not all can happen: `if c: x = 1` may
-                # guard a later `if c: x + 1`. So one that needs a guess must fail on all of them.
+                # guard a later `if c: x + 1`. So a call behind a guess must fail on every path.
                 excused = frame.guesses > frame.function.guesses and (frame.function, call) in passed
                 if call in frame.errors and not frame.cells[call].fact and not excused:
                     message = frame.errors[call]
@@ -66,7 +72,7 @@ class Interpreter:
                     raise CompileError(message, self._location(frame, call))
 
     def _location(self, frame: Frame | None, call: ir.CNode) -> Location | None:
-        """A call that the compiler made up has no place, so that of the nearest one around it serves."""
+        """The source location of `call`. One that the compiler made up takes that of its nearest caller."""
         while True:
             for node in (call, call.inputs[0]):
                 if isinstance(node, ir.CNode) and node in locations:
@@ -92,6 +98,7 @@ class Interpreter:
         *,
         guess: bool = False,
     ) -> Frame:
+        """The frame for a call. If it is new, its calls are scheduled."""
         frame = self._frames.enter(caller, callee, arguments, call, guess)
         graph = frame.graph
         if not frame.is_started:
@@ -119,6 +126,7 @@ class Interpreter:
             heapq.heappush(self._queue, task)
 
     def _grow(self, cell: Cell, fact: Fact) -> None:
+        """Join `fact` into `cell` and its followers, and schedule the readers of those that change."""
         pending = [(cell, fact)]
         while pending:
             cell, fact = pending.pop()
@@ -152,6 +160,7 @@ class Interpreter:
         return frame.cells[node]
 
     def _capture(self, node: ir.GraphNode, pending: list[tuple[Frame, Cell]]) -> None:
+        """Make each pending cell follow the cell of the free variable `node` in the scope beside it."""
         while pending:
             scope, cell = pending.pop()
             source = self._find(scope, node, pending)
@@ -183,6 +192,7 @@ class Interpreter:
         return cell.fact
 
     def _evaluate(self, frame: Frame, index: int) -> None:
+        """Run one task: compute the fact of a call from those of its inputs."""
         call, reader = self._calls[frame.graph][index], (frame, index)
         callee, *arguments = (self._read(frame, node, reader) for node in call.inputs)
         if not callee or not all(arguments):
@@ -215,6 +225,7 @@ class Interpreter:
     def _call(
         self, frame: Frame, call: ir.CNode, callee: Closure, arguments: list[Fact], *, guess: bool
     ) -> Frame:
+        """Enter a graph, and record an error if this is a loop whose variable changes its kind."""
         graph = callee.code
         assert isinstance(graph, ir.FuncGraph)
         if len(arguments) != len(graph.parameters):
@@ -246,7 +257,10 @@ class Interpreter:
         return self._results[key]
 
     def _escape(self, given: list[Fact], reader: tuple[Frame, int]) -> Fact:
-        """Unknown code may call every closure that it can reach, with anything, and return any of them."""
+        """The result of passing `given` to unknown code.
+
+        Such code may call every closure that it can reach, with anything, and return any of them.
+        """
         frame = reader[0]
         # The cell is read by this very call, which is therefore looked at again until no more turn up.
         cell = self._escaped.setdefault(reader, Cell())

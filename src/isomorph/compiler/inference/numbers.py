@@ -1,4 +1,7 @@
-"""Rules for numbers and arrays. Types come from running the primitive on samples, so they are NumPy's own."""
+"""Transfer functions for numbers and arrays.
+
+Types come from running the primitive on sample values, so they are NumPy's own.
+"""
 
 from __future__ import annotations
 
@@ -103,6 +106,7 @@ def _promoted(arrays: Sequence[Array]) -> np.dtype[Any]:
 
 
 def ranked(case: Case) -> Shape:
+    """The shape of an array whose rank is known. Otherwise it raises `Undecided`."""
     shape = as_array(case).shape
     if shape is None:
         raise Undecided
@@ -132,6 +136,7 @@ def on_scalars(run: Run, *cases: Case) -> Fact:
 
 
 def truth(case: Case) -> bool | None:
+    """The truth value, or None if it is unknown."""
     if isinstance(case, Array) and not shapes.may_hold_one(case.shape):
         raise Mismatch(f"an array of shape {shape_text(case.shape)} is neither true nor false")
     if isinstance(case, Items):
@@ -195,7 +200,7 @@ def reduction(run: Run, x: Case, axis: Case, keepdims: Case) -> Fact:
 
 
 def _arranged(array: Array, shape: Shape) -> Fact:
-    """Without axes, whether NumPy gives a scalar or an array depends on what it was given."""
+    """`array` in another shape. Without axes, NumPy gives a scalar or an array, by what it was given."""
     result = facts.array(array.dtype, shape, unwrap=False)
     return facts.join([result, facts.array(array.dtype, shape)]) if array.is_scalar else result
 
@@ -236,6 +241,7 @@ def concatenate(run: Run, xs: Case, axis: Case) -> Fact:
 
 
 def filled(run: Run, shape: Case) -> Fact:
+    """`np.zeros` and `np.ones`."""
     sizes = integers(shape)
     if any(size is not None and size < 0 for size in sizes):
         raise Mismatch("a dimension cannot be negative")

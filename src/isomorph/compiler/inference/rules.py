@@ -1,4 +1,4 @@
-"""The rule of each primitive, and how one is applied to facts."""
+"""The table of transfer functions, one *rule* for each primitive, and how one is applied to facts."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MAX_COMBINATIONS = 400
 
 
 def _by_case(rule: Callable[..., Fact], *arities: int) -> Rule:
-    """Make a rule of one that takes single cases. It fails only if every combination of them does."""
+    """Lift a function of single cases to a rule on facts. It fails only if every combination does."""
 
     def apply(operation: Operation, arguments: Sequence[Fact]) -> Fact:
         _count(arguments, *arities)
@@ -51,7 +51,7 @@ def _count(arguments: Sequence[Fact], *arities: int) -> None:
 
 
 def _folded(operation: Operation, cases: Sequence[Case], result: Fact) -> Fact:
-    """The value itself, if the arguments are known and it is cheap to compute."""
+    """Constant folding: the exact result, if the arguments are known and it is cheap to compute."""
     if facts.is_known(result.only) or not all(map(facts.is_known, cases)) or not all(map(_is_small, result)):
         return result
     values = [facts.value_of(case) for case in cases]
@@ -258,7 +258,7 @@ RULES: dict[str, Rule] = {
 
 
 def _custom(operation: Operation, arguments: Sequence[Fact]) -> Fact:
-    """A user's primitive is never run, since it may be slow."""
+    """The rule for a user's primitive. It calls `infer=`, and never the primitive, which may be slow."""
     made = Abstracts()
     abstracts = [made.of(fact) for fact in arguments]
     if operation.infer is None or any(each == made.of(facts.ANY) for each in abstracts):
@@ -273,7 +273,10 @@ def _custom(operation: Operation, arguments: Sequence[Fact]) -> Fact:
 
 
 def _or_numpy(fact: Fact) -> Fact:
-    """A rule's `Float64` does not say whether it is Python's or NumPy's, which promote differently."""
+    """Add NumPy's scalar beside each Python number.
+
+    A user's `Float64` does not say which it is, and the two promote differently.
+    """
     results = []
     for case in fact:
         results.append(Fact(facts.rebuilt(case, list(map(_or_numpy, facts.parts_of(case))))))

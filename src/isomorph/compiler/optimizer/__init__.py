@@ -9,8 +9,21 @@ _PASSES = 8
 
 @collector_paused()
 def optimize(graph: ir.FuncGraph) -> ir.FuncGraph:
-    """A graph that computes the same with inlining, constant folding, common subexpressions, and without
-    dead code and needless tuples and environments. Primitives are taken to have no side effects."""
+    """Return a simpler graph that computes the same. Primitives are taken to have no side effects.
+
+    It inlines calls, folds constants, and eliminates common subexpressions, dead code, and needless tuples
+    and environments.
+
+    >>> from isomorph import compiler
+    >>> def f(x):
+    ...     pair = (x, 2 * 3)
+    ...     return pair[0] * pair[1]
+    >>> print(compiler.optimize(compiler.parse(f)))
+    graph @f(%x) {
+      %1 = mul(%x, 6)
+      return %1
+    }
+    """
     ir.verify(graph)
     for _ in range(_PASSES):
         one_pass = InliningPass(graph)

@@ -1,5 +1,9 @@
-"""The optimiser copies a program from its output back. As it goes it inlines calls, simplifies each new
-call, and reuses an equal one. What the copy never reaches is dead, and is left behind."""
+"""One pass of the optimiser: inlining, with peephole rules and value numbering applied as it goes.
+
+The pass builds a new program from the root. It inlines calls, simplifies each new call, and reuses an equal
+one. What the new program never reaches is dead, and is left behind. One old node may get many copies, one for
+each place where its graph is inlined, so this is not an `ir.analysis.cloning.Copier`.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +20,12 @@ from isomorph.structure.traversal import post_order
 
 _SMALL = 40  # Calls, with those of nested graphs. A larger graph is inlined only if it is used once.
 _DEEPEST = 40  # Inlined calls inside one another, in one pass.
-_GROWTH, _ALLOWANCE = 4, 5_000  # A pass stops inlining when it has made so many calls.
+_GROWTH, _ALLOWANCE = 4, 5_000  # Inlining stops at _GROWTH * the old number of calls + _ALLOWANCE.
 
 
 @dataclass(eq=False)
 class _Target:
-    """A new graph, and the calls that it has so far, by their inputs."""
+    """A new graph under construction, with its value-numbering table: its calls so far, by their inputs."""
 
     graph: ir.FuncGraph
     outer: _Target | None
@@ -30,16 +34,21 @@ class _Target:
 
 @dataclass(eq=False)
 class _Frame:
-    """One copy of an old graph's body: into a graph of its own, or inlined into another."""
+    """One copy of an old graph's body: into a graph of its own, or inlined into another.
+
+    `values` and `closures` map the old nodes and nested graphs to their copies. `inlining` lists the graphs
+    that are being inlined around it.
+    """
 
     graph: ir.FuncGraph | None
-    outer: _Frame | None  # That of the enclosing graph.
+    outer: _Frame | None  # The frame of the enclosing graph.
     target: _Target | None
     inlining: tuple[ir.FuncGraph, ...] = ()
     values: dict[ir.GraphNode, ir.GraphNode] = field(default_factory=dict)
     closures: dict[ir.FuncGraph, ir.GraphNode] = field(default_factory=dict)
 
     def of(self, graph: ir.FuncGraph | None) -> _Frame:
+        """The enclosing frame that copies `graph`, or the outermost if there is none."""
         frame = self
         while frame.graph is not graph and frame.outer is not None:
             frame = frame.outer
@@ -47,6 +56,8 @@ class _Frame:
 
 
 class InliningPass:
+    """Rebuilds the program of `root` once. After `run`, `changed` tells whether anything was simplified."""
+
     def __init__(self, root: ir.FuncGraph) -> None:
         self._analysis = analysis = ir.Analysis(root)
         self._calls = {graph: analysis.calls(graph) for graph in analysis.graphs}
@@ -68,7 +79,7 @@ class InliningPass:
         self.changed = False
 
     def run(self) -> ir.FuncGraph:
-        """A body is copied only once the new program is seen to need it."""
+        """Return the new root. A graph's body is copied only once the new program is seen to need it."""
         root = self._closure(self._analysis.root, _Frame(None, None, None))
         pending = [root]
         seen = set(pending)
@@ -87,6 +98,7 @@ class InliningPass:
         return result
 
     def _body(self, frame: _Frame, arguments: tuple[ir.GraphNode, ...]) -> ir.GraphNode:
+        """Copy the calls of the frame's graph, with `arguments` for its parameters. Return its new output."""
         assert frame.graph is not None
         frame.values.update(zip(frame.graph.parameters, arguments, strict=True))
         for call in self._calls[frame.graph]:
@@ -113,6 +125,7 @@ class InliningPass:
         return self._constants[value]
 
     def _closure(self, old: ir.FuncGraph, outer: _Frame) -> ir.GraphNode:
+        """The constant for the copy of `old` that captures from `outer`. Its body is left for `run`."""
         if old not in outer.closures:
             new = ir.FuncGraph([ir.Parameter(p.name, p.abstract) for p in old.parameters], name=old.name)
             self._origins[new] = old, outer
@@ -122,6 +135,7 @@ class InliningPass:
     def _call(
         self, frame: _Frame, inputs: tuple[ir.GraphNode, ...], name: str, at: Location | None
     ) -> ir.GraphNode:
+        """The node for a call with these new inputs: an earlier equal one, a simpler one, or a new call."""
         callee, arguments = inputs[0], inputs[1:]
         assert frame.target is not None
         if (known := frame.target.calls.get(inputs)) is not None:
@@ -133,7 +147,8 @@ class InliningPass:
         elif isinstance(callee, ir.ValueNode) and isinstance(callee.value, ir.Primitive):
             if not callee.value.attributes:
                 result = simplified(callee.value.name, arguments, partial(self._make, frame, at))
-            # A node of an enclosing graph has been computed by now. Calls of graphs may yet be running.
+            # An enclosing graph's call of a primitive can be reused. Its call of a graph may not have
+            # returned yet.
             outer = frame.target.outer
             while result is None and outer is not None and arguments:
                 result, outer = outer.calls.get(inputs), outer.outer
@@ -153,6 +168,7 @@ class InliningPass:
     def _inlined(
         self, graph: ir.FuncGraph, arguments: tuple[ir.GraphNode, ...], caller: _Frame
     ) -> ir.GraphNode | None:
+        """The result of inlining a call of `graph`, or None if it should stay a call."""
         old, outer = self._origins[graph]
         if old in self._loop_breakers or old in caller.inlining or len(old.parameters) != len(arguments):
             return None

@@ -1,4 +1,4 @@
-"""Local rules, each of which looks at one call of a primitive whose operands are simplified already."""
+"""Peephole rules and constant folding. Each sees one call of a primitive, with simplified operands."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,6 +35,7 @@ def _scalar(node: Node) -> tuple[Any] | None:
 
 
 def _folded(name: str, operands: tuple[Node, ...]) -> ir.Value | None:
+    """The constant result of a built-in primitive on constant scalars, if it is cheap to compute."""
     operation = OPERATIONS.get(name)
     values = [scalar[0] for scalar in map(_scalar, operands) if scalar is not None]
     # NumPy's results are not Python's numbers, and a user's primitive may be slow.
@@ -52,10 +53,12 @@ def _folded(name: str, operands: tuple[Node, ...]) -> ir.Value | None:
 
 
 def _is_zero(node: Node) -> bool:
+    """Whether `node` is the symbolic zero or the empty environment."""
     return arguments_of(node, "zero") is not None or (type(node) is ir.ValueNode and node.value == ir.newenv)
 
 
 def _items(node: Node) -> tuple[Node | ir.Value, ...] | None:
+    """The elements, if `node` is a literal tuple or list."""
     if type(node) is ir.ValueNode:
         return node.value.value if isinstance(node.value, ir.ValueTuple) else None
     found = arguments_of(node, "make_tuple")
@@ -97,11 +100,15 @@ def _sum(_: Make, a: Node, b: Node) -> Node | None:
 
 
 def _absorbing(*positions: int) -> Callable[..., Node | None]:
+    """The rule for a primitive whose result is zero if an operand at one of these positions is."""
     return lambda make, *operands: make("zero") if any(_is_zero(operands[i]) for i in positions) else None
 
 
 def _env_getitem(make: Make, env: Node, key: Node, default: Node) -> Node | None:
-    """Equal constants are one node here, so two keys are equal only if they are the same."""
+    """Resolve a look-up through the writes and sums that built the environment.
+
+    Equal constants are one node here, so two keys are equal only if they are the same node.
+    """
     found: list[Node] = []
     terms = [env]
     for term in terms:
@@ -129,7 +136,10 @@ def _env_setitem(_: Make, env: Node, key: Node, value: Node) -> Node | None:
 
 
 def _settle(_: Make, d: Node) -> Node | None:
-    """Only what indexing gives, and what may pass that on, can be deferred."""
+    """Drop a `settle` whose operand cannot be `Deferred`: only gradients of indexing make one.
+
+    The other primitives that are listed may pass one on.
+    """
     terms = [d]
     for term in terms:
         name = primitive_name(term) if type(term) is ir.CNode else None
@@ -141,6 +151,8 @@ def _settle(_: Make, d: Node) -> Node | None:
 
 
 def _is_none(expected: bool) -> Callable[..., ir.Value | None]:
+    """The rule for `a is None` or `a is not None`, where `a` is a function or a literal sequence."""
+
     def rule(_: Make, a: Node, b: Node) -> ir.Value | None:
         known = _scalar(b) == (None,) and (graph_in(a) is not None or _items(a) is not None)
         return ir.BoolImm(not expected) if known else None
@@ -148,7 +160,7 @@ def _is_none(expected: bool) -> Callable[..., ir.Value | None]:
     return rule
 
 
-# With the number of operands. A call with any other is left to fail if it ever runs.
+# Each rule with its number of operands. A call with another number is left to fail if it ever runs.
 _RULES: dict[str, tuple[int, Callable[..., Node | ir.Value | None]]] = {
     "getitem": (2, _getitem),
     "unpack": (2, _unpack),

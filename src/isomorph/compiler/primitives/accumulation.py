@@ -1,4 +1,4 @@
-"""Summing gradients, the environments that hold those of closures, and the form that the caller gets."""
+"""Primitives that accumulate gradients: sums, the environments of closures, and the caller's final form."""
 
 # Rules name primitives that are defined further down.
 # mypy: disable-error-code="has-type"
@@ -17,6 +17,7 @@ _CONTAINERS = (dict, tuple, list)
 
 
 def _add_parts(a: Any, b: Any) -> Any:
+    """The sum of two gradients that are containers."""
     # No recursion: a chain of closures nests its environments as deep as the program ran long.
     root = [a]
     pending: list[tuple[Any, Any, Any]] = [(root, 0, b)]

@@ -1,4 +1,4 @@
-"""Making, reducing and rearranging arrays."""
+"""Primitives that make, reduce and rearrange arrays."""
 
 # Rules name primitives that are defined further down.
 # mypy: disable-error-code="has-type"

@@ -1,4 +1,4 @@
-"""Which Python callables are primitives, and how a call's arguments become operands."""
+"""Maps Python callables such as `np.sum` to primitives, and a call's arguments to their operands."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +21,8 @@ POSITIONAL: dict[int, Arrange] = {
 
 @dataclass(frozen=True)
 class Binding:
+    """How to compile a call of one Python callable: the primitive, and the signature that is supported."""
+
     operation: Operation
     signature: inspect.Signature
     arrange: Arrange | None = None  # None where the parameters are the operands.

@@ -1,4 +1,4 @@
-"""Helpers that carry a gradient from one shape or structure to another."""
+"""Helper primitives that carry a gradient from one shape or structure to another, as by broadcasting."""
 
 # Rules name primitives that are defined further down.
 # mypy: disable-error-code="has-type"
@@ -47,7 +47,7 @@ def conform(d: Any, like: Any) -> Any:
 
 
 def sum_to(d: Any, like: Any) -> Any:
-    """What `unbroadcast` runs."""
+    """Sum `d` over the axes that broadcasting added to `like`. This is what `unbroadcast` runs."""
     kind = type(d)
     if kind is np.ndarray:
         if type(like) is kind and d.shape == like.shape:
@@ -68,7 +68,7 @@ def sum_to(d: Any, like: Any) -> Any:
 
 
 def stretch_to(d: Any, like: Any) -> Any:
-    """What `broadcast_like` runs."""
+    """Repeat `d` to the shape of `like`. This is what `broadcast_like` runs."""
     d = conform(d, like)
     if d is ZERO or not isinstance(like, np.ndarray) or np.shape(d) == like.shape:
         return d

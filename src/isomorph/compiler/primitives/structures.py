@@ -1,4 +1,4 @@
-"""Branches, containers, indexing and the built-in functions."""
+"""Primitives for branches, containers, indexing and Python's built-in functions."""
 
 # Rules name primitives that are defined further down.
 # mypy: disable-error-code="has-type"

@@ -1,4 +1,4 @@
-"""The symbolic zero: a gradient that needs no shape, and costs nothing to carry."""
+"""Gradients that are not stored densely: the symbolic zero, and deferred sums of single items."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,10 @@ _LINEAR = frozenset({np.dot, np.mean, np.reshape, np.sum, np.transpose})
 
 
 class Zero:
-    """Absorbs products, even with infinities and NaNs, so unused results cannot spoil a gradient."""
+    """The symbolic zero: a gradient that needs no shape, and costs nothing to carry.
+
+    It absorbs products, even with infinities and NaNs, so unused results cannot spoil a gradient.
+    """
 
     __slots__ = ()
     __array_ufunc__ = None  # Makes an array's operators defer to ours.
@@ -49,7 +52,11 @@ class Item(NamedTuple):
 
 
 class Deferred:
-    """A sum of Items, of other Deferreds and of whole gradients. Only `settle` looks inside."""
+    """A sparse gradient: an unevaluated sum of Items, of other Deferreds and of whole gradients.
+
+    Making the gradient of each item as large as its container would make a loop over the items quadratic.
+    Only the primitive `settle` looks inside.
+    """
 
     __slots__ = ("terms",)
     __array_ufunc__ = None  # Makes an array's `+` defer to ours.

@@ -1,4 +1,4 @@
-"""Copies of a graph: on its own, or as part of another."""
+"""Copying graphs: `clone`, `inline`, and the `Copier` on which they and the compiler's passes are built."""
 
 from __future__ import annotations
 
@@ -82,10 +82,17 @@ class Copier:
 
 @collector_paused()
 def clone(graph: FuncGraph, *, analysis: Analysis | None = None) -> FuncGraph:
-    """A copy of `graph` and the graphs nested in it. Free variables and unrelated graphs stay shared.
+    """Return a copy of `graph` and the graphs nested in it. Free variables and unrelated graphs stay shared.
 
-    A key follows its node, so a graph that holds the key of a copied node is copied too. With an
-    `analysis` that covers `graph`, the work is that of the copy alone, and not of all that it calls.
+    A key follows its node, so a graph that holds the key of a copied node is copied too. With an `analysis`
+    that covers `graph`, the work is that of the copy alone, and not of all that it calls.
+
+    >>> import isomorph as iso
+    >>> from isomorph import ir
+    >>> square = ir.from_text("graph @square(%x) {\\n  %y = mul(%x, %x)\\n  return %y\\n}")
+    >>> copy = ir.clone(square)
+    >>> iso.structural_equal(copy, square), copy.output is square.output
+    (True, False)
     """
     copier = _ScopeCopier(as_graph(graph, "the graph to clone"), analysis)
     result: FuncGraph = copier.copy(graph)
@@ -97,11 +104,21 @@ def clone(graph: FuncGraph, *, analysis: Analysis | None = None) -> FuncGraph:
 def inline(
     graph: FuncGraph, arguments: Iterable[object], into: FuncGraph, *, analysis: Analysis | None = None
 ) -> GraphNode:
-    """The node that stands for the call ``graph(*arguments)``: a copy of the body, owned by `into`.
+    """Copy the body of `graph` into `into`, and return the node that stands for ``graph(*arguments)``.
 
     `into` is usually unfinished. What is copied is as for `clone`, but a recursive call still goes to
-    `graph`. The key of a parameter follows its argument. If that is a constant, or two keys would become
-    one, the argument is first passed through an identity graph.
+    `graph`. The key of a parameter follows its argument. If that is a constant, or two keys would become one,
+    the argument is first passed through an identity graph.
+
+    >>> from isomorph import ir
+    >>> square = ir.from_text("graph @square(%x) {\\n  %y = mul(%x, %x)\\n  return %y\\n}")
+    >>> main = ir.FuncGraph([ir.Parameter("a")], name="main")
+    >>> main.output = ir.inline(square, main.parameters, main)
+    >>> print(main)
+    graph @main(%a) {
+      %y = mul(%a, %a)
+      return %y
+    }
     """
     as_graph(graph, "the graph to inline")
     as_graph(into, "the graph to inline into")
@@ -126,7 +143,7 @@ def inline(
 
 
 def _scope(graph: FuncGraph, analysis: Analysis) -> set[FuncGraph]:
-    """The graphs to copy."""
+    """The graphs to copy: `graph`, those nested in it, and those that hold a key of one of their nodes."""
     nested = analysis._survey.scope(graph)
     if analysis._passive is analysis._survey or analysis._passive.scope(graph) == nested:
         return nested

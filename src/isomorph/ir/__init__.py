@@ -28,7 +28,7 @@ from isomorph.ir.analysis.survey import GraphError
 from isomorph.ir.analysis.verify import verify
 from isomorph.ir.base import Value
 from isomorph.ir.builder import GraphBuilder
-from isomorph.ir.convert import get_value, make_value
+from isomorph.ir.convert import get_value
 from isomorph.ir.environment import EnvInstance, SymbolicKeyInstance, newenv
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode, new_value_node
 from isomorph.ir.immediates import AnyValue, BoolImm, FloatImm, IntImm, NoneValue, RefKey, StringImm, UIntImm
@@ -43,6 +43,7 @@ from isomorph.ir.values import (
     ValueSequence,
     ValueSlice,
     ValueTuple,
+    make_value,
 )
 
 __all__ = [

@@ -14,7 +14,7 @@ from isomorph.ir.tensors import TensorValue
 from isomorph.ir.types import Type
 from isomorph.ir.types.base import as_type
 from isomorph.ir.types.scalars import as_element
-from isomorph.ir.values import as_value
+from isomorph.ir.values import make_value
 from isomorph.structure import AccessPath
 from isomorph.structure.traversal import fold
 
@@ -33,7 +33,7 @@ class Abstract(Value, name="isomorph.ir.Abstract"):
 
     def build_type(self) -> Type:
         """The type of the values described."""
-        return fold(self.to_abstract(), _parts_of, _type_of)
+        return cast("Type", self._fold(Abstract, lambda item, parts: item._type(parts)))
 
     def build_shape(self) -> Any:
         """A tensor's shape, ``()`` for what has no axes, and None where the rank is unknown.
@@ -41,15 +41,15 @@ class Abstract(Value, name="isomorph.ir.Abstract"):
         A container gives the shapes of its parts: a tuple for a tuple or a slice, a list for a list, a
         dict for a dictionary or a class. One that has a single part gives that part's shape.
         """
-        return fold(self.to_abstract(), _parts_of, lambda item, parts: item._shape(parts))
+        return self._fold(Abstract, lambda item, parts: item._shape(parts))
 
     def build_value(self) -> Value:
         """The one value described, or `AnyValue` if any part of it is unknown."""
-        return fold(self.to_abstract(), _parts_of, _value_of)
+        return self._fold(Abstract, _value_of)
 
     def broaden(self) -> Self:
         """Forget values; keep types, shapes and a function's candidates."""
-        return cast("Self", fold(self.to_abstract(), _parts_of, _broadened))
+        return cast("Self", self._fold(Abstract, lambda item, parts: item._broaden(parts)))
 
     def join(self, other: Abstract) -> Self:
         """What is known of a value that is described by this or by `other`.
@@ -61,9 +61,6 @@ class Abstract(Value, name="isomorph.ir.Abstract"):
         return cast("Self", fold(root, _paired, _joined, key=lambda pair: (id(pair[0]), id(pair[1]))))
 
     # Each kind describes one level of itself with the methods below. `parts` are its parts' results.
-
-    def _parts(self) -> Sequence[Abstract]:
-        return ()
 
     def _paths(self, path: AccessPath) -> Iterable[AccessPath]:
         """The way to each part."""
@@ -79,21 +76,18 @@ class Abstract(Value, name="isomorph.ir.Abstract"):
         """Called only if all the parts are known."""
         return UNKNOWN
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
-        return self
-
-    def _broaden(self, parts: list[Abstract]) -> Abstract:
-        return self._with(parts)
+    def _broaden(self, parts: list[Abstract]) -> Value:
+        return self._with_parts(parts)
 
     def _clash(self, other: Self) -> str | None:
         """What, at this level, keeps it from joining another of its class."""
         return None
 
-    def _join(self, other: Self, parts: list[Abstract]) -> Abstract:
-        return self._with(parts)
+    def _join(self, other: Self, parts: list[Abstract]) -> Value:
+        return self._with_parts(parts)
 
 
-_Pair: TypeAlias = tuple[Abstract, Abstract, AccessPath]
+_Pair: TypeAlias = tuple[Any, Any, AccessPath]
 
 
 def as_abstract(value: object, what: str = "a part of an abstract value") -> Abstract:
@@ -102,20 +96,8 @@ def as_abstract(value: object, what: str = "a part of an abstract value") -> Abs
     return value
 
 
-def _parts_of(item: Abstract) -> Sequence[Abstract]:
-    return item._parts()
-
-
-def _type_of(item: Abstract, parts: list[Type]) -> Type:
-    return item._type(parts)
-
-
 def _value_of(item: Abstract, parts: list[Value]) -> Value:
     return UNKNOWN if any(part is UNKNOWN for part in parts) else item._value(parts)
-
-
-def _broadened(item: Abstract, parts: list[Abstract]) -> Abstract:
-    return item._broaden(parts)
 
 
 def _paired(pair: _Pair) -> Iterable[_Pair]:
@@ -128,7 +110,7 @@ def _paired(pair: _Pair) -> Iterable[_Pair]:
     return zip(a._parts(), b._parts(), a._paths(path), strict=True)
 
 
-def _joined(pair: _Pair, parts: list[Abstract]) -> Abstract:
+def _joined(pair: _Pair, parts: list[Any]) -> Any:
     a, b, _ = pair
     return a if a is b else a._join(b, parts)
 
@@ -159,7 +141,7 @@ def _value_at(wanted: Type, value: object) -> Value:
             return UIntImm(number, bits or 64)
         case types.Float(bits=int(bits)), int(real) | float(real) if type(real) in (int, float):
             return FloatImm(real, bits)
-    return as_value(value)
+    return make_value(value)
 
 
 class AbstractScalar(Abstract, name="isomorph.ir.AbstractScalar"):
@@ -239,7 +221,7 @@ class AbstractTensor(_AbstractArray, name="isomorph.ir.AbstractTensor"):
         super().__post_init__()
         if self.value is UNKNOWN:
             return
-        value = as_value(self.value)
+        value = make_value(self.value)
         if not isinstance(value, TensorValue):
             raise wrong("the value of an AbstractTensor", "an array or AnyValue", self.value)
         if not value.element.is_subtype_of(self.element):

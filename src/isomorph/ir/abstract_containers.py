@@ -12,7 +12,7 @@ from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, look_up, po
 from isomorph.ir.immediates import RefKey
 from isomorph.ir.types import Type
 from isomorph.ir.types.base import as_type
-from isomorph.ir.values import KeywordArg, ValueDictionary, ValueList, ValueSlice, ValueTuple, as_value
+from isomorph.ir.values import KeywordArg, ValueDictionary, ValueList, ValueSlice, ValueTuple, make_value
 from isomorph.structure import AccessPath, Map
 
 
@@ -38,7 +38,7 @@ class _AbstractItems(Abstract, name="isomorph.ir._AbstractItems"):
     def _paths(self, path: AccessPath) -> Iterable[AccessPath]:
         return map(path.array_item, range(len(self.elements)))
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return self.__class__(tuple(parts))
 
     def _clash(self, other: Self) -> str | None:
@@ -121,7 +121,7 @@ class AbstractDictionary(Abstract, name="isomorph.ir.AbstractDictionary"):
     def _value(self, parts: list[Value]) -> Value:
         return ValueDictionary(zip(self, parts, strict=True))
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return AbstractDictionary(zip(self, parts, strict=True))
 
     def _clash(self, other: Self) -> str | None:
@@ -152,7 +152,7 @@ class AbstractClass(Abstract, name="isomorph.ir.AbstractClass"):
         put(
             self, "attributes", as_entries(self.attributes, as_abstract, "the attributes of an AbstractClass")
         )
-        put(self, "methods", as_map(self.methods, as_value, "the methods of an AbstractClass"))
+        put(self, "methods", as_map(self.methods, make_value, "the methods of an AbstractClass"))
 
     def __getitem__(self, name: str) -> Abstract:
         return look_up(self.attributes, name)
@@ -172,7 +172,7 @@ class AbstractClass(Abstract, name="isomorph.ir.AbstractClass"):
     def _shape(self, parts: list[Any]) -> Any:
         return dict(zip(self._names(), parts, strict=True))
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return AbstractClass(self.tag, zip(self._names(), parts, strict=True), self.methods)
 
     def _clash(self, other: Self) -> str | None:
@@ -213,7 +213,7 @@ class AbstractSlice(Abstract, name="isomorph.ir.AbstractSlice"):
     def _value(self, parts: list[Value]) -> Value:
         return ValueSlice(*parts)
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return AbstractSlice(*parts)
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
@@ -272,7 +272,7 @@ class AbstractKeyword(_Wrapper, name="isomorph.ir.AbstractKeyword"):
     def _value(self, parts: list[Value]) -> Value:
         return KeywordArg(self.key, parts[0])
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return AbstractKeyword(self.key, parts[0])
 
     def _clash(self, other: Self) -> str | None:
@@ -317,7 +317,7 @@ class AbstractSequence(_Wrapper, name="isomorph.ir.AbstractSequence"):
     def _type(self, parts: list[Type]) -> Type:
         return types.Sequence(parts[0])
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return AbstractSequence(parts[0])
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
@@ -332,7 +332,7 @@ class AbstractOptional(_Wrapper, name="isomorph.ir.AbstractOptional"):
     def _type(self, parts: list[Type]) -> Type:
         return types.Optional(parts[0])
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return AbstractOptional(parts[0])
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
@@ -354,7 +354,7 @@ class AbstractMapping(_Wrapper, name="isomorph.ir.AbstractMapping"):
     def _type(self, parts: list[Type]) -> Type:
         return types.Mapping(self.key, parts[0])
 
-    def _with(self, parts: list[Abstract]) -> Abstract:
+    def _with_parts(self, parts: list[Abstract]) -> Abstract:
         return AbstractMapping(self.key, parts[0])
 
     def _clash(self, other: Self) -> str | None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+import builtins
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 from isomorph.ir.content import Content, contents
 from isomorph.structure.printing import brief, escaped
+from isomorph.structure.traversal import fold
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract
     from isomorph.ir.types import Type
 
+R = TypeVar("R")
+# Literal text, or a value to print in its place.
 Piece: TypeAlias = "str | Value"
 
 
@@ -44,6 +48,25 @@ class Value(Content, name="isomorph.ir.Value"):
     def dump_text(self) -> str:
         """The dump form, which spells out widths and quotes strings."""
         return render(self, dump=True)
+
+    def _parts(self) -> Sequence[Value]:
+        """The children in its own tree: the items of a tuple, the types in a type, and so on.
+
+        Other fields are not parts, even if they hold values: a primitive's attributes, a class's methods.
+        """
+        return ()
+
+    def _with_parts(self, parts: list[Any]) -> Value:
+        """A value like this one, with `parts` in the place of `_parts()`."""
+        return self
+
+    def _fold(self, within: builtins.type, build: Callable[[Any, list[R]], R]) -> R:
+        """Compute ``build(value, results for its parts)`` bottom-up, once for each shared part.
+
+        Only instances of `within` are entered, so that a type inside a tuple is a leaf of that tuple.
+        """
+        root: Value = self
+        return fold(root, lambda value: value._parts() if isinstance(value, within) else (), build)
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         """One level of the printed form: literal text, and values to print in place."""

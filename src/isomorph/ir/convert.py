@@ -3,88 +3,18 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import NoneType, UnionType
 from typing import Any, TypeVar, overload
 
-from isomorph.ir import types
 from isomorph.ir.base import Value, short
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
-from isomorph.ir.tensors import TensorValue, is_array, is_instance_of
-from isomorph.ir.values import ValueDictionary, ValueList, ValueSequence, ValueSlice, ValueTuple, parts_of
+from isomorph.ir.tensors import TensorValue
+from isomorph.ir.values import ValueDictionary, ValueList, ValueSequence, ValueSlice, ValueTuple, make_value
 from isomorph.structure.printing import brief
 from isomorph.structure.traversal import fold
 
 T = TypeVar("T")
-
-# By exact class: a named tuple or an IntEnum would lose what sets it apart.
-_SCALARS: dict[type, Callable[[Any], Value]] = {
-    bool: BoolImm,
-    int: IntImm,
-    float: FloatImm,
-    str: StringImm,
-    NoneType: lambda _: NoneValue(),
-}
-
-
-def make_value(x: object) -> Value:
-    """The value for a bool, int, float, str, None, tuple, list, dict, slice or array, at any depth.
-
-    A value passes through. Python's numbers take 64 bits; NumPy's scalars keep their width.
-    """
-    if isinstance(x, Value):
-        return x
-    scalar = _SCALARS.get(type(x))
-    return scalar(x) if scalar else fold(x, _plain_parts, _made)
-
-
-def _plain_parts(x: Any) -> Iterable[Any]:
-    if type(x) is tuple or type(x) is list:
-        return x
-    if type(x) is dict:
-        return x.values()
-    if type(x) is slice:
-        return x.start, x.stop, x.step
-    return ()
-
-
-def _made(x: Any, parts: list[Value]) -> Value:
-    if isinstance(x, Value):
-        return x
-    cls = type(x)
-    if cls in _SCALARS:
-        return _SCALARS[cls](x)
-    if cls is tuple:
-        return ValueTuple(parts)
-    if cls is list:
-        return ValueList(parts)
-    if cls is dict:
-        return ValueDictionary(zip(x, parts, strict=True))
-    if cls is slice:
-        return ValueSlice(*parts)
-    if is_instance_of(x, "numpy", "generic"):
-        return _from_numpy_scalar(x)
-    if is_array(x):
-        return TensorValue(x)
-    raise TypeError(
-        f"cannot make a value of {brief(x)} ({cls.__name__}): use a bool, int, float, str, None, tuple, "
-        "list, dict, slice, array or ir value"
-    )
-
-
-def _from_numpy_scalar(x: Any) -> Value:
-    match types.from_dtype(x.dtype):
-        case types.Bool():
-            return BoolImm(bool(x))
-        case types.Int(bits=int(bits)):
-            return IntImm(int(x), bits)
-        case types.UInt(bits=int(bits)):
-            return UIntImm(int(x), bits)
-        case types.Float(bits=int(bits)):
-            return FloatImm(float(x), bits)
-        case types.String() if isinstance(x, str):
-            return StringImm(str(x))
-    return TensorValue(x)
 
 
 @overload
@@ -137,7 +67,7 @@ _PLAIN_CLASSES: dict[type, type] = {
 def _choose(value: Value, wanted: Any) -> tuple[type, list[tuple[Value, Any]]] | None:
     """The class to give for `value`, and what is wanted of each part; None if it cannot be `wanted`."""
     natural = type(value.value) if isinstance(value, TensorValue) else _PLAIN_CLASSES.get(type(value), Value)
-    parts = () if natural is Value else parts_of(value)
+    parts = () if natural is Value else value._parts()
     if wanted is object or wanted is Any:
         return natural, [(part, object) for part in parts]
     is_union = typing.get_origin(wanted) in (UnionType, typing.Union)

@@ -12,7 +12,7 @@ from isomorph.ir.checks import as_tuple, put, wrong
 from isomorph.ir.graph import CNode, GraphNode, Parameter, ValueNode
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, UIntImm
 from isomorph.ir.tensors import TensorValue
-from isomorph.ir.values import KeywordArg, ValueDictionary, ValueSequence, as_value
+from isomorph.ir.values import KeywordArg, ValueDictionary, ValueSequence, make_value
 from isomorph.structure import Map
 from isomorph.structure.traversal import fold
 
@@ -61,7 +61,7 @@ class EnvInstance(Value, name="isomorph.ir.EnvInstance"):
                 raise wrong("an entry of an environment", "a (key, value) pair", entry)
             if _as_key(entry[0]) in entries:
                 raise ValueError(f"{entry[0]} stands twice in one environment")
-            entries[entry[0]] = as_value(entry[1])
+            entries[entry[0]] = make_value(entry[1])
         put(self, "contents", Map(entries))
 
     def __len__(self) -> int:
@@ -133,19 +133,10 @@ def _paired(pair: _Pair) -> list[_Pair]:
 
 def _summed(pair: _Pair, parts: list[Value]) -> Value:
     a, b, key = pair
-    match a, b:
-        case EnvInstance(), EnvInstance():
-            return EnvInstance(
-                {**a.contents, **b.contents, **dict(zip(_shared_keys(a, b), parts, strict=True))}
-            )
-        case ValueSequence(), _:
-            return type(a)(tuple(parts))
-        case ValueDictionary(), _:
-            return ValueDictionary(zip(a, parts, strict=True))
-        case KeywordArg(), _:
-            return KeywordArg(a.key, parts[0])
-        case NoneValue(), _:
-            return a
+    if isinstance(a, EnvInstance) and isinstance(b, EnvInstance):
+        return EnvInstance({**a.contents, **b.contents, **dict(zip(_shared_keys(a, b), parts, strict=True))})
+    if not isinstance(a, _Number | TensorValue):
+        return a._with_parts(parts)
     try:
         return _sum_of_numbers(a, b)
     except (ValueError, RuntimeError) as error:

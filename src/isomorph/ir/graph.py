@@ -12,8 +12,7 @@ from isomorph.ir import types
 from isomorph.ir.abstract import Abstract, as_abstract
 from isomorph.ir.base import Piece, Value, render
 from isomorph.ir.checks import as_str, as_tuple, put, wrong
-from isomorph.ir.convert import make_value
-from isomorph.ir.values import Primitive
+from isomorph.ir.values import Primitive, make_value
 from isomorph.structure import Node, field
 
 

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import NoneType
+from typing import TYPE_CHECKING, Any, Self
 
 from isomorph.ir import types
 from isomorph.ir.base import Piece, Value, label, listed, separated
 from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, look_up, position, put
+from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
+from isomorph.ir.tensors import TensorValue, is_array, is_instance_of
 from isomorph.structure import Map
+from isomorph.structure.printing import brief
 from isomorph.structure.traversal import fold
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract
-
-
-def as_value(item: object) -> Value:
-    """`make_value`, which is defined in terms of these classes."""
-    if isinstance(item, Value):
-        return item
-    from isomorph.ir.convert import make_value
-
-    return make_value(item)
 
 
 class Compound(Value, name="isomorph.ir.Compound"):
@@ -29,24 +24,15 @@ class Compound(Value, name="isomorph.ir.Compound"):
 
     @property
     def type(self) -> types.Type:
-        root: Value = self
-        return fold(root, parts_of, _type_of)
+        return self._fold(Compound, _type_of)
 
     def to_abstract(self) -> Abstract:
         from isomorph.ir.abstract_containers import abstract_of
 
-        root: Value = self
-        return fold(root, parts_of, abstract_of)
-
-    def _parts(self) -> Sequence[Value]:
-        raise NotImplementedError
+        return self._fold(Compound, abstract_of)
 
     def _type(self, parts: list[types.Type]) -> types.Type:
         raise NotImplementedError
-
-
-def parts_of(value: Value) -> Sequence[Value]:
-    return value._parts() if isinstance(value, Compound) else ()
 
 
 def _type_of(value: Value, parts: list[types.Type]) -> types.Type:
@@ -62,7 +48,7 @@ class ValueSequence(Compound, name="isomorph.ir.ValueSequence"):
         if self.__class__ is ValueSequence:
             raise TypeError("ValueSequence is only a base class: make a ValueTuple or a ValueList")
         items = as_tuple(self.value, f"the items of a {self.__class__.__name__}")
-        put(self, "value", tuple(map(as_value, items)))
+        put(self, "value", tuple(map(make_value, items)))
 
     def __len__(self) -> int:
         return len(self.value)
@@ -80,6 +66,9 @@ class ValueSequence(Compound, name="isomorph.ir.ValueSequence"):
 
     def _parts(self) -> Sequence[Value]:
         return self.value
+
+    def _with_parts(self, parts: list[Value]) -> Value:
+        return self.__class__(tuple(parts))
 
 
 class ValueTuple(ValueSequence, name="isomorph.ir.ValueTuple"):
@@ -120,7 +109,7 @@ class ValueDictionary(Compound, name="isomorph.ir.ValueDictionary"):
         def __init__(self, value: Iterable[tuple[str, object]] | Mapping[str, object]) -> None: ...
 
     def __post_init__(self) -> None:
-        put(self, "value", as_entries(self.value, as_value, "the entries of a ValueDictionary"))
+        put(self, "value", as_entries(self.value, make_value, "the entries of a ValueDictionary"))
 
     def __len__(self) -> int:
         return len(self.value)
@@ -133,6 +122,9 @@ class ValueDictionary(Compound, name="isomorph.ir.ValueDictionary"):
 
     def _parts(self) -> Sequence[Value]:
         return [item for _, item in self.value]
+
+    def _with_parts(self, parts: list[Value]) -> Value:
+        return ValueDictionary(zip(self, parts, strict=True))
 
     def _type(self, parts: list[types.Type]) -> types.Type:
         return types.Dictionary(zip(self, parts, strict=True))
@@ -156,10 +148,13 @@ class ValueSlice(Compound, name="isomorph.ir.ValueSlice"):
 
     def __post_init__(self) -> None:
         for name in ("start", "stop", "step"):
-            put(self, name, as_value(getattr(self, name)))
+            put(self, name, make_value(getattr(self, name)))
 
     def _parts(self) -> Sequence[Value]:
         return self.start, self.stop, self.step
+
+    def _with_parts(self, parts: list[Value]) -> Value:
+        return ValueSlice(*parts)
 
     def _type(self, parts: list[types.Type]) -> types.Type:
         return types.Slice(*parts)
@@ -182,10 +177,13 @@ class KeywordArg(Compound, name="isomorph.ir.KeywordArg"):
 
     def __post_init__(self) -> None:
         as_str(self.key, "the key of a KeywordArg")
-        put(self, "value", as_value(self.value))
+        put(self, "value", make_value(self.value))
 
     def _parts(self) -> Sequence[Value]:
         return (self.value,)
+
+    def _with_parts(self, parts: list[Value]) -> Value:
+        return KeywordArg(self.key, parts[0])
 
     def _type(self, parts: list[types.Type]) -> types.Type:
         return types.Keyword(self.key, parts[0])
@@ -206,7 +204,7 @@ class Primitive(Value, name="isomorph.ir.Primitive"):
 
     def __post_init__(self) -> None:
         as_str(self.name, "the name of a Primitive")
-        put(self, "attributes", as_map(self.attributes, as_value, "the attributes of a Primitive"))
+        put(self, "attributes", as_map(self.attributes, make_value, "the attributes of a Primitive"))
 
     @property
     def type(self) -> types.Type:
@@ -215,3 +213,73 @@ class Primitive(Value, name="isomorph.ir.Primitive"):
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         shown = separated([f"{label(key)}=", self.attributes[key]] for key in sorted(self.attributes))
         return [self.name, "<", *shown, ">"] if shown else [self.name]
+
+
+# By exact class: a named tuple or an IntEnum would lose what sets it apart.
+_SCALARS: dict[type, Callable[[Any], Value]] = {
+    bool: BoolImm,
+    int: IntImm,
+    float: FloatImm,
+    str: StringImm,
+    NoneType: lambda _: NoneValue(),
+}
+
+
+def make_value(x: object) -> Value:
+    """The value for a bool, int, float, str, None, tuple, list, dict, slice or array, at any depth.
+
+    A value passes through. Python's numbers take 64 bits; NumPy's scalars keep their width.
+    """
+    if isinstance(x, Value):
+        return x
+    scalar = _SCALARS.get(type(x))
+    return scalar(x) if scalar else fold(x, _plain_parts, _made)
+
+
+def _plain_parts(x: Any) -> Iterable[Any]:
+    if type(x) is tuple or type(x) is list:
+        return x
+    if type(x) is dict:
+        return x.values()
+    if type(x) is slice:
+        return x.start, x.stop, x.step
+    return ()
+
+
+def _made(x: Any, parts: list[Value]) -> Value:
+    if isinstance(x, Value):
+        return x
+    cls = type(x)
+    if cls in _SCALARS:
+        return _SCALARS[cls](x)
+    if cls is tuple:
+        return ValueTuple(parts)
+    if cls is list:
+        return ValueList(parts)
+    if cls is dict:
+        return ValueDictionary(zip(x, parts, strict=True))
+    if cls is slice:
+        return ValueSlice(*parts)
+    if is_instance_of(x, "numpy", "generic"):
+        return _from_numpy_scalar(x)
+    if is_array(x):
+        return TensorValue(x)
+    raise TypeError(
+        f"cannot make a value of {brief(x)} ({cls.__name__}): use a bool, int, float, str, None, tuple, "
+        "list, dict, slice, array or ir value"
+    )
+
+
+def _from_numpy_scalar(x: Any) -> Value:
+    match types.from_dtype(x.dtype):
+        case types.Bool():
+            return BoolImm(bool(x))
+        case types.Int(bits=int(bits)):
+            return IntImm(int(x), bits)
+        case types.UInt(bits=int(bits)):
+            return UIntImm(int(x), bits)
+        case types.Float(bits=int(bits)):
+            return FloatImm(float(x), bits)
+        case types.String() if isinstance(x, str):
+            return StringImm(str(x))
+    return TensorValue(x)

@@ -12,7 +12,6 @@ from isomorph.ir import types
 from isomorph.ir.abstract import Abstract, AbstractNone, AbstractScalar, AbstractTensor, as_abstract
 from isomorph.ir.abstract_containers import AbstractList, AbstractTuple
 from isomorph.ir.base import Value
-from isomorph.ir.convert import make_value
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
 from isomorph.ir.immediates import FloatImm, IntImm, UIntImm
 from isomorph.ir.shapes import Dim, as_size
@@ -22,7 +21,7 @@ from isomorph.ir.text.tensors import read_tensor
 from isomorph.ir.types.base import as_type
 from isomorph.ir.types.reader import GRAMMAR, TypeReader
 from isomorph.ir.types.syntax import Syntax, error_at, parse_tree, unquoted
-from isomorph.ir.values import Primitive
+from isomorph.ir.values import Primitive, make_value
 from isomorph.structure import Map
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.printing import brief

@@ -153,7 +153,7 @@ def _type(item: types.Type) -> Plan | None:
     """None where the text form would drop methods, or could hold runs too long to be read."""
     if isinstance(item, types.Class) and item.methods:
         return None
-    if not item.is_generic and len(item._parts()) > RUN_ITEMS_PER_CHARACTER:
+    if len(item._parts()) > RUN_ITEMS_PER_CHARACTER:
         return None
     pieces = item._pieces(False)
 

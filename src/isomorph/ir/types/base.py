@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Self, cast
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, cast
 
 from isomorph.ir.base import Piece, Value
 from isomorph.ir.checks import wrong
 from isomorph.ir.content import contents
-from isomorph.structure.traversal import fold
+from isomorph.structure.traversal import agree_in_step
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract
+
+# The (subtype, supertype) pairs that must hold for a subtyping rule to apply; None if no rule does.
+Premises: TypeAlias = Iterable[tuple[Value, Value]] | None
 
 
 class Type(Value, name="isomorph.ir.Type"):
@@ -37,8 +40,7 @@ class Type(Value, name="isomorph.ir.Type"):
 
     def deep_copy(self) -> Self:
         """An equal type made of new objects."""
-        root: Type = self
-        return cast("Self", fold(root, _parts_of, _rebuilt))
+        return cast("Self", self._fold(Type, _rebuilt))
 
     def is_subtype_of(self, other: Type) -> bool:
         """Whether every value of this type is one of `other`.
@@ -46,53 +48,41 @@ class Type(Value, name="isomorph.ir.Type"):
         Containers follow their parts. A function's arguments go the other way: one that takes any
         number serves where one that takes an integer is wanted.
         """
-        stack: list[tuple[Type, Type]] = [(self, as_type(other, "the argument of is_subtype_of"))]
-        seen: set[tuple[int, int]] = set()
-        while stack:
-            lower, upper = stack.pop()
-            if lower is upper or isinstance(upper, Anything) or (id(lower), id(upper)) in seen:
-                continue
-            seen.add((id(lower), id(upper)))
-            conditions = lower._conditions(upper)
-            if conditions is None:
-                return False
-            stack.extend(conditions)
-        return True
+        as_type(other, "the argument of is_subtype_of")
+        return agree_in_step(
+            self, other, lambda a, b: () if isinstance(b, Anything) else a._subtype_premises(b)
+        )
 
     def __bool__(self) -> bool:
         # `Tuple[]` has length 0, but is as much a type as any other.
         return True
 
-    def _conditions(self, upper: Type) -> Iterable[tuple[Type, Type]] | None:
+    def _subtype_premises(self, upper: Type) -> Premises:
         """The (lower, upper) pairs that put this type under `upper`; None if none could."""
         if self.__class__ is not upper.__class__:
             return None
         if upper.is_generic:
             return ()
-        if self.is_generic or self._outline() != upper._outline():
+        if self.is_generic or self._head() != upper._head():
             return None
         return zip(self._parts(), upper._parts(), strict=True)
 
     # The remaining methods are called only on a type that is not generic.
 
-    def _parts(self) -> Sequence[Type]:
-        """The types directly inside this one."""
-        return ()
-
-    def _outline(self) -> object:
+    def _head(self) -> object:
         """The parameters other than the parts."""
         return contents(self)
 
-    def _with(self, parts: list[Type]) -> Type:
+    def _with_parts(self, parts: list[Type]) -> Type:
         """A new type of this outline."""
         return self.__class__(*contents(self))
 
-    def _spelled(self, family: str, dump: bool) -> Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> Sequence[Piece]:
         return [family]
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         family = self._family or self.__class__.__name__
-        return [family] if self.is_generic else self._spelled(family, dump)
+        return [family] if self.is_generic else self._concrete_pieces(family, dump)
 
 
 class Anything(Type, name="isomorph.ir.Anything"):
@@ -111,9 +101,5 @@ def as_type(value: object, what: str) -> Type:
     return value
 
 
-def _parts_of(item: Type) -> Sequence[Type]:
-    return () if item.is_generic else item._parts()
-
-
 def _rebuilt(item: Type, parts: list[Type]) -> Type:
-    return item.__class__() if item.is_generic else item._with(parts)
+    return item.__class__() if item.is_generic else item._with_parts(parts)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from isomorph.ir.base import Piece, Value, label, listed, separated
 from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, position, put, wrong
 from isomorph.ir.content import contents
-from isomorph.ir.types.base import Type, as_type
+from isomorph.ir.types.base import Premises, Type, as_type
 from isomorph.ir.types.scalars import as_element
 from isomorph.structure import Map
 
@@ -37,15 +37,15 @@ class _Fixed(Type, name="isomorph.ir._Fixed"):
         as_type(part, what)
 
     def _parts(self) -> abc.Sequence[Type]:
-        return contents(self)
+        return [part for part in contents(self) if part is not None]
 
-    def _outline(self) -> object:
+    def _head(self) -> object:
         return None
 
-    def _with(self, parts: list[Type]) -> Type:
+    def _with_parts(self, parts: list[Type]) -> Type:
         return self.__class__(*parts)
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
         return [family, "[", *listed(self._parts()), "]"]
 
 
@@ -55,8 +55,8 @@ class _Array(_Fixed, name="isomorph.ir._Array"):
     def _check(self, part: object, what: str) -> None:
         as_element(part, what)
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
-        return [family, "(", *self._parts(), ")"] if dump else super()._spelled(family, dump)
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+        return [family, "(", *self._parts(), ")"] if dump else super()._concrete_pieces(family, dump)
 
 
 class Tensor(_Array, name="isomorph.ir.Tensor"):
@@ -76,10 +76,10 @@ class Ref(_Fixed, name="isomorph.ir.Ref"):
         if not isinstance(part, Tensor):
             raise wrong(what, "a Tensor type", part)
 
-    def _conditions(self, upper: Type) -> abc.Iterable[tuple[Type, Type]] | None:
+    def _subtype_premises(self, upper: Type) -> Premises:
         if isinstance(upper, Tensor):
-            return (self.tensor or Tensor())._conditions(upper)
-        return super()._conditions(upper)
+            return (self.tensor or Tensor())._subtype_premises(upper)
+        return super()._subtype_premises(upper)
 
 
 class Sequence(_Fixed, name="isomorph.ir.Sequence"):
@@ -110,7 +110,7 @@ class Slice(_Fixed, name="isomorph.ir.Slice"):
 
     _dumps_as_text = True
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
         return ["Slice[", *separated(([part] for part in self._parts()), " : "), "]"]
 
 
@@ -125,26 +125,29 @@ class _Items(Type, name="isomorph.ir._Items"):
             put(self, "elements", elements)
 
     def __len__(self) -> int:
-        return len(self._parts())
+        return len(self._known_elements())
 
     def __getitem__(self, index: int) -> Type:
-        return self._parts()[position(index, self._parts())]
+        return self._known_elements()[position(index, self._known_elements())]
 
     def __iter__(self) -> abc.Iterator[Type]:
-        return iter(self._parts())
+        return iter(self._known_elements())
 
     def _parts(self) -> abc.Sequence[Type]:
+        return self.elements or ()
+
+    def _known_elements(self) -> abc.Sequence[Type]:
         if self.elements is None:
             raise TypeError(f"the generic {self} has no length and no elements")
         return self.elements
 
-    def _outline(self) -> object:
+    def _head(self) -> object:
         return len(self)
 
-    def _with(self, parts: list[Type]) -> Type:
+    def _with_parts(self, parts: list[Type]) -> Type:
         return self.__class__(tuple(parts))
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
         return [family, "[", *_runs(self), "]"]
 
 
@@ -188,14 +191,14 @@ class Dictionary(Type, name="isomorph.ir.Dictionary"):
     def _parts(self) -> abc.Sequence[Type]:
         return [item for _, item in self.entries or ()]
 
-    def _outline(self) -> list[str]:
+    def _head(self) -> list[str]:
         return [key for key, _ in self.entries or ()]
 
-    def _with(self, parts: list[Type]) -> Type:
-        return Dictionary(zip(self._outline(), parts, strict=True))
+    def _with_parts(self, parts: list[Type]) -> Type:
+        return Dictionary(zip(self._head(), parts, strict=True))
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
-        keys = "".join(f"{label(key)}," for key in self._outline())
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+        keys = "".join(f"{label(key)}," for key in self._head())
         return [f"Dictionary[[{keys}],[", *_runs(self._parts()), "]]"]
 
 
@@ -218,7 +221,7 @@ class Class(Type, name="isomorph.ir.Class"):
         ) -> None: ...
 
     def __post_init__(self) -> None:
-        from isomorph.ir.convert import make_value
+        from isomorph.ir.values import make_value
 
         put(self, "attributes", as_entries(self.attributes, _entry_type, "the attributes of a Class"))
         put(self, "methods", as_map(self.methods, make_value, "the methods of a Class"))
@@ -228,13 +231,13 @@ class Class(Type, name="isomorph.ir.Class"):
     def _parts(self) -> abc.Sequence[Type]:
         return [item for _, item in self.attributes]
 
-    def _outline(self) -> object:
+    def _head(self) -> object:
         return self.tag, [name for name, _ in self.attributes], dict(self.methods)
 
-    def _with(self, parts: list[Type]) -> Type:
+    def _with_parts(self, parts: list[Type]) -> Type:
         return Class(self.tag, zip(dict(self.attributes), parts, strict=True), self.methods)
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
         attributes = separated([f"{label(name)}:", item] for name, item in self.attributes)
         return [f"Cls.{label(str(self.tag))}[", *attributes, "]"]
 
@@ -262,15 +265,15 @@ class Keyword(Type, name="isomorph.ir.Keyword"):
             as_type(self.value, "the type of a Keyword")
 
     def _parts(self) -> abc.Sequence[Type]:
-        return contents(self)[1:]
+        return () if self.key is None else contents(self)[1:]
 
-    def _outline(self) -> object:
+    def _head(self) -> object:
         return self.key
 
-    def _with(self, parts: list[Type]) -> Type:
+    def _with_parts(self, parts: list[Type]) -> Type:
         return Keyword(self.key, parts[0])
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
         return [f"Keyword[key : {label(str(self.key))}, value : ", *self._parts(), "]"]
 
 
@@ -293,8 +296,8 @@ class Function(Type, name="isomorph.ir.Function"):
             put(self, "args", tuple(as_type(arg, "an argument of a Function") for arg in args))
             as_type(self.result, "the result of a Function")
 
-    def _conditions(self, upper: Type) -> abc.Iterable[tuple[Type, Type]] | None:
-        pairs = super()._conditions(upper)
+    def _subtype_premises(self, upper: Type) -> Premises:
+        pairs = super()._subtype_premises(upper)
         if pairs is None:
             return None
         conditions = list(pairs)
@@ -302,14 +305,14 @@ class Function(Type, name="isomorph.ir.Function"):
 
     def _parts(self) -> abc.Sequence[Type]:
         args, result = contents(self)
-        return [*args, result]
+        return () if args is None else [*args, result]
 
-    def _outline(self) -> object:
+    def _head(self) -> object:
         return len(self.args or ())
 
-    def _with(self, parts: list[Type]) -> Type:
+    def _with_parts(self, parts: list[Type]) -> Type:
         return Function(parts[:-1], parts[-1])
 
-    def _spelled(self, family: str, dump: bool) -> abc.Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> abc.Sequence[Piece]:
         *args, result = self._parts()
         return ["Func[(", *listed(args), "), ", result, "]"]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from isomorph.ir.base import Piece, quoted
 from isomorph.ir.checks import as_str, as_width, put, wrong
-from isomorph.ir.types.base import Anything, Type
+from isomorph.ir.types.base import Anything, Premises, Type
 from isomorph.structure.printing import brief
 
 INT_WIDTHS = (2, 4, 8, 16, 32, 64)
@@ -36,8 +36,8 @@ class Number(Type, name="isomorph.ir.Number"):
 
 
 class _Numeric(Type, name="isomorph.ir._Numeric"):
-    def _conditions(self, upper: Type) -> Iterable[tuple[Type, Type]] | None:
-        return () if isinstance(upper, Number) else super()._conditions(upper)
+    def _subtype_premises(self, upper: Type) -> Premises:
+        return () if isinstance(upper, Number) else super()._subtype_premises(upper)
 
 
 class Bool(_Numeric, name="isomorph.ir.Bool"):
@@ -53,7 +53,7 @@ class _Sized(_Numeric, name="isomorph.ir._Sized"):
         if self.bits is not None:
             put(self, "bits", as_width(self.bits, self._widths, self.__class__.__name__))
 
-    def _spelled(self, family: str, dump: bool) -> Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> Sequence[Piece]:
         return [f"{family[0] if dump else family}{self.bits}"]
 
 
@@ -90,10 +90,10 @@ class FloatFormat(_Numeric, name="isomorph.ir.FloatFormat"):
         if self.name is not None and as_str(self.name, "the name of a FloatFormat") not in FLOAT_FORMATS:
             raise ValueError(f"no float format is called {brief(self.name)}: use {', '.join(FLOAT_FORMATS)}")
 
-    def _conditions(self, upper: Type) -> Iterable[tuple[Type, Type]] | None:
-        return () if isinstance(upper, Float) and upper.is_generic else super()._conditions(upper)
+    def _subtype_premises(self, upper: Type) -> Premises:
+        return () if isinstance(upper, Float) and upper.is_generic else super()._subtype_premises(upper)
 
-    def _spelled(self, family: str, dump: bool) -> Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> Sequence[Piece]:
         return [FLOAT_FORMATS[str(self.name)]]
 
 
@@ -130,7 +130,7 @@ class Opaque(Type, name="isomorph.ir.Opaque"):
             as_str(self.domain, "the domain of an Opaque")
             as_str(self.name, "the name of an Opaque")
 
-    def _spelled(self, family: str, dump: bool) -> Sequence[Piece]:
+    def _concrete_pieces(self, family: str, dump: bool) -> Sequence[Piece]:
         return [f"{family}[{quoted(str(self.domain))}, {quoted(str(self.name))}]"]
 
 

@@ -6,7 +6,8 @@ import isomorph as iso
 from fuzz import tokens
 from fuzz.samples import PINNED_TEXT, TYPES
 from isomorph import ir
-from isomorph.ir.text.classes import name_of
+from isomorph.ir.text.registry import name_of
+from isomorph.structure.traversal import reachable
 
 _VALUES = (
     *"1 -2.5 nan 1e999 true None %x %y %w @f $N () [] {} add I8(-3) F16(0.1) U64(7)".split(),  # noqa: SIM905
@@ -18,12 +19,8 @@ _VALUES = (
 )
 
 
-def _names(cls: type) -> list[str]:
-    below: list[type] = type.__subclasses__(cls)
-    return [name_of(cls), *(name for each in below for name in _names(each))]
-
-
-_CLASSES = sorted({"DimExpr", "ValueNode", *_names(ir.Value)})
+_ROOTS: list[type] = [ir.Value]
+_CLASSES = sorted({"DimExpr", "ValueNode", *map(name_of, reachable(_ROOTS, type.__subclasses__))})
 
 
 def seeds() -> list[bytes]:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from isomorph.ir.analysis.survey import GraphError, Survey, Variable, describe, label
 from isomorph.ir.graph import FuncGraph
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.traversal import UnionFind
 
 
 class Nesting:
@@ -23,14 +24,15 @@ class Nesting:
         self.children: defaultdict[FuncGraph, list[FuncGraph]] = defaultdict(list)
         # What a graph, with all nested in it, takes from its parent: variables, and other children.
         self.needs: defaultdict[FuncGraph, list[Variable | FuncGraph]] = defaultdict(list)
-        self._merged: dict[FuncGraph, FuncGraph] = {}
+        # Of ranks. A set is represented by its outermost graph, since `union` keeps the second root.
+        collapsed = UnionFind()
         rank = {graph: i for i, graph in enumerate(order)}
         for owner in reversed(order):
             for variable, user in survey.captures.get(owner, ()):
                 pending: list[tuple[FuncGraph, Variable | FuncGraph]] = [(user, variable)]
                 while pending:
                     graph, needed = pending.pop()
-                    child = self._outermost(graph)
+                    child = order[collapsed.find(rank[graph])]
                     if child is owner:
                         continue
                     if rank[child] < rank[owner]:
@@ -41,16 +43,7 @@ class Nesting:
                         self.children[owner].append(child)
                         pending += [(other, child) for other in survey.mentioners.get(child, ())]
             for child in self.children.get(owner, ()):
-                self._merged[child] = owner
-
-    def _outermost(self, graph: FuncGraph) -> FuncGraph:
-        path = []
-        while graph in self._merged:
-            path.append(graph)
-            graph = self._merged[graph]
-        for inner in path:
-            self._merged[inner] = graph
-        return graph
+                collapsed.union(rank[child], rank[owner])
 
 
 def _escape(survey: Survey, variable: Variable, owner: FuncGraph, user: FuncGraph) -> GraphError:
@@ -62,7 +55,7 @@ def _escape(survey: Survey, variable: Variable, owner: FuncGraph, user: FuncGrap
 
 
 @collector_paused()
-def nest(survey: Survey, closed: bool) -> Nesting:
+def find_nesting(survey: Survey, closed: bool) -> Nesting:
     """With `closed`, every way from the root to a use of a variable must lead through its owner."""
     try:
         return Nesting(survey, list(survey.graphs))

@@ -11,6 +11,7 @@ from isomorph.ir.base import short
 from isomorph.ir.checks import wrong
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
 from isomorph.structure.printing import brief
+from isomorph.structure.traversal import reachable
 
 # What a graph can own, and so what another can capture.
 Variable: TypeAlias = Parameter | CNode
@@ -80,17 +81,14 @@ class Survey:
     def scope(self, graph: FuncGraph, without: Iterable[FuncGraph] = ()) -> set[FuncGraph]:
         """`graph` and those nested in it, at any depth. The search does not enter `without`."""
         barred = set(without)
-        found, pending = {graph}, [graph]
-        while pending:
-            current = pending.pop()
-            others = [user for _, user in self.captures.get(current, ())]
-            if current is not graph:
-                others += self.mentioners.get(current, ())
-            for other in others:
-                if other not in found and other not in barred:
-                    found.add(other)
-                    pending.append(other)
-        return found
+
+        def nested(outer: FuncGraph) -> list[FuncGraph]:
+            others = [user for _, user in self.captures.get(outer, ())]
+            if outer is not graph:
+                others += self.mentioners.get(outer, ())
+            return [other for other in others if other not in barred]
+
+        return set(reachable([graph], nested))
 
     def _walk(self, passive: bool) -> None:
         users, parameters = self.users, self.parameters

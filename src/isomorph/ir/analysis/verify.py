@@ -1,7 +1,7 @@
 """The rules of a well-formed graph that no constructor can check alone."""
 
-from isomorph.ir.analysis.def_use import ordered_calls
-from isomorph.ir.analysis.nesting import nest
+from isomorph.ir.analysis.nesting import find_nesting
+from isomorph.ir.analysis.scheduling import schedule
 from isomorph.ir.analysis.survey import GraphError, Survey, as_graph, describe, label
 from isomorph.ir.graph import CNode, FuncGraph
 from isomorph.structure.collector import collector_paused
@@ -25,8 +25,8 @@ def verify(graph: FuncGraph) -> None:
                 else:
                     fault = f"is used in {label(user)}, but no graph reached from {label(graph)} owns it"
                 raise GraphError(f"{describe(node)} {fault}", node)
-    nesting = nest(survey, closed=True)
+    nesting = find_nesting(survey, closed=True)
     # Without a closure there can be no cycle: a call is built after its inputs.
     for owner in survey.graphs:
         if owner in nesting.children:
-            ordered_calls(owner, survey, nesting)
+            schedule(owner, survey, nesting)

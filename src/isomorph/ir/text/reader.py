@@ -16,11 +16,11 @@ from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
 from isomorph.ir.immediates import FloatImm, IntImm, UIntImm
 from isomorph.ir.shapes import Dim, as_size
 from isomorph.ir.tensors import ElidedTensor
-from isomorph.ir.text.classes import Classes
+from isomorph.ir.text.registry import ClassRegistry
 from isomorph.ir.text.tensors import read_tensor
 from isomorph.ir.types.base import as_type
+from isomorph.ir.types.parsing import Syntax, error_at, parse_tree, unquoted
 from isomorph.ir.types.reader import GRAMMAR, TypeReader
-from isomorph.ir.types.syntax import Syntax, error_at, parse_tree, unquoted
 from isomorph.ir.values import Primitive, make_value
 from isomorph.structure import Map
 from isomorph.structure.collector import collector_paused
@@ -78,15 +78,15 @@ class _GraphReader(TypeReader):
 
     def read(self) -> FuncGraph:
         if self._tree.children[0].data == "format":
-            self.evaluate(self._tree.children[0])
+            self.transform(self._tree.children[0])
         self._resolve()
         for definition in self._definitions:
-            self.evaluate(definition)
+            self.transform(definition)
         for graph in self._graphs:
-            output = self.evaluate(graph.children[-1])
+            output = self.transform(graph.children[-1])
             if output is not None:
-                self.evaluate(graph).output = output
-        first: FuncGraph = self.evaluate(self._graphs[0])
+                self.transform(graph).output = output
+        first: FuncGraph = self.transform(self._graphs[0])
         return first
 
     def _resolve(self) -> None:
@@ -138,8 +138,8 @@ class _GraphReader(TypeReader):
         return tree.children
 
     @cached_property
-    def _classes(self) -> Classes:
-        return Classes()
+    def _classes(self) -> ClassRegistry:
+        return ClassRegistry()
 
     def _input(self, item: Any) -> GraphNode:
         return item if isinstance(item, GraphNode) else self._labelled.get(id(item)) or ValueNode(item)

@@ -13,7 +13,7 @@ from isomorph.ir.abstract_containers import AbstractList, AbstractTuple
 from isomorph.ir.base import Value, label, quoted
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
 from isomorph.ir.tensors import ElidedTensor, TensorValue
-from isomorph.ir.text.classes import Classes, name_of
+from isomorph.ir.text.registry import ClassRegistry, name_of
 from isomorph.ir.text.tensors import bytes_text, tensor_text
 from isomorph.ir.types.reader import RUN_ITEMS_PER_CHARACTER
 from isomorph.ir.values import Primitive, ValueDictionary, ValueList, ValueTuple
@@ -91,8 +91,8 @@ class Speller:
         self._full = full
 
     @cached_property
-    def _classes(self) -> Classes:
-        return Classes()
+    def _classes(self) -> ClassRegistry:
+        return ClassRegistry()
 
     def plan(self, item: Any) -> Plan:
         if not isinstance(item, Node):

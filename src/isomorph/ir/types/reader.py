@@ -6,7 +6,7 @@ from typing import Any
 
 from isomorph.ir.types import containers, scalars
 from isomorph.ir.types.base import Anything, Type, TypeType
-from isomorph.ir.types.syntax import Evaluator, parse_tree, unquoted
+from isomorph.ir.types.parsing import Transformer, parse_tree, unquoted
 from isomorph.structure.printing import brief
 
 GRAMMAR = "types/types.lark"
@@ -34,11 +34,11 @@ _NAMED: dict[str, Type] = {
 def parse(text: str) -> Type:
     """Read the text or dump form of a type. Bad text is a ValueError that gives the column."""
     tree = parse_tree(text, "type", GRAMMAR)
-    result: Type = TypeReader(text).evaluate(tree)
+    result: Type = TypeReader(text).transform(tree)
     return result
 
 
-class TypeReader(Evaluator):
+class TypeReader(Transformer):
     """A method for each rule of the grammar."""
 
     def __init__(self, text: str) -> None:

@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from isomorph.structure.printing import brief
+from isomorph.structure.traversal import reachable
 
 if TYPE_CHECKING:
     from lark import Lark, Token, Tree
@@ -92,15 +93,11 @@ def error_at(syntax: Any, message: str, around: Iterable[Syntax] = ()) -> ValueE
 
     Keywords and brackets leave no token, so it may have none. Then the innermost of `around` serves.
     """
-    stack, seen = [*around, syntax], set()
-    while stack:
-        item = stack.pop()
+    starts: list[Any] = [*around, syntax]
+    for item in reachable(starts, lambda tree: reversed(tree.children), key=id):
         if isinstance(item, str):
             token: Any = item
             return ValueError(f"line {token.line}, column {token.column}: {message}")
-        if id(item) not in seen:
-            seen.add(id(item))
-            stack += reversed(item.children)
     return ValueError(f"line 1, column 1: {message}")
 
 
@@ -116,7 +113,7 @@ def unquoted(text: str) -> str:
     return body.encode("latin-1", "backslashreplace").decode("unicode_escape")
 
 
-class Evaluator:
+class Transformer:
     """Builds a tree bottom-up, by calling the method that has each rule's name on the rule's parts."""
 
     def __init__(self) -> None:
@@ -125,7 +122,7 @@ class Evaluator:
     def parts(self, tree: Tree[Any]) -> Iterable[Syntax]:
         return tree.children
 
-    def evaluate(self, root: Tree[Any]) -> Any:
+    def transform(self, root: Tree[Any]) -> Any:
         built = self._built
         if id(root) in built:
             return built[id(root)]

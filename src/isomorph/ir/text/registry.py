@@ -6,6 +6,7 @@ from isomorph.ir.base import Value
 from isomorph.ir.graph import ValueNode
 from isomorph.ir.shapes import DimExpr
 from isomorph.structure.printing import brief
+from isomorph.structure.traversal import reachable
 
 
 def name_of(cls: Any) -> str:
@@ -19,18 +20,15 @@ def _is_our_base(cls: type) -> bool:
     return any(each.__module__.startswith("isomorph.") for each in below)
 
 
-class Classes:
+class ClassRegistry:
     """The subclasses of `Value` that are defined by now, by name."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, set[type]] = {}
-        stack: list[type] = [Value, ValueNode, DimExpr]
-        while stack:
-            cls = stack.pop()
-            stack += type.__subclasses__(cls)
-            layout = cls.__layout__  # type: ignore[attr-defined]
+        roots: list[Any] = [Value, ValueNode, DimExpr]
+        for cls in reachable(roots, type.__subclasses__):
             # The fields alone do not say which instance of a variable or a dag node is meant.
-            if layout.kind in ("tree", "singleton") and not _is_our_base(cls):
+            if cls.__layout__.kind in ("tree", "singleton") and not _is_our_base(cls):
                 self._by_name.setdefault(name_of(cls), set()).add(cls)
 
     def find(self, name: str) -> Any:

@@ -7,6 +7,8 @@ from isomorph.ir import types as T
 from isomorph.structure import structural_equal
 
 DEPTH = 100_000
+# The first is already deeper than Python's recursion limit.
+DEPTHS = [5000, pytest.param(DEPTH, marks=pytest.mark.sweep)]
 
 
 def nest(wrap, item, depth=DEPTH):
@@ -15,28 +17,29 @@ def nest(wrap, item, depth=DEPTH):
     return item
 
 
-@pytest.mark.sweep
-def test_deep_values():
-    plain = nest(lambda x: [x], 1)
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_deep_values(depth):
+    plain = nest(lambda x: [x], 1, depth)
     value = ir.make_value(plain)
-    assert value.dump_text() == "[" * DEPTH + "I64(1)" + "]" * DEPTH
+    assert value.dump_text() == "[" * depth + "I64(1)" + "]" * depth
     assert structural_equal(ir.get_value(value), plain)
     assert value in {value.to_abstract().build_value()}
-    assert str(value.type) == "List[" * DEPTH + "Int64" + "]" * DEPTH
+    assert str(value.type) == "List[" * depth + "Int64" + "]" * depth
 
 
-def test_deep_types():
-    deep = nest(T.Optional, T.Int(8))
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_deep_types(depth):
+    deep = nest(T.Optional, T.Int(8), depth)
     assert deep.deep_copy() == deep
-    assert deep.is_subtype_of(nest(T.Optional, T.Number()))
+    assert deep.is_subtype_of(nest(T.Optional, T.Number(), depth))
 
 
-@pytest.mark.sweep
-def test_deep_abstracts():
-    a, b = (nest(ir.AbstractOptional, ir.AbstractScalar(T.Int(8), i)) for i in (1, 2))
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_deep_abstracts(depth):
+    a, b = (nest(ir.AbstractOptional, ir.AbstractScalar(T.Int(8), i), depth) for i in (1, 2))
     assert a != b and a.join(b) == a.broaden()
     assert a.build_shape() == ()
-    assert str(a.build_type()) == "Optional[" * DEPTH + "Int8" + "]" * DEPTH
+    assert str(a.build_type()) == "Optional[" * depth + "Int8" + "]" * depth
 
 
 def test_deeply_nested_candidates():

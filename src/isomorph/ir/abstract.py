@@ -1,4 +1,8 @@
-"""Abstract values, what is known before running: their operations, and the kinds without parts."""
+"""Abstract values, as in abstract interpretation: what is known of a value before the program runs.
+
+Here are the base class, with `join` and `broaden`, and the kinds without parts. The others are in
+`abstract_containers`.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,15 @@ UNKNOWN = AnyValue()
 
 
 class Abstract(Value, name="isomorph.ir.Abstract"):
-    """The base of abstract values. Where a value is expected, one stands for what it describes."""
+    """The base of abstract values: a type, a shape, and the value itself if that is known.
+
+    It is a `Value` too, whose type is that of the values that it describes.
+
+    >>> from isomorph import ir
+    >>> one, two = ir.make_value((1, True)).to_abstract(), ir.make_value((2, True)).to_abstract()
+    >>> print(one.join(two))
+    (Int64, Bool = true)
+    """
 
     @property
     def type(self) -> Type:
@@ -52,18 +64,18 @@ class Abstract(Value, name="isomorph.ir.Abstract"):
         return cast("Self", self._fold(Abstract, lambda item, parts: item._broaden(parts)))
 
     def join(self, other: Abstract) -> Self:
-        """What is known of a value that is described by this or by `other`.
+        """The least upper bound: what is known of a value that is described by this or by `other`.
 
-        Unequal values and dimensions become unknown. Unequal kinds, types, known ranks, lengths or keys
-        are a TypeError with the path.
+        Unequal values and dimensions become unknown. Unequal kinds, types, known ranks, lengths or keys are a
+        TypeError with the path.
         """
         root: _Pair = (self, as_abstract(other, "the argument of join"), AccessPath.root())
         return cast("Self", fold(root, _paired, _joined, key=lambda pair: (id(pair[0]), id(pair[1]))))
 
-    # Each kind describes one level of itself with the methods below. `parts` are its parts' results.
+    # Each subclass implements one step of each operation below. `parts` holds the results for its `_parts()`.
 
     def _paths(self, path: AccessPath) -> Iterable[AccessPath]:
-        """The way to each part."""
+        """The access path of each part, given its own. For error messages."""
         return ()
 
     def _type(self, parts: list[Type]) -> Type:
@@ -73,14 +85,14 @@ class Abstract(Value, name="isomorph.ir.Abstract"):
         return ()
 
     def _value(self, parts: list[Value]) -> Value:
-        """Called only if all the parts are known."""
+        """The one value described, or `AnyValue`. Called only if the values of all parts are known."""
         return UNKNOWN
 
     def _broaden(self, parts: list[Abstract]) -> Value:
         return self._with_parts(parts)
 
     def _clash(self, other: Self) -> str | None:
-        """What, at this level, keeps it from joining another of its class."""
+        """Why it cannot join `other`, parts aside, as a plural noun such as "ranks". None if it can."""
         return None
 
     def _join(self, other: Self, parts: list[Abstract]) -> Value:
@@ -101,6 +113,7 @@ def _value_of(item: Abstract, parts: list[Value]) -> Value:
 
 
 def _paired(pair: _Pair) -> Iterable[_Pair]:
+    """The pairs of parts that a join has to join first."""
     a, b, path = pair
     if a is b:
         return ()
@@ -119,7 +132,7 @@ def join_values(a: Value, b: Value) -> Value:
     return a if a == b else UNKNOWN
 
 
-def known(value: Value) -> list[Piece]:
+def value_suffix(value: Value) -> list[Piece]:
     """The end of a printed form: the value, if there is one."""
     return [] if value is UNKNOWN else [" = ", value]
 
@@ -133,7 +146,7 @@ _NOT_SCALAR = (
 
 
 def _value_at(wanted: Type, value: object) -> Value:
-    """A plain number takes the width of the type that it is given with."""
+    """`make_value`, except that a plain number takes the width of the type `wanted`."""
     match wanted, value:
         case types.Int(bits=int(bits)), int(number) if type(number) is int:
             return IntImm(number, bits)
@@ -184,10 +197,12 @@ class AbstractScalar(Abstract, name="isomorph.ir.AbstractScalar"):
         return AbstractScalar(self.type, join_values(self.value, other.value))
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
-        return [self.type, *known(self.value)]
+        return [self.type, *value_suffix(self.value)]
 
 
 class _AbstractArray(Abstract, name="isomorph.ir._AbstractArray"):
+    """The base of dense and sparse tensors: an element type and a shape."""
+
     element: Type
     shape: Shape = None
 
@@ -244,7 +259,7 @@ class AbstractTensor(_AbstractArray, name="isomorph.ir.AbstractTensor"):
         return AbstractTensor(self.element, shape, join_values(self.value, other.value))
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
-        return [self.element, shape_text(self.shape), *known(self.value)]
+        return [self.element, shape_text(self.shape), *value_suffix(self.value)]
 
 
 class AbstractSparseTensor(_AbstractArray, name="isomorph.ir.AbstractSparseTensor"):
@@ -299,7 +314,7 @@ class AbstractType(Abstract, name="isomorph.ir.AbstractType"):
         return AbstractType(join_values(self.value, other.value))
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
-        return [types.TypeType(), *known(self.value)]
+        return [types.TypeType(), *value_suffix(self.value)]
 
 
 class AbstractFunction(Abstract, name="isomorph.ir.AbstractFunction"):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from isomorph.ir import types
-from isomorph.ir.abstract import UNKNOWN, Abstract, AbstractTensor, as_abstract, join_values, known
+from isomorph.ir.abstract import UNKNOWN, Abstract, AbstractTensor, as_abstract, join_values, value_suffix
 from isomorph.ir.base import Piece, Value, label, listed, separated
 from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, look_up, position, put, wrong
 from isomorph.ir.immediates import RefKey
@@ -17,6 +17,8 @@ from isomorph.structure import AccessPath, Map
 
 
 class _AbstractItems(Abstract, name="isomorph.ir._AbstractItems"):
+    """The base of `AbstractTuple` and `AbstractList`, with an abstract value for each item."""
+
     elements: tuple[Abstract, ...]
 
     def __post_init__(self) -> None:
@@ -306,7 +308,7 @@ class AbstractRef(_Wrapper, name="isomorph.ir.AbstractRef"):
         return AbstractRef(parts[0], join_values(self.key, other.key))
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
-        return ["Ref[", self.tensor, "]", *known(self.key)]
+        return ["Ref[", self.tensor, "]", *value_suffix(self.key)]
 
 
 class AbstractSequence(_Wrapper, name="isomorph.ir.AbstractSequence"):

@@ -20,22 +20,29 @@ Piece: TypeAlias = "str | Value"
 
 
 class Value(Content, name="isomorph.ir.Value"):
-    """A constant: data, a primitive, a graph, a type or an abstract value.
+    """The base of all that a constant can hold: data, a primitive, a graph, a type or an abstract value.
 
-    ``==`` and ``hash`` go by content, but graphs, their nodes and `Dim` variables keep their identity.
-    A subclass declares its fields and overrides `type`; the rest follows from those.
+    ``==`` and ``hash`` go by content, but graphs, their nodes and `Dim` variables keep their identity. A
+    subclass declares its fields and overrides `type`; the rest follows from those.
+
+    >>> from isomorph import ir
+    >>> value = ir.make_value((1, "s"))
+    >>> print(value, value.dump_text(), value.type)
+    (1, s) (I64(1), "s") Tuple[Int64,String]
     """
 
+    # Whether the dump form of this value, and of all inside it, is the same as the text form.
     _dumps_as_text: ClassVar[bool] = False
 
     @property
     def type(self) -> Type:
+        """The type of this value: `Anything`, unless a subclass knows better."""
         from isomorph.ir.types import Anything
 
         return Anything()
 
     def to_abstract(self) -> Abstract:
-        """What is known of this value before running: all of it."""
+        """The abstract value that describes exactly this value."""
         from isomorph.ir.abstract import AbstractFunction, AbstractScalar
         from isomorph.ir.types import Function
 
@@ -94,11 +101,12 @@ def render(value: Value, dump: bool = False, limit: int | None = None) -> str:
 
 
 def short(value: Value, dump: bool = False) -> str:
-    """A form for messages. The whole text of a value with much sharing would never end."""
+    """`render`, cut short for messages. The whole text of a value with shared parts can be exponential."""
     return render(value, dump, limit=200)
 
 
 def separated(groups: Iterable[Sequence[Piece]], separator: str = ", ") -> list[Piece]:
+    """The groups of pieces, joined by `separator`."""
     pieces: list[Piece] = []
     for group in groups:
         pieces += group
@@ -117,4 +125,5 @@ def quoted(text: str) -> str:
 
 
 def label(name: str) -> str:
+    """`name` as it is if it is an identifier, and otherwise quoted."""
     return name if name.isidentifier() else quoted(name)

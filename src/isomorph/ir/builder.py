@@ -1,4 +1,4 @@
-"""Writing graphs by hand."""
+"""`GraphBuilder`, for writing graphs in Python, with branches and loops."""
 
 from __future__ import annotations
 
@@ -15,6 +15,14 @@ class GraphBuilder:
 
     A builder stands for its graph as a callee, an argument or a result, also before it is finished. So
     recursion is a call of the builder, and a closure is a builder that uses the nodes of another.
+
+    >>> from isomorph import ir
+    >>> f = ir.GraphBuilder("double", "x")
+    >>> print(f.returns(f.call("mul", *f.parameters, 2, name="y")))
+    graph @double(%x) {
+      %y = mul(%x, 2)
+      return %y
+    }
     """
 
     def __init__(self, name: str = "", *parameters: str | Parameter) -> None:

@@ -1,4 +1,8 @@
-"""Argument checks shared by the constructors. Every refusal names the value."""
+"""Argument checks shared by the constructors.
+
+Each ``as_x(value, what)`` returns the value in its normal form, or raises an error that names it and its role
+`what`.
+"""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence

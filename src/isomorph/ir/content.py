@@ -14,7 +14,10 @@ _ATOMS = frozenset({int, str, bool, type(None)})
 
 
 class Content(Node, name="isomorph.ir.Content"):
-    """Equal to another of its class whose fields are equal. A subclass's own ``==`` is honoured."""
+    """A node that equals another of its class whose fields are equal. The hash is cached.
+
+    A part whose class defines its own ``==`` is compared by that.
+    """
 
     __slots__ = ("_hash",)
 
@@ -42,12 +45,13 @@ def contents(node: Content) -> tuple[Any, ...]:
     return values if len(values) == len(layout.compared) else tuple([values[i] for i in layout.compared])
 
 
-def _opens(item: object) -> bool:
+def _compares_by_content(item: object) -> bool:
     return type(item).__eq__ is Content.__eq__
 
 
 def _equal(lhs: Content, rhs: Content) -> bool:
     stack: list[tuple[Any, Any]] = [(contents(lhs), contents(rhs))]
+    # This is `agree_in_step` with the test of atoms inlined, since `==` is on the path of every table lookup.
     # Pairs are held, so that the address of a temporary is not reused.
     seen: dict[tuple[int, int], object] = {}
     while stack:
@@ -72,7 +76,7 @@ def _equal(lhs: Content, rhs: Content) -> bool:
 def _pair_up(a: Any, b: Any) -> Iterable[tuple[Any, Any]] | None:
     """What is left to compare of two objects of one class, or None if they are seen to differ."""
     cls = type(a)
-    if _opens(a):
+    if _compares_by_content(a):
         a, b, cls = contents(a), contents(b), tuple
     if cls is tuple:
         return zip(a, b, strict=True) if len(a) == len(b) else None
@@ -93,12 +97,13 @@ def _hash_parts(item: Any) -> Iterable[Any]:
         return item
     if type(item) is Map:
         return tuple(item.items())
-    if _opens(item) and not hasattr(item, "_hash"):
+    if _compares_by_content(item) and not hasattr(item, "_hash"):
         return (contents(item),)
     return ()
 
 
 def _hash_of(item: Any, parts: list[int]) -> int:
+    """The hash of `item`, given those of its parts. A `Content` that was entered caches its own."""
     cls = type(item)
     if cls is tuple:
         return hash(tuple(parts))

@@ -1,4 +1,4 @@
-"""From plain Python to values, and back."""
+"""From values back to plain Python, checked against a Python type."""
 
 from __future__ import annotations
 
@@ -25,8 +25,12 @@ def get_value(v: object, as_type: object = None) -> Any:
     """The inverse of `make_value`. A value with no plain form, such as a primitive, stays as it is.
 
     `as_type` is checked: a class, ``list[T]``, ``tuple[T, ...]``, ``tuple[A, B]``, ``dict[str, T]`` or a
-    union of different classes. A tuple serves for a list, and becomes one; a bool is not an int. A part
-    that is shared in `v` is shared in the result.
+    union of different classes. A tuple serves for a list, and becomes one; a bool is not an int. A part that
+    is shared in `v` is shared in the result.
+
+    >>> from isomorph import ir
+    >>> ir.get_value(ir.make_value((1, 2)), list[int])
+    [1, 2]
     """
     root = make_value(v)
 
@@ -65,7 +69,10 @@ _PLAIN_CLASSES: dict[type, type] = {
 
 
 def _choose(value: Value, wanted: Any) -> tuple[type, list[tuple[Value, Any]]] | None:
-    """The class to give for `value`, and what is wanted of each part; None if it cannot be `wanted`."""
+    """Match `value` against the Python type `wanted`, one level deep.
+
+    Return the class to convert it to, and each part with the type wanted of it; or None if it does not match.
+    """
     natural = type(value.value) if isinstance(value, TensorValue) else _PLAIN_CLASSES.get(type(value), Value)
     parts = () if natural is Value else value._parts()
     if wanted is object or wanted is Any:
@@ -89,6 +96,7 @@ def _choose(value: Value, wanted: Any) -> tuple[type, list[tuple[Value, Any]]] |
 
 
 def _part_types(cls: type, option: Any, count: int) -> tuple[Any, ...] | None:
+    """The type wanted of each of `count` parts by an annotation such as ``list[int]``; None on a mismatch."""
     if not hasattr(option, "__args__"):
         return (object,) * count
     args = typing.get_args(option)

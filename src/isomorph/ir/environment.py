@@ -1,4 +1,8 @@
-"""Symbolic keys and environments: the gradient of a closure is a map from what it captured to gradients."""
+"""Symbolic keys and environments, which carry the gradients of closures.
+
+The gradient of a closure is an environment: a map from the key of each variable that it captured to that
+variable's gradient.
+"""
 
 from __future__ import annotations
 
@@ -113,6 +117,7 @@ def _shared_keys(a: EnvInstance, b: EnvInstance) -> list[SymbolicKeyInstance]:
 
 
 def _paired(pair: _Pair) -> list[_Pair]:
+    """The pairs of parts to add first. Values of different structure are a TypeError."""
     a, b, key = pair
     if isinstance(a, _Number | TensorValue) and isinstance(b, _Number | TensorValue):
         return []
@@ -132,6 +137,7 @@ def _paired(pair: _Pair) -> list[_Pair]:
 
 
 def _summed(pair: _Pair, parts: list[Value]) -> Value:
+    """The sum of a pair, given the sums of its parts."""
     a, b, key = pair
     if isinstance(a, EnvInstance) and isinstance(b, EnvInstance):
         return EnvInstance({**a.contents, **b.contents, **dict(zip(_shared_keys(a, b), parts, strict=True))})

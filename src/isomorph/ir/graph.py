@@ -35,7 +35,7 @@ class GraphNode(Node, name="isomorph.ir.GraphNode"):
 
 
 class Parameter(GraphNode, kind="var", name="isomorph.ir.Parameter"):
-    """A variable. Its abstract counts; its name is only a label."""
+    """A parameter of a graph. Structural equality compares its abstract value and ignores its name."""
 
     name: str = field(role="ignore")
     abstract: Abstract | None = None
@@ -77,8 +77,8 @@ class ValueNode(GraphNode, name="isomorph.ir.ValueNode"):
 class CNode(GraphNode, kind="dag", name="isomorph.ir.CNode"):
     """A call of ``inputs[0]`` with the other inputs. An input that is a value is put in a `ValueNode`.
 
-    Its sharing and its owner count. The owner comes first so that a walk that starts here binds the
-    owner's parameters before it meets them.
+    Structural equality tells one call used twice from two equal calls, and compares the owner, `graph`. That
+    field comes first so that a walk that starts here binds the owner's parameters before it meets them.
     """
 
     graph: FuncGraph
@@ -139,7 +139,20 @@ def _as_output(item: object) -> GraphNode:
 
 
 class FuncGraph(Value, kind="dag", name="isomorph.ir.FuncGraph"):
-    """Parameters and one output. Calls need their graph, so the output is usually assigned later, once."""
+    """A function: parameters and one output node. Its body is the calls that the output depends on.
+
+    A call needs its graph when it is made, so the output is usually assigned later, and only once.
+
+    >>> from isomorph import ir
+    >>> x = ir.Parameter("x")
+    >>> graph = ir.FuncGraph([x], name="f")
+    >>> graph.output = ir.CNode(graph, [ir.Primitive("neg"), x], "y")
+    >>> print(graph)
+    graph @f(%x) {
+      %y = neg(%x)
+      return %y
+    }
+    """
 
     parameters: tuple[Parameter, ...] = field(role="def")
     output: GraphNode = field(late=True)
@@ -173,7 +186,7 @@ class FuncGraph(Value, kind="dag", name="isomorph.ir.FuncGraph"):
         return object.__hash__(self)
 
     def __str__(self) -> str:
-        """One call a line. One that is unfinished or has no text form prints as in a value: ``@name``."""
+        """The text form, one call a line; or ``@name`` if the graph is unfinished or has none."""
         from isomorph.ir.text import to_text
 
         try:
@@ -191,5 +204,10 @@ class FuncGraph(Value, kind="dag", name="isomorph.ir.FuncGraph"):
 
 
 def new_value_node(x: object) -> ValueNode:
-    """A fresh `ValueNode` that holds ``make_value(x)``."""
+    """A fresh `ValueNode` that holds ``make_value(x)``.
+
+    >>> from isomorph import ir
+    >>> ir.new_value_node(2.5).dump_text()
+    'F64(2.5)'
+    """
     return ValueNode(x)

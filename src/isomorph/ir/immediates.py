@@ -1,4 +1,4 @@
-"""Values that hold no other value."""
+"""Immediates: the scalar constants, which hold no other value."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class BoolImm(Value, name="isomorph.ir.BoolImm"):
 
 
 class _Integer(Value, name="isomorph.ir._Integer"):
+    """The base of `IntImm` and `UIntImm`, which checks the range."""
+
     value: int
     bits: int = 64
 
@@ -73,7 +75,7 @@ _NARROW = {16: struct.Struct("<e"), 32: struct.Struct("<f")}
 
 
 def _rounded(value: float, bits: int) -> float:
-    """Raises OverflowError where a finite number would become infinite."""
+    """`value` rounded to `bits`. Raises OverflowError where a finite number would become infinite."""
     if bits == 64:
         return value
     return float(_NARROW[bits].unpack(_NARROW[bits].pack(value))[0])

@@ -1,4 +1,7 @@
-"""Tensor constants. No array library is imported here: one whose array is met is loaded already."""
+"""Tensor constants.
+
+No array library is imported here. If a value is an array, its library is in `sys.modules` already.
+"""
 
 from __future__ import annotations
 
@@ -33,8 +36,8 @@ def is_array(item: object) -> bool:
     )
 
 
-def _held(array: Any) -> Any:
-    """`array`, or a copy if its owner could still write to it."""
+def _frozen(array: Any) -> Any:
+    """Check `array`, and return it, or a copy if the caller could still write to it."""
     what = "the value of a TensorValue"
     if not is_array(array):
         raise wrong(what, "a NumPy, PyTorch or JAX array", array)
@@ -78,7 +81,7 @@ class TensorValue(Value, name="isomorph.ir.TensorValue"):
             return super().__new__(cls, array)
 
     def __post_init__(self) -> None:
-        put(self, "value", _held(self.value))
+        put(self, "value", _frozen(self.value))
         types.from_dtype(self.value.dtype)
 
     @property

@@ -1,4 +1,4 @@
-"""Values made of other values. Their constructors take plain Python for any part."""
+"""Values made of other values, and `make_value`, by which their constructors accept plain Python."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Compound(Value, name="isomorph.ir.Compound"):
-    """A value whose type and abstract value are built from those of its parts."""
+    """The base of containers, whose type and abstract value are built from those of their parts."""
 
     @property
     def type(self) -> types.Type:
@@ -193,7 +193,12 @@ class KeywordArg(Compound, name="isomorph.ir.KeywordArg"):
 
 
 class Primitive(Value, name="isomorph.ir.Primitive"):
-    """A built-in operation, with attributes whose order does not count."""
+    """A built-in operation, with attributes whose order does not count.
+
+    >>> from isomorph import ir
+    >>> print(ir.Primitive("sum", {"axis": 0}))
+    sum<axis=0>
+    """
 
     name: str
     attributes: Map[str, Value] = Map({})
@@ -229,6 +234,10 @@ def make_value(x: object) -> Value:
     """The value for a bool, int, float, str, None, tuple, list, dict, slice or array, at any depth.
 
     A value passes through. Python's numbers take 64 bits; NumPy's scalars keep their width.
+
+    >>> from isomorph import ir
+    >>> print(ir.make_value({'axes': (0, 1)}).dump_text())
+    {'axes': (I64(0), I64(1))}
     """
     if isinstance(x, Value):
         return x

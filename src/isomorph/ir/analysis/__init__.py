@@ -1,1 +1,1 @@
-"""What follows from the references between nodes: order, users, nesting, copies and well-formedness."""
+"""Analyses of graphs (def-use, nesting, scheduling, verification), and cloning."""

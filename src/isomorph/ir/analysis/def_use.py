@@ -1,4 +1,4 @@
-"""What follows from the references between nodes: order, users, free variables and nesting."""
+"""`Analysis`, the public queries on a program: def-use chains, free variables, nesting and order."""
 
 from __future__ import annotations
 
@@ -14,11 +14,18 @@ from isomorph.structure.collector import collector_paused
 
 
 class Analysis:
-    """Facts about `root` and every graph that it mentions, at any remove.
+    """Def-use and scope information for `root` and every graph that it mentions, directly or not.
 
-    Only live nodes count: those that an output needs, perhaps through a nested graph. A key is not a use
-    of its node. `root` may have free variables; an enclosing graph that it does not mention is left out.
-    Graphs are immutable, so an analysis never goes stale.
+    A graph mentions another if one of its constants holds it. Only live nodes count: those that an output
+    needs, perhaps through a nested graph. A symbolic key is not a use of its node. `root` may have free
+    variables; an enclosing graph that it does not mention is left out. Graphs are immutable, so an analysis
+    never goes stale.
+
+    >>> from isomorph import ir
+    >>> f = ir.from_text("graph @f(%x) { %y = neg(%x) %z = add(%y, 1) return %z }")
+    >>> analysis = ir.Analysis(f)
+    >>> [str(user) for user in analysis.users(f.parameters[0])]
+    ['%y = neg(x)']
     """
 
     @collector_paused()
@@ -68,6 +75,7 @@ class Analysis:
         return list(self._nesting.children.get(self._known(graph), ()))
 
     def _known(self, graph: FuncGraph) -> FuncGraph:
+        """`graph`, once checked to be one of `graphs`."""
         if as_graph(graph, "the graph asked about") not in self._survey.graphs:
             raise ValueError(f"{label(graph)} is not reached from {label(self.root)}")
         return graph
@@ -78,13 +86,17 @@ class Analysis:
 
     @cached_property
     def _passive(self) -> Survey:
-        """What copying goes by. It differs only if a key or a parameter's abstract refers to something."""
+        """The survey for cloning, in which keys and the abstracts of parameters count as uses.
+
+        A second pass is made only if one of those refers to a graph or a node.
+        """
         survey = self._survey
         differs = any(survey.values.inside(p.abstract) for p in survey.parameters) or survey.values.met_key
         return Survey(self.root, passive=True) if differs else survey
 
     @cached_property
     def _totals(self) -> dict[FuncGraph, dict[Variable, None]]:
+        """The total free variables: each is propagated from its user to the mentioners, up to its owner."""
         survey = self._survey
         totals: defaultdict[FuncGraph, dict[Variable, None]] = defaultdict(dict)
         for user, variables in survey.free.items():
@@ -99,5 +111,11 @@ class Analysis:
 
 
 def topological_order(graph: FuncGraph) -> list[CNode]:
-    """The live calls of `graph`, in an order in which they can run. For many graphs, use `Analysis.calls`."""
+    """The live calls of `graph`, in an order in which they can run. For many graphs, use `Analysis.calls`.
+
+    >>> from isomorph import ir
+    >>> f = ir.from_text("graph @f(%x) { %y = neg(%x) %z = add(%y, 1) return %z }")
+    >>> [call.name for call in ir.topological_order(f)]
+    ['y', 'z']
+    """
     return Analysis(graph).calls(graph)

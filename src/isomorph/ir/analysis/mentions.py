@@ -1,4 +1,7 @@
-"""The graphs and nodes inside values, found through the layout of each class, so a user's values work too."""
+"""Finds the graphs and nodes that a constant mentions: those that it holds, at any depth.
+
+Values are opened by the layouts of their classes, so this works for a user's classes too.
+"""
 
 from __future__ import annotations
 
@@ -56,16 +59,21 @@ def with_parts(item: Any, parts: list[Any]) -> Any:
 
 
 class Mentions:
-    """Lists what values hold. Keys are entered only if `passive`."""
+    """A cached search for the mentions inside values.
+
+    A symbolic key refers to a node without using its result: a passive reference. With `passive`, such nodes
+    are listed too. Without it, only graphs are.
+    """
 
     def __init__(self, passive: bool) -> None:
         self._passive = passive
         # By address. The value is kept too, so that its address is not reused.
         self._known: dict[int, tuple[object, tuple[Mention, ...]]] = {}
-        self.met_key = False
-        self.keyed: set[GraphNode] = set()
+        self.met_key = False  # Whether a key or a node was skipped, because this is not passive.
+        self.keyed: set[GraphNode] = set()  # The parameters and calls that a passive search has found.
 
     def inside(self, value: object) -> tuple[Mention, ...]:
+        """The mentions in `value`, each once, from left to right. The graphs found are not entered."""
         if is_leaf(value):
             return ()
         if isinstance(value, FuncGraph):
@@ -81,7 +89,8 @@ class Mentions:
         while stack:
             item, leaving = stack.pop()
             if leaving:
-                # Other constants may share this part. Noting a longer list at each level would be quadratic.
+                # Cache parts that hold nothing, as other constants may share them. Caching the mentions
+                # of every level would take quadratic space.
                 if not found:
                     self._known[id(item)] = item, ()
             elif is_leaf(item) or id(item) in seen:

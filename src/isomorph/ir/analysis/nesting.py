@@ -1,8 +1,9 @@
-"""Which graph is nested in which, found without the sets of total free variables.
+"""The nesting forest: which graph is a closure inside which.
 
-Those sets can be quadratic in the depth of nesting. The method is the one for loop nests: take the owners
-innermost first, walk back from each use of an owner's variable along "is mentioned by" as far as the
-owner, and merge all that is met into it, so that no graph is walked twice.
+The sets of total free variables would tell, but can be quadratic in the depth of nesting. So this works as
+loop-nesting forests are built: take the owners innermost first, walk back from each use of an owner's
+variable along "is mentioned by" as far as the owner, and collapse all that is met into the owner with
+union-find, so that no graph is walked twice.
 """
 
 from __future__ import annotations
@@ -17,12 +18,16 @@ from isomorph.structure.traversal import UnionFind
 
 
 class Nesting:
-    """`order` lists outer graphs before inner ones. A use that contradicts it is a `GraphError`."""
+    """The parent and the children of each graph.
+
+    `order` must list outer graphs before inner ones. A use of a variable that contradicts it is a
+    `GraphError`.
+    """
 
     def __init__(self, survey: Survey, order: Sequence[FuncGraph]) -> None:
         self.parent: dict[FuncGraph, FuncGraph] = {}
         self.children: defaultdict[FuncGraph, list[FuncGraph]] = defaultdict(list)
-        # What a graph, with all nested in it, takes from its parent: variables, and other children.
+        # What a graph and those nested in it use of its parent: variables, and sibling graphs.
         self.needs: defaultdict[FuncGraph, list[Variable | FuncGraph]] = defaultdict(list)
         # Of ranks. A set is represented by its outermost graph, since `union` keeps the second root.
         collapsed = UnionFind()
@@ -47,6 +52,7 @@ class Nesting:
 
 
 def _escape(survey: Survey, variable: Variable, owner: FuncGraph, user: FuncGraph) -> GraphError:
+    """The error for a variable that is used outside the scope of its owner."""
     if any(other is owner for _, other in survey.captures.get(user, ())):
         why = "the nesting is cyclic, since each uses a node of the other"
     else:
@@ -56,7 +62,11 @@ def _escape(survey: Survey, variable: Variable, owner: FuncGraph, user: FuncGrap
 
 @collector_paused()
 def find_nesting(survey: Survey, closed: bool) -> Nesting:
-    """With `closed`, every way from the root to a use of a variable must lead through its owner."""
+    """The nesting of the surveyed graphs.
+
+    With `closed`, the root is a whole program: the owner of a variable must dominate its uses, that is, lie
+    on every chain of mentions from the root to them.
+    """
     try:
         return Nesting(survey, list(survey.graphs))
     except GraphError:

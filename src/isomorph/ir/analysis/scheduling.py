@@ -10,7 +10,12 @@ from isomorph.structure.collector import collector_paused
 
 @collector_paused()
 def schedule(graph: FuncGraph, survey: Survey, nesting: Nesting) -> list[CNode]:
-    """Finds strongly connected components, by Gabow's method: children may need one another, calls not."""
+    """The live calls of `graph`, in topological order.
+
+    A call depends on its inputs, and on what the closures among them capture. Those closures may be mutually
+    recursive, so this finds strongly connected components, by Gabow's path-based algorithm. A cycle through a
+    call is a `GraphError`.
+    """
 
     def needs(item: CNode | FuncGraph) -> Iterator[CNode | FuncGraph]:
         if isinstance(item, CNode):
@@ -32,7 +37,7 @@ def schedule(graph: FuncGraph, survey: Survey, nesting: Nesting) -> list[CNode]:
     unfinished: list[CNode | FuncGraph] = [graph]
     # The place of an item in `unfinished`, or -1 once its component is complete.
     place: dict[CNode | FuncGraph, int] = {graph: 0}
-    starts = [0]
+    starts = [0]  # Where each component that is still open starts in `unfinished`.
     stack = [(0, needs(graph))]
     while stack:
         at, pending = stack[-1]

@@ -1,4 +1,4 @@
-"""One pass over everything that a graph reaches: who owns, uses and mentions what."""
+"""The def-use pass that every analysis starts from, and the errors for ill-formed graphs."""
 
 from __future__ import annotations
 
@@ -47,11 +47,12 @@ def label(graph: FuncGraph) -> str:
 
 
 class Survey:
-    """The graphs that `root` mentions, at any remove, and their live nodes.
+    """Def-use tables for the live nodes of `root` and of the graphs that it mentions, directly or not.
 
-    A call whose owner is not among those graphs is free, and its inputs are not visited. With `passive`,
-    what keys and the abstracts of parameters refer to counts as used, which is what copying needs.
-    Dicts serve as ordered sets, so that no result depends on addresses.
+    One worklist pass backwards from the outputs fills them. A call whose owner is not among those graphs is a
+    free variable, and its inputs are not visited. With `passive`, what symbolic keys and the abstracts of
+    parameters refer to counts as used, as cloning needs. Dicts serve as ordered sets, so that no result
+    depends on addresses.
     """
 
     def __init__(self, root: FuncGraph, passive: bool = False) -> None:
@@ -61,7 +62,9 @@ class Survey:
         self.graphs: dict[FuncGraph, None] = {}
         self.parameters: dict[Parameter, FuncGraph] = {}
         self.users: defaultdict[GraphNode | FuncGraph, list[CNode | FuncGraph]] = defaultdict(list)
+        # For each graph, the graphs whose constants hold it.
         self.mentioners: defaultdict[FuncGraph, dict[FuncGraph, None]] = defaultdict(dict)
+        # For each graph, the variables of other graphs that it uses directly.
         self.free: defaultdict[FuncGraph, dict[Variable, None]] = defaultdict(dict)
         # For each owner, its variables that other graphs use, with the user.
         self.captures: defaultdict[FuncGraph, list[tuple[Variable, FuncGraph]]] = defaultdict(list)
@@ -73,7 +76,7 @@ class Survey:
                     self.captures[owner].append((variable, graph))
 
     def owner(self, node: Variable) -> FuncGraph | None:
-        """None for a node of a graph that is not reached."""
+        """The graph that owns `node`, or None if that graph is not reached."""
         if isinstance(node, Parameter):
             return self.parameters.get(node)
         return node.graph if node.graph in self.graphs else None
@@ -92,6 +95,7 @@ class Survey:
 
     def _walk(self, passive: bool) -> None:
         users, parameters = self.users, self.parameters
+        # Calls that were met before their owner. They are visited if and when it is found.
         waiting: defaultdict[FuncGraph, list[CNode]] = defaultdict(list)
         pending: list[CNode | FuncGraph] = [self.root]
         while pending:
@@ -138,6 +142,7 @@ class Survey:
                 yield from self.values.inside(item.value)
 
     def _enter(self, graph: FuncGraph) -> None:
+        """Record a newly found graph and its parameters."""
         if not hasattr(graph, "output"):
             raise GraphError(f"the output of {label(graph)} is not assigned", graph)
         self.graphs[graph] = None

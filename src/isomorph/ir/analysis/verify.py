@@ -1,4 +1,4 @@
-"""The rules of a well-formed graph that no constructor can check alone."""
+"""The verifier: the rules of a well-formed program that no single constructor can check."""
 
 from isomorph.ir.analysis.nesting import find_nesting
 from isomorph.ir.analysis.scheduling import schedule
@@ -11,8 +11,16 @@ from isomorph.structure.collector import collector_paused
 def verify(graph: FuncGraph) -> None:
     """Raise a `GraphError` that names the first ill-formed node of the whole program `graph`.
 
-    In order: every graph has an output and its own parameters; every node has an owner; every use is in
-    the scope of that owner; no call depends on itself. Types and the number of arguments are not checked.
+    In order: every graph has an output and its own parameters; every node has an owner; every use is in the
+    scope of that owner; no call depends on itself. Types and the number of arguments are not checked.
+
+    >>> from isomorph import ir
+    >>> ir.verify(ir.from_text("graph @f(%x) { return %x }"))
+    >>> try:
+    ...     ir.verify(ir.from_text("free %y graph @f(%x) { return %y }"))
+    ... except ir.GraphError as error:
+    ...     print(error)
+    the parameter 'y' is used in @f, but no graph reached from @f owns it
     """
     survey = Survey(as_graph(graph, "the graph to verify"))
     for user, variables in survey.free.items():

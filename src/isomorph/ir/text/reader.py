@@ -30,18 +30,25 @@ if TYPE_CHECKING:
     from lark import Tree
 
 _DEFINITIONS = ("graph", "call", "const", "parameter")
-# Fixed-width strings are padded, which the text does not show. False widths must not fill the memory.
+# A budget for the padding of fixed-width strings, or a short text with a huge width would fill the memory.
 _PADDING, _PADDING_PER_CHARACTER = 1 << 26, 64
 
 
 @collector_paused()
 def from_text(text: str) -> FuncGraph:
-    """Read the first graph of `text`. Bad text is a ValueError that gives the line and the column."""
+    """Read the first graph of `text`. Bad text is a ValueError that gives the line and the column.
+
+    >>> from isomorph import ir
+    >>> f = ir.from_text("graph @f(%x) { %y = neg(%x) %z = add(%y, 1) return %z }")
+    >>> print(f.output)
+    %z = add(%y, 1)
+    """
     tree = parse_tree(text, "text", GRAMMAR, "text/graphs.lark")
     return _GraphReader(text, tree).read()
 
 
 def _key(token: str) -> str:
+    """A name with its sigil and without quotes, so that ``%x`` and ``%"x"`` are one name."""
     try:
         return token[0] + unquoted(token[1:])
     except ValueError as error:
@@ -62,18 +69,23 @@ def _defined_in(scope: Any) -> dict[str, Any]:
 
 
 class _GraphReader(TypeReader):
-    """A method for each rule of the grammar. Literals stay plain Python until a constructor takes them."""
+    """Builds graphs from a parse tree, with a method for each rule of graphs.lark.
+
+    Literals stay plain Python until a constructor takes them. Outputs are assigned last, so that graphs can
+    be recursive.
+    """
 
     def __init__(self, text: str, tree: Tree[Any]) -> None:
         super().__init__(text)
         self._tree = tree
         self._padding_left = _PADDING + _PADDING_PER_CHARACTER * len(text)
         self._dims: dict[str, Dim] = {}
-        # By the address of a piece of syntax: the definition that a name means, and the owner of a call.
+        # By the `id` of a parse tree: for a name its definition, and for a definition its enclosing graph.
         self._links: dict[int, Any] = {}
         self._graphs: list[Any] = []
         self._definitions: list[Any] = []
-        # A `const` is built as its value, which may stand inside another. Its label is for calls.
+        # A `const` is built as a bare value, since other values may hold it. A call that takes it directly
+        # gets this labelled node instead, found by the `id` of the value.
         self._labelled: dict[int, ValueNode] = {}
 
     def read(self) -> FuncGraph:
@@ -282,7 +294,7 @@ class _GraphReader(TypeReader):
 
 
 def _flat(key: Any) -> Any:
-    """Hashing a deeply nested tuple would overflow the C stack."""
+    """Refuse a tuple of tuples as a key: hashing a deeply nested one would overflow the C stack."""
     if type(key) is tuple and any(type(item) is tuple for item in key):
         raise ValueError("expected a key, found a tuple of tuples")
     return key

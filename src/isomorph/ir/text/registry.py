@@ -1,4 +1,4 @@
-"""The classes that `!Class(field, ...)` can name. Reading imports nothing that the text asks for."""
+"""The classes that the generic syntax `!Class(field, ...)` can name. No text makes the reader import."""
 
 from typing import Any
 
@@ -10,18 +10,19 @@ from isomorph.structure.traversal import reachable
 
 
 def name_of(cls: Any) -> str:
+    """The name of a class in the text."""
     name: str = cls.__layout__.name
     return name.removeprefix("isomorph.ir.")
 
 
 def _is_our_base(cls: type) -> bool:
-    """Such a class leaves parts to its subclasses, so an instance of it would not work."""
+    """Whether Isomorph subclasses `cls`. Such a class is abstract, so an instance of it would not work."""
     below: list[type] = type.__subclasses__(cls)
     return any(each.__module__.startswith("isomorph.") for each in below)
 
 
 class ClassRegistry:
-    """The subclasses of `Value` that are defined by now, by name."""
+    """The concrete classes of values that exist when the registry is made, by name."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, set[type]] = {}

@@ -1,4 +1,7 @@
-"""How one level of a value is written, given the text of its parts."""
+"""The syntax of constants in the text format.
+
+Each function plans one level of a value; the writer folds those plans over the whole, so nothing recurses.
+"""
 
 from __future__ import annotations
 
@@ -48,23 +51,28 @@ _BARE = re.compile(r"[A-Za-z_]\w*")
 
 
 class Text(NamedTuple):
-    """A spelling, and the keyword that it needs where anything could stand."""
+    """The text of one item, and the keyword that says what sort of item it is.
+
+    ``(1, 2)`` could be a Python tuple or a `ValueTuple`, and ``Int32`` a type or an abstract value. `keyword`
+    is "value", "type" or "abstract", and is written only where the context does not decide. `bare` is the
+    text without it.
+    """
 
     bare: str
     keyword: str = ""
 
     @property
     def marked(self) -> str:
-        """For a field of a class, which takes plain data as it is."""
+        """The text with its keyword: for a field of a class, where unmarked data stays plain Python."""
         return f"{self.keyword} {self.bare}" if self.keyword else self.bare
 
     @property
     def operand(self) -> str:
-        """For where plain data becomes a value anyway."""
+        """The text without the keyword "value": for an operand, where plain data becomes a value anyway."""
         return self.bare if self.keyword == "value" else self.marked
 
 
-# The parts to write first, and what makes the whole from their texts.
+# How to write one value: its parts, and a function that joins their texts into the text of the whole.
 Plan = tuple[Sequence[Any], Callable[[list[Text]], Text]]
 
 
@@ -85,7 +93,11 @@ def _entries(keys: Iterable[str], items: Iterable[str]) -> str:
 
 
 class Speller:
-    """Plans the text of values, and of the plain data in their fields. Classes match exactly."""
+    """Plans the text of values, and of the plain data in their fields.
+
+    Only the exact built-in classes have a syntax of their own. All others, subclasses included, are written
+    as `!Class(field, ...)`. With `full`, large tensors are written whole.
+    """
 
     def __init__(self, full: bool) -> None:
         self._full = full
@@ -150,7 +162,7 @@ def _primitive(item: Primitive) -> Plan:
 
 
 def _type(item: types.Type) -> Plan | None:
-    """None where the text form would drop methods, or could hold runs too long to be read."""
+    """The plan for a type; None if its own syntax would drop methods or exceed the reader's limit on runs."""
     if isinstance(item, types.Class) and item.methods:
         return None
     if len(item._parts()) > RUN_ITEMS_PER_CHARACTER:

@@ -26,7 +26,7 @@ def bytes_text(data: bytes) -> str:
 
 
 def tensor_text(tensor: TensorValue, full: bool) -> str:
-    form = _form(tensor.value)
+    form = _storage_tag(tensor.value)
     if not full and math.prod(tensor.shape) > _SMALL:
         content = f'digest "{fingerprint(tensor.value).partition("-")[2][:32]}"'
     else:
@@ -35,8 +35,8 @@ def tensor_text(tensor: TensorValue, full: bool) -> str:
     return f'{text} as "{form}"' if form else text
 
 
-def _form(array: Any) -> str:
-    """The library if it is not NumPy, or how strings are stored if not as objects."""
+def _storage_tag(array: Any) -> str:
+    """What follows ``as``: the library if not NumPy, or the dtype of strings that are not objects."""
     if not is_instance_of(array, "numpy", "ndarray"):
         return "torch" if is_instance_of(array, "torch", "Tensor") else "jax"
     dtype = array.dtype
@@ -81,6 +81,7 @@ def _as_numpy(array: Any) -> Any:
 
 
 def _content(array: Any, element: types.Type) -> str:
+    """The elements as literals if they are few and read back exactly, and otherwise in base64."""
     import numpy as np
 
     if isinstance(element, types.String):
@@ -148,7 +149,11 @@ def read_tensor(
     form: str,
     pad: Callable[[int], None],
 ) -> TensorValue:
-    """`content` is the elements, or their bytes in base64. `pad` may refuse so many characters of padding."""
+    """Build a tensor from `content`, which is the elements, or their bytes in base64.
+
+    `form` is what follows ``as``. `pad` is told how many characters of padding fixed-width strings need, and
+    may raise.
+    """
     import numpy as np
 
     if len(shape) > _MAX_RANK:

@@ -26,6 +26,14 @@ def to_text(graph: FuncGraph, *, full: bool = False) -> str:
     """`graph` and every graph that it reaches, one call a line.
 
     A large tensor is written as a digest, which `from_text` refuses, unless `full` is set.
+
+    >>> from isomorph import ir
+    >>> f = ir.GraphBuilder("f", "x")
+    >>> print(ir.to_text(f.returns(f.call("neg", *f.parameters, name="y"))), end="")
+    graph @f(%x) {
+      %y = neg(%x)
+      return %y
+    }
     """
     if not isinstance(graph, FuncGraph):
         raise wrong("the argument of to_text", "a FuncGraph", graph)
@@ -35,7 +43,11 @@ def to_text(graph: FuncGraph, *, full: bool = False) -> str:
 
 
 class Writer:
-    """Writes in the order of a walk, so that only `label` can make equal graphs look different."""
+    """Collects the text of graphs and values: call `write` for each root, then `lines`.
+
+    Definitions come in the order of a depth-first walk, so structurally equal graphs differ only in their
+    names. A subclass chooses those by overriding `label` and `label_for_long`.
+    """
 
     def __init__(self, full: bool) -> None:
         self._speller = Speller(full)
@@ -53,11 +65,12 @@ class Writer:
         return item.name
 
     def label_for_long(self, text: str) -> str:
+        """The name wanted for a constant that is too long to write in place."""
         return "const"
 
     def write(self, root: Any) -> Text:
         """The text that stands for `root`. What it needs defined is added to `lines`."""
-        joins = []  # Of the items in progress.
+        joins = []  # A stack, with the join function of each item in progress.
 
         def parts(item: Any) -> Sequence[Any]:
             inner, join = self._plan(item)
@@ -100,6 +113,7 @@ class Writer:
         return lines
 
     def _name(self, sigil: str, wanted: str) -> str:
+        """A fresh name: `wanted`, with a numeric suffix if it is taken."""
         name = wanted
         while not name or sigil + name in self._taken:
             self._suffixes[sigil + wanted] += 1
@@ -114,6 +128,7 @@ class Writer:
         return Text(self._constants[text, label])
 
     def _operand(self, node: Any) -> Any:
+        """What to write for an input of a call: the node, a labelled constant, or a bare value."""
         if type(node) is not ValueNode:
             return node
         is_named = self.label(node, []) and type(node.value) is not FuncGraph

@@ -18,7 +18,13 @@ Premises: TypeAlias = Iterable[tuple[Value, Value]] | None
 
 
 class Type(Value, name="isomorph.ir.Type"):
-    """The base of all types. A type is also a value, of type `TypeType`."""
+    """The base of all types. A type is also a value, of type `TypeType`.
+
+    >>> from isomorph.ir import types
+    >>> pair = types.Tuple([types.Int(32), types.Bool()])
+    >>> pair.is_subtype_of(types.Tuple()), types.Tuple().is_generic
+    (True, True)
+    """
 
     # The text of the generic type, or of a type without parameters, if not the name of the class.
     _family: ClassVar[str] = ""
@@ -45,8 +51,8 @@ class Type(Value, name="isomorph.ir.Type"):
     def is_subtype_of(self, other: Type) -> bool:
         """Whether every value of this type is one of `other`.
 
-        Containers follow their parts. A function's arguments go the other way: one that takes any
-        number serves where one that takes an integer is wanted.
+        Containers are covariant in their parts. A function is contravariant in its arguments: one that takes
+        any number serves where one that takes an integer is wanted.
         """
         as_type(other, "the argument of is_subtype_of")
         return agree_in_step(
@@ -58,7 +64,7 @@ class Type(Value, name="isomorph.ir.Type"):
         return True
 
     def _subtype_premises(self, upper: Type) -> Premises:
-        """The (lower, upper) pairs that put this type under `upper`; None if none could."""
+        """The pairs of types that must be subtypes for this to be one of `upper`; None if it cannot be."""
         if self.__class__ is not upper.__class__:
             return None
         if upper.is_generic:
@@ -67,17 +73,18 @@ class Type(Value, name="isomorph.ir.Type"):
             return None
         return zip(self._parts(), upper._parts(), strict=True)
 
-    # The remaining methods are called only on a type that is not generic.
+    # The next three methods are called only on a type that is not generic.
 
     def _head(self) -> object:
-        """The parameters other than the parts."""
+        """The parameters other than the parts, such as a width or keys. A subtype must have the same."""
         return contents(self)
 
     def _with_parts(self, parts: list[Type]) -> Type:
-        """A new type of this outline."""
+        """A new type with the same head and these parts."""
         return self.__class__(*contents(self))
 
     def _concrete_pieces(self, family: str, dump: bool) -> Sequence[Piece]:
+        """`_pieces` of a type that is not generic. `family` is the text of the generic one."""
         return [family]
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
@@ -86,7 +93,7 @@ class Type(Value, name="isomorph.ir.Type"):
 
 
 class Anything(Type, name="isomorph.ir.Anything"):
-    """The type that every type is under."""
+    """The top type: every type is a subtype of it."""
 
     _family = "Any"
 

@@ -15,7 +15,7 @@ from isomorph.structure import Map
 
 
 def _runs(items: abc.Iterable[Type]) -> list[Piece]:
-    """Equal neighbours print once, with their count."""
+    """The items with run-length encoding: equal neighbours print once, as in ``Bool*3``."""
     groups: list[list[Piece]] = []
     # Hashes are cached, so putting them first keeps unequal deep neighbours from being walked at each level.
     for (_, item), run in groupby(items, lambda item: (hash(item), item)):
@@ -25,7 +25,7 @@ def _runs(items: abc.Iterable[Type]) -> list[Piece]:
 
 
 class _Fixed(Type, name="isomorph.ir._Fixed"):
-    """A type whose every field is a type."""
+    """The base of types with a fixed number of parts, one in each field."""
 
     def __post_init__(self) -> None:
         parts = contents(self)
@@ -50,6 +50,8 @@ class _Fixed(Type, name="isomorph.ir._Fixed"):
 
 
 class _Array(_Fixed, name="isomorph.ir._Array"):
+    """The base of `Tensor` and `SparseTensor`, whose one part is the type of the elements."""
+
     element: Type | None = None
 
     def _check(self, part: object, what: str) -> None:
@@ -68,7 +70,7 @@ class SparseTensor(_Array, name="isomorph.ir.SparseTensor"):
 
 
 class Ref(_Fixed, name="isomorph.ir.Ref"):
-    """A weight: a tensor that may be updated. It serves wherever that tensor does."""
+    """A weight: a tensor that may be updated. It is a subtype of that tensor's type."""
 
     tensor: Tensor | None = None
 
@@ -115,6 +117,8 @@ class Slice(_Fixed, name="isomorph.ir.Slice"):
 
 
 class _Items(Type, name="isomorph.ir._Items"):
+    """The base of `Tuple` and `List`, with a type for each item."""
+
     elements: tuple[Type, ...] | None = None
 
     def __post_init__(self) -> None:

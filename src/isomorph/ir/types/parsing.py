@@ -1,4 +1,4 @@
-"""What the readers of types and of graphs share: parsing, located errors and building without recursion."""
+"""What the readers of types and of graphs share: an LALR parser, located errors and a tree transformer."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ def _parser(start: str, grammars: tuple[str, ...]) -> Lark:
 
 
 def parse_tree(text: str, start: str, *grammars: str) -> Tree[Any]:
+    """Parse `text` by the rule `start` of the grammar files. A syntax error is a located ValueError."""
     from lark import UnexpectedCharacters, UnexpectedToken
 
     if not isinstance(text, str):
@@ -61,7 +62,11 @@ def parse_tree(text: str, start: str, *grammars: str) -> Tree[Any]:
 
 
 def _expected(parser: Lark, start: str) -> str:
-    """What may follow `start`. An LALR state's own list also has what may follow in other contexts."""
+    """The tokens that may follow the text `start`, in words.
+
+    LALR merges states, so a state also lists lookaheads of other contexts. Each is tried by simulating its
+    reductions, and kept only if it is then shifted.
+    """
     from lark.parsers.lalr_analysis import Shift
 
     session = parser.parse_interactive(start)
@@ -89,9 +94,10 @@ def _expected(parser: Lark, start: str) -> str:
 
 
 def error_at(syntax: Any, message: str, around: Iterable[Syntax] = ()) -> ValueError:
-    """An error at the first token of `syntax`.
+    """A ValueError located at the first token of `syntax`.
 
-    Keywords and brackets leave no token, so it may have none. Then the innermost of `around` serves.
+    Keywords and brackets leave no token, so a tree may have none. Then the innermost of the enclosing trees
+    `around` gives the place.
     """
     starts: list[Any] = [*around, syntax]
     for item in reachable(starts, lambda tree: reversed(tree.children), key=id):
@@ -114,12 +120,17 @@ def unquoted(text: str) -> str:
 
 
 class Transformer:
-    """Builds a tree bottom-up, by calling the method that has each rule's name on the rule's parts."""
+    """Builds values from a parse tree bottom-up, by calling the method named after each tree's rule.
+
+    Unlike Lark's own, it lets a subclass turn the tree into a graph, by making a name depend on its
+    definition. Each tree is built once. A cycle, or an error in a method, becomes a located ValueError.
+    """
 
     def __init__(self) -> None:
         self._built: dict[int, Any] = {}
 
     def parts(self, tree: Tree[Any]) -> Iterable[Syntax]:
+        """What to build before `tree`, and pass to its method."""
         return tree.children
 
     def transform(self, root: Tree[Any]) -> Any:

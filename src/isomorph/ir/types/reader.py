@@ -32,14 +32,19 @@ _NAMED: dict[str, Type] = {
 
 
 def parse(text: str) -> Type:
-    """Read the text or dump form of a type. Bad text is a ValueError that gives the column."""
+    """Read the text or dump form of a type. Bad text is a ValueError that gives the column.
+
+    >>> from isomorph.ir import types
+    >>> types.parse("Tensor(F32)") == types.parse("Tensor[Float32]") == types.Tensor(types.Float(32))
+    True
+    """
     tree = parse_tree(text, "type", GRAMMAR)
     result: Type = TypeReader(text).transform(tree)
     return result
 
 
 class TypeReader(Transformer):
-    """A method for each rule of the grammar."""
+    """Builds a type from its parse tree, with a method for each rule of types.lark."""
 
     def __init__(self, text: str) -> None:
         super().__init__()

@@ -36,6 +36,8 @@ class Number(Type, name="isomorph.ir.Number"):
 
 
 class _Numeric(Type, name="isomorph.ir._Numeric"):
+    """The base of the subtypes of `Number`."""
+
     def _subtype_premises(self, upper: Type) -> Premises:
         return () if isinstance(upper, Number) else super()._subtype_premises(upper)
 
@@ -45,6 +47,8 @@ class Bool(_Numeric, name="isomorph.ir.Bool"):
 
 
 class _Sized(_Numeric, name="isomorph.ir._Sized"):
+    """The base of numeric types with a width in bits, which must be one of `_widths`."""
+
     bits: int | None = None
 
     _widths: ClassVar[tuple[int, ...]] = ()
@@ -82,7 +86,7 @@ class Complex(_Sized, name="isomorph.ir.Complex"):
 
 
 class FloatFormat(_Numeric, name="isomorph.ir.FloatFormat"):
-    """bfloat16 or a float of 8 bits or fewer, by its name in ml_dtypes. It is under the generic `Float`."""
+    """bfloat16 or a float of 8 bits or fewer, by its name in ml_dtypes. A subtype of the generic `Float`."""
 
     name: str | None = None
 
@@ -153,7 +157,13 @@ _BY_DTYPE_NAME: dict[str, Type] = {
 
 
 def from_dtype(dtype: Any) -> Type:
-    """The type of the elements of a NumPy, JAX or PyTorch array. Objects, str and bytes are `String`."""
+    """The type of the elements of a NumPy, JAX or PyTorch array. Objects, str and bytes are `String`.
+
+    >>> import numpy as np
+    >>> from isomorph.ir import types
+    >>> print(types.from_dtype(np.dtype("float32")))
+    Float32
+    """
     if type(dtype).__module__ == "torch":
         name = str(dtype).removeprefix("torch.")
     else:

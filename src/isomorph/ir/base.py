@@ -6,7 +6,8 @@ import builtins
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
-from isomorph.ir.content import Content, contents
+from isomorph.ir.content import Content
+from isomorph.structure.parts import compared_fields
 from isomorph.structure.printing import brief, escaped
 from isomorph.structure.traversal import fold
 
@@ -77,7 +78,7 @@ class Value(Content, name="isomorph.ir.Value"):
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         """One level of the printed form: literal text, and values to print in place."""
-        shown = [[item if isinstance(item, Value) else brief(item)] for item in contents(self)]
+        shown = [[item if isinstance(item, Value) else brief(item)] for item in compared_fields(self)]
         name = self.__class__.__name__
         return [name, "(", *separated(shown), ")"] if shown else [name]
 

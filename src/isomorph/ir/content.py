@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from isomorph.structure import Map, Node, structural_equal, structural_hash
+from isomorph.structure.parts import compared_fields
 from isomorph.structure.traversal import fold
 
 _ATOMS = frozenset({int, str, bool, type(None)})
@@ -29,20 +30,10 @@ class Content(Node, name="isomorph.ir.Content"):
     def __hash__(self) -> int:
         known: int | None = getattr(self, "_hash", None)
         if known is None:
-            known = fold(contents(self), _hash_parts, _hash_of)
+            known = fold(compared_fields(self), _hash_parts, _hash_of)
             known = hash((type(self), known))
             object.__setattr__(self, "_hash", known)
         return known
-
-
-def contents(node: Content) -> tuple[Any, ...]:
-    """The values of the fields that count, in declared order."""
-    layout = node.__layout__
-    if layout.dynamic:
-        # The class has a `__structure__` hook, whose names count too.
-        return tuple([entry[:2] for entry in node.__structure__() if entry[2:] != ("ignore",)])  # type: ignore[attr-defined]
-    values = layout.field_values(node)
-    return values if len(values) == len(layout.compared) else tuple([values[i] for i in layout.compared])
 
 
 def _compares_by_content(item: object) -> bool:
@@ -50,7 +41,7 @@ def _compares_by_content(item: object) -> bool:
 
 
 def _equal(lhs: Content, rhs: Content) -> bool:
-    stack: list[tuple[Any, Any]] = [(contents(lhs), contents(rhs))]
+    stack: list[tuple[Any, Any]] = [(compared_fields(lhs), compared_fields(rhs))]
     # This is `agree_in_step` with the test of atoms inlined, since `==` is on the path of every table lookup.
     # Pairs are held, so that the address of a temporary is not reused.
     seen: dict[tuple[int, int], object] = {}
@@ -77,7 +68,7 @@ def _pair_up(a: Any, b: Any) -> Iterable[tuple[Any, Any]] | None:
     """What is left to compare of two objects of one class, or None if they are seen to differ."""
     cls = type(a)
     if _compares_by_content(a):
-        a, b, cls = contents(a), contents(b), tuple
+        a, b, cls = compared_fields(a), compared_fields(b), tuple
     if cls is tuple:
         return zip(a, b, strict=True) if len(a) == len(b) else None
     if cls is Map:
@@ -98,7 +89,7 @@ def _hash_parts(item: Any) -> Iterable[Any]:
     if type(item) is Map:
         return tuple(item.items())
     if _compares_by_content(item) and not hasattr(item, "_hash"):
-        return (contents(item),)
+        return (compared_fields(item),)
     return ()
 
 

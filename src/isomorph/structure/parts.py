@@ -1,16 +1,22 @@
-"""The parts of a value: the fields that count, and then its items."""
+"""The parts of a value, read from its layout: the fields that are not ignored, and then its items.
 
+`parts_of`, `located_parts` and `compared_fields` give what is compared, which a `__structure__` hook may
+compute. `replaceable_parts` and `with_parts` give and replace what a node stores. For a node with no hook
+they agree.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
-from isomorph.structure import AccessPath
-from isomorph.structure._engine import Layout, take_apart
+from isomorph.structure import AccessPath, Node, UnsupportedTypeError
+from isomorph.structure._engine import Layout, NodeLayout, build_value, layout_of, take_apart
 
 KEYED = ("mapping", "ordered", "set")
 _ATOMS = ("constant", "int", "float", "str", "bytes", "identity", "key")
 
 
 def is_leaf(layout: Layout) -> bool:
-    """Whether a person sees it as one value, which changes as a whole."""
+    """Whether values of this layout are treated as a whole, with no parts: atoms and opaque values."""
     return layout.opaque or layout.shape in _ATOMS
 
 
@@ -37,3 +43,43 @@ def located_parts(value: object, path: AccessPath) -> list[tuple[Any, AccessPath
         return found + [(item, path.array_item(i)) for i, item in enumerate(items)]
     is_set = layout.shape == "set"
     return found + [(key if is_set else item, path.map_item(key)) for key, item in entries(layout, items)]
+
+
+def compared_fields(node: Node) -> tuple[Any, ...]:
+    """The values of a node's compared fields, in order: a quick `parts_of` for nodes, even opaque ones."""
+    layout = node.__layout__
+    if layout.dynamic:
+        # The class has a `__structure__` hook, whose names count too.
+        return tuple([entry[:2] for entry in node.__structure__() if entry[2:] != ("ignore",)])  # type: ignore[attr-defined]
+    values = layout.field_values(node)
+    return values if len(values) == len(layout.compared) else tuple([values[i] for i in layout.compared])
+
+
+def _stored(value: Any) -> tuple[Layout, list[Any], list[int]]:
+    """Its layout, the values of its fields followed by its items, and the positions of those that count."""
+    if isinstance(value, Node):  # By its declared fields, which can be set again even if it has a hook.
+        own = value.__layout__
+        return own, list(own.field_values(value)), [i for i, f in enumerate(own.fields) if f.role != "ignore"]
+    layout, fields, items = take_apart(value)
+    return layout, [*fields, *items], [*layout.compared, *range(len(fields), len(fields) + len(items))]
+
+
+def replaceable_parts(value: Any) -> Sequence[Any]:
+    """The parts that `with_parts` replaces. An opaque or unsupported value has none."""
+    try:
+        if layout_of(type(value)).opaque:
+            return ()
+    except UnsupportedTypeError:  # A hook may hide such a field.
+        return ()
+    _, values, counted = _stored(value)
+    return [values[i] for i in counted]
+
+
+def with_parts(value: Any, parts: list[Any]) -> Any:
+    """A new value like `value`, with `parts` in the place of its `replaceable_parts`."""
+    layout, values, counted = _stored(value)
+    for i, part in zip(counted, parts, strict=True):
+        values[i] = part
+    if isinstance(layout, NodeLayout):
+        return layout.from_values(values)
+    return build_value(type(value), layout, layout.names, values, False)

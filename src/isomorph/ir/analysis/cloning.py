@@ -7,11 +7,12 @@ from operator import is_
 from typing import Any
 
 from isomorph.ir.analysis.def_use import Analysis
-from isomorph.ir.analysis.mentions import is_leaf, parts_of, with_parts
+from isomorph.ir.analysis.mentions import is_leaf, parts_of
 from isomorph.ir.analysis.survey import as_graph, label
 from isomorph.ir.checks import as_tuple, wrong
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.parts import with_parts
 from isomorph.structure.traversal import Memo, fold
 
 

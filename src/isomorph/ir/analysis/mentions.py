@@ -13,8 +13,7 @@ from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
 from isomorph.ir.tensors import TensorValue
 from isomorph.ir.values import Primitive
-from isomorph.structure import Node, UnsupportedTypeError
-from isomorph.structure._engine import Layout, NodeLayout, build_value, layout_of, take_apart
+from isomorph.structure.parts import replaceable_parts
 
 Mention: TypeAlias = FuncGraph | GraphNode
 
@@ -28,34 +27,9 @@ def is_leaf(item: Any) -> bool:
     return type(item) in _LEAVES or (type(item) is Primitive and not item.attributes)
 
 
-def _opened(item: Any) -> tuple[Layout, list[Any], list[int]]:
-    """Its layout, the values of its fields followed by its items, and the positions of those that count."""
-    if isinstance(item, Node):  # By its declared fields, which can be set again even if it has a hook.
-        own = item.__layout__
-        return own, list(own.field_values(item)), [i for i, f in enumerate(own.fields) if f.role != "ignore"]
-    layout, fields, items = take_apart(item)
-    return layout, [*fields, *items], [*layout.compared, *range(len(fields), len(fields) + len(items))]
-
-
 def parts_of(item: Any) -> Sequence[Any]:
-    """Its items, and the fields that are not ignored."""
-    try:
-        if is_leaf(item) or layout_of(type(item)).opaque:
-            return ()
-    except UnsupportedTypeError:  # A hook may hide such a field.
-        return ()
-    _, values, counted = _opened(item)
-    return [values[i] for i in counted]
-
-
-def with_parts(item: Any, parts: list[Any]) -> Any:
-    """The inverse of `parts_of`."""
-    layout, values, counted = _opened(item)
-    for i, part in zip(counted, parts, strict=True):
-        values[i] = part
-    if isinstance(layout, NodeLayout):
-        return layout.from_values(values)
-    return build_value(type(item), layout, layout.names, values, False)
+    """The parts of `item` that may hold a graph or a node, as `with_parts` takes them."""
+    return () if is_leaf(item) else replaceable_parts(item)
 
 
 class Mentions:

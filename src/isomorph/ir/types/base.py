@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, cast
 
 from isomorph.ir.base import Piece, Value
 from isomorph.ir.checks import wrong
-from isomorph.ir.content import contents
+from isomorph.structure.parts import compared_fields
 from isomorph.structure.traversal import agree_in_step
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Type(Value, name="isomorph.ir.Type"):
     @property
     def is_generic(self) -> bool:
         """Whether this type has parameters and they were left out."""
-        parameters = contents(self)
+        parameters = compared_fields(self)
         return bool(parameters) and parameters[0] is None
 
     @property
@@ -77,11 +77,11 @@ class Type(Value, name="isomorph.ir.Type"):
 
     def _head(self) -> object:
         """The parameters other than the parts, such as a width or keys. A subtype must have the same."""
-        return contents(self)
+        return compared_fields(self)
 
     def _with_parts(self, parts: list[Type]) -> Type:
         """A new type with the same head and these parts."""
-        return self.__class__(*contents(self))
+        return self.__class__(*compared_fields(self))
 
     def _concrete_pieces(self, family: str, dump: bool) -> Sequence[Piece]:
         """`_pieces` of a type that is not generic. `family` is the text of the generic one."""

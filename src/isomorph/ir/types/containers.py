@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Self
 
 from isomorph.ir.base import Piece, Value, label, listed, separated
 from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, position, put, wrong
-from isomorph.ir.content import contents
 from isomorph.ir.types.base import Premises, Type, as_type
 from isomorph.ir.types.scalars import as_element
 from isomorph.structure import Map
+from isomorph.structure.parts import compared_fields
 
 
 def _runs(items: abc.Iterable[Type]) -> list[Piece]:
@@ -28,7 +28,7 @@ class _Fixed(Type, name="isomorph.ir._Fixed"):
     """The base of types with a fixed number of parts, one in each field."""
 
     def __post_init__(self) -> None:
-        parts = contents(self)
+        parts = compared_fields(self)
         if any(part is not None for part in parts):
             for part in parts:
                 self._check(part, f"a parameter of {self.__class__.__name__}")
@@ -37,7 +37,7 @@ class _Fixed(Type, name="isomorph.ir._Fixed"):
         as_type(part, what)
 
     def _parts(self) -> abc.Sequence[Type]:
-        return [part for part in contents(self) if part is not None]
+        return [part for part in compared_fields(self) if part is not None]
 
     def _head(self) -> object:
         return None
@@ -269,7 +269,7 @@ class Keyword(Type, name="isomorph.ir.Keyword"):
             as_type(self.value, "the type of a Keyword")
 
     def _parts(self) -> abc.Sequence[Type]:
-        return () if self.key is None else contents(self)[1:]
+        return () if self.key is None else compared_fields(self)[1:]
 
     def _head(self) -> object:
         return self.key
@@ -308,7 +308,7 @@ class Function(Type, name="isomorph.ir.Function"):
         return [(theirs, ours) for ours, theirs in conditions[:-1]] + conditions[-1:]
 
     def _parts(self) -> abc.Sequence[Type]:
-        args, result = contents(self)
+        args, result = compared_fields(self)
         return () if args is None else [*args, result]
 
     def _head(self) -> object:

@@ -159,4 +159,5 @@ class UnionFind:
         return member
 
     def union(self, a: int, b: int) -> None:
+        """Merge two sets. The representative of `b`'s set represents the result."""
         self._parents[self.find(a)] = self.find(b)

@@ -1,3 +1,5 @@
+"""Runs the command as `python -m isomorph`."""
+
 from isomorph.cli.commands import run
 
 run()

@@ -1,15 +1,17 @@
 """`diff`: the engine gives the verdict, and the differ looks for the causes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count, islice
-from typing import TYPE_CHECKING
 
 from isomorph import ir
 from isomorph.compare.graphs.constants import Constants
+from isomorph.compare.graphs.describe.changes import describe
+from isomorph.compare.graphs.dialect import Dialect
+from isomorph.compare.graphs.edits import GraphEdits
+from isomorph.compare.graphs.index import GraphIndex
+from isomorph.compare.graphs.pipeline import find_edits
 from isomorph.compare.handlers import HANDLERS
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
 from isomorph.compare.values.describe import both_shown
@@ -29,10 +31,6 @@ from isomorph.structure import (
 )
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.terms.rewriting import walk
-
-if TYPE_CHECKING:
-    from isomorph.compare.graphs.dialect import Dialect
-    from isomorph.compare.graphs.edits import GraphEdits
 
 # Handlers call back into the differ. Below this depth values go part by part, which takes no stack.
 _MAX_NESTING = 16
@@ -111,17 +109,11 @@ class Differ:
         return self.pairing.partner(x, LEFT) is None and self.pairing.partner(y, RIGHT) is None
 
     def match_graphs(self, a: Place, b: Place, dialects: tuple[Dialect, Dialect]) -> GraphEdits:
-        from isomorph.compare.graphs.pipeline import find_edits
-
-        return find_edits(
-            (a, b),
-            dialects,
-            constants=self._constants,
-            pairing=self.pairing,
-            map_free_vars=self.options[0],
-            same=self.same,
-            progress=self._progress,
+        left, right = (
+            GraphIndex(root.value, root.path, dialect, self._constants, paired)
+            for root, dialect, paired in zip((a, b), dialects, self.pairing.partners, strict=True)
         )
+        return find_edits(left, right, self.pairing, self.options[0], self.same, self._progress)
 
     def first_mismatch(self, a: Place, b: Place) -> Change:
         """The fallback: where the engine stopped. It covers what the differ misses, such as binding order."""
@@ -133,9 +125,8 @@ class Differ:
             return Change("added", None, right, "only on the right")
         if right.step is not None and right.step.kind >= AccessKind.ATTR_MISSING:
             return Change("removed", left, None, "only on the left")
-        return Change(
-            "changed", left, right, both_shown(paths[0].resolve(a.value), paths[1].resolve(b.value))
-        )
+        message = both_shown(paths[0].resolve(a.value), paths[1].resolve(b.value))
+        return Change("changed", left, right, message)
 
     def _handle(self, a: Place, b: Place) -> Sequence[ChangeRecord] | None:
         """The changes that the handler of their class finds between two parts, if there is one."""
@@ -173,16 +164,13 @@ class Differ:
 
 def _placed(found: Findings, path: str) -> Findings:
     """The findings with the path of their graph or model, for the changes that print no path of their own."""
-    return found._replace(
-        changes=tuple(
-            each
-            if each._view.show_path or each._view.within
-            else replace(each, _view=each._view._replace(within=path))
-            for each in found.changes
-        ),
-        notes=tuple(f"{path}: {note}" for note in found.notes),
-        verdict=found.verdict and f"{path}: {found.verdict}",
-    )
+    changes = list(found.changes)
+    for i, change in enumerate(changes):
+        if not (change._view.show_path or change._view.within):
+            changes[i] = replace(change, _view=change._view._replace(within=path))
+    notes = tuple(f"{path}: {note}" for note in found.notes)
+    verdict = found.verdict and f"{path}: {found.verdict}"
+    return found._replace(changes=tuple(changes), notes=notes, verdict=verdict)
 
 
 def _compare_keys(a: Place, b: Place, differ: Differ) -> Findings | None:
@@ -197,9 +185,6 @@ def _compare_keys(a: Place, b: Place, differ: Differ) -> Findings | None:
 
 
 def _compare_graphs(a: Place, b: Place, differ: Differ) -> Findings | None:
-    from isomorph.compare.graphs.describe.changes import describe
-    from isomorph.compare.graphs.dialect import Dialect
-
     if not differ.is_unpaired(a.value, b.value):
         return None
     edits = differ.match_graphs(a, b, (Dialect(), Dialect()))

@@ -1,16 +1,14 @@
 """Isomorph's own formats: IR text, and saved files that hold a graph or a model."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from isomorph import ir
 from isomorph.programs.format import File, Format
-
-if TYPE_CHECKING:
-    from isomorph.programs.program import Place, Program
+from isomorph.programs.program import Place, Program
+from isomorph.structure import storage
+from isomorph.structure.storage.frame import MAGIC
+from isomorph.structure.terms.variables import free_vars
 
 # No ONNX model starts so: as protobuf, these bytes are no field of a model.
 _TEXT = re.compile(rb"(\xef\xbb\xbf)?\s*(#|(format|graph|const|free)\b)")
@@ -32,9 +30,6 @@ class IRText(Format):
         return ir.from_text(Path(source.path).read_text("utf-8"))
 
     def view(self, root: Place) -> Program:
-        from isomorph.programs.program import Program
-        from isomorph.structure.terms.variables import free_vars
-
         return Program(root, graph=root, is_open=bool(free_vars(root.value)))
 
 
@@ -44,12 +39,8 @@ class SavedFile(Format):
     name = noun = "a saved file"
 
     def sniff(self, source: object) -> bool:
-        from isomorph.structure.storage.frame import MAGIC
-
         # The rest of the signature shows damage to line ends, which `load` reports.
         return isinstance(source, File) and source.start.startswith(MAGIC[:4])
 
     def load(self, source: File, **flags: bool) -> object:
-        from isomorph.structure.storage import load
-
-        return load(source.path)
+        return storage.load(source.path)

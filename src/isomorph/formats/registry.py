@@ -1,11 +1,9 @@
 """The ordered list of formats, and reading a source by the first format that recognises it."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isomorph import ir
 from isomorph.compare.handlers import HANDLERS
@@ -13,9 +11,7 @@ from isomorph.formats.native import IRText, SavedFile
 from isomorph.formats.onnx.format import Onnx
 from isomorph.programs.errors import ModelError, check_start
 from isomorph.programs.format import File, Format
-
-if TYPE_CHECKING:
-    from isomorph.programs.program import Place
+from isomorph.programs.program import Place
 
 FORMATS: list[Format] = []
 
@@ -91,9 +87,7 @@ def _sniff(source: object) -> Format:
     if entry := next((entry for entry in FORMATS if entry.sniff(source)), None):
         return entry
     if not isinstance(source, File):
-        raise ModelError(
-            f"cannot read a model from {type(source).__name__}: pass a path, or a model in memory"
-        )
+        raise ModelError(f"cannot read a model from {type(source).__name__}: pass a path or a model")
     *others, last = (entry.noun for entry in reversed(FORMATS))
     raise ModelError(f"not {', '.join(others)} or {last}; onnx.load and onnx.save convert ONNX's text forms")
 

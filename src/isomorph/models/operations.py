@@ -74,9 +74,8 @@ def diff(
     """
     from isomorph.report.diff import Diff
 
-    return Diff(
-        compare(a, b, atol, rtol, skip_weights=skip_weights, ignore_io_names=ignore_io_names).findings()
-    )
+    comparison = compare(a, b, atol, rtol, skip_weights=skip_weights, ignore_io_names=ignore_io_names)
+    return Diff(comparison.findings())
 
 
 def compare(a: object, b: object, atol: float | None, rtol: float | None, **flags: bool) -> Comparison:

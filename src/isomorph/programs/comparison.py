@@ -1,9 +1,6 @@
 """The comparison of two models of one format: the verdict, and then its explanation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from isomorph.compare.differ import Differ
 from isomorph.compare.pairing import LEFT
@@ -11,12 +8,10 @@ from isomorph.programs.explain import explain
 from isomorph.programs.lockstep import paired_nodes
 from isomorph.programs.notes import doubted_weights, what_does_not_count
 from isomorph.programs.program import Program
+from isomorph.programs.tolerance import Judge
 from isomorph.report.records import Findings
 from isomorph.structure import structural_equal
 from isomorph.structure.collector import collector_paused
-
-if TYPE_CHECKING:
-    from isomorph.programs.tolerance import Judge
 
 
 class Comparison:
@@ -31,11 +26,7 @@ class Comparison:
         self._left, self._right, self._skipped_weights = left, right, skipped_weights
         self._map_free_vars = left.is_open and right.is_open
         self.equal = structural_equal(left.root.value, right.root.value, self._map_free_vars)
-        self._judge: Judge | None = None
-        if tolerance and not self.equal:
-            from isomorph.programs import tolerance as needs_numpy
-
-            self._judge = needs_numpy.Judge(left, right, *tolerance)
+        self._judge = Judge(left, right, *tolerance) if tolerance and not self.equal else None
         self.within_tolerance = self._judge is not None and self._judge.allows_all()
 
     @collector_paused()
@@ -52,15 +43,11 @@ class Comparison:
             )
         else:
             found = explain(left, right, differ, judge)
-        if self._skipped_weights:
-            found = found._replace(
-                ignored=", ".join(filter(None, ["the contents of weights", found.ignored]))
-            )
-        if (self._skipped_weights or judge) and any(
-            each._view.subject == "constant" for each in found.changes
-        ):
+        ignored = ", ".join(filter(None, ["the contents of weights" * self._skipped_weights, found.ignored]))
+        constants_differ = any(change._view.subject == "constant" for change in found.changes)
+        if constants_differ and (self._skipped_weights or judge):
             found = found._replace(notes=(*found.notes, *doubted_weights(left, right)))
-        return found._replace(equal=self.equal, within_tolerance=self.within_tolerance)
+        return found._replace(ignored=ignored, equal=self.equal, within_tolerance=self.within_tolerance)
 
 
 def compare_inside(left: Program, right: Program, differ: Differ) -> Findings | None:

@@ -1,9 +1,7 @@
 """Every difference between two models, whatever their format."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isomorph import ir
 from isomorph.compare.differ import OUT_OF_BUDGET, Differ
@@ -15,13 +13,11 @@ from isomorph.compare.values.describe import shown
 from isomorph.programs.interface import Interface, change
 from isomorph.programs.notes import what_does_not_count
 from isomorph.programs.program import Dialect, Fact, Function, Place, Program
+from isomorph.programs.tolerance import Judge
 from isomorph.programs.unrelated import unrelated
 from isomorph.report.diff import Change
 from isomorph.report.records import Findings, Side
 from isomorph.structure import structural_equal
-
-if TYPE_CHECKING:
-    from isomorph.programs.tolerance import Judge
 
 _Facts = Mapping[tuple[str, str], Fact]
 
@@ -101,10 +97,8 @@ class _Explainer:
                     self._matches.append(self._match(a.graph, b.graph, (a.dialect, b.dialect)))
                     yield from describe(self._matches[-1], self._differ.group_numbers)
             elif name in (right if a else left).operators:
-                places = a.place if a else None, b.place if b else None
-                yield change(
-                    "function", f"definition of function {either.label}", *places, Side(name=either.label)
-                )
+                label, places = either.label, (a.place if a else None, b.place if b else None)
+                yield change("function", f"definition of function {label}", *places, Side(name=label))
             else:  # The changes to its calls are the cause.
                 self._notes.append(f"only {'a' if a else 'b'} uses the function {either.label}")
 

@@ -1,11 +1,8 @@
 """`Format`: how one kind of model is recognised, read and viewed."""
 
-from __future__ import annotations
+from typing import Any, NamedTuple
 
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from isomorph.programs.program import Place, Program
+from isomorph.programs.program import Place, Program
 
 
 class File(NamedTuple):

@@ -1,11 +1,9 @@
 """Changes to a model's inputs and outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isomorph import ir
 from isomorph.compare.differ import Differ
@@ -14,27 +12,19 @@ from isomorph.compare.graphs.describe.lines import Printer
 from isomorph.compare.graphs.describe.messages import constant_message, type_change, value_change
 from isomorph.compare.graphs.edits import Detail, Edit, GraphEdits
 from isomorph.programs.program import Place, Program
+from isomorph.programs.tolerance import Judge
 from isomorph.report.diff import Change
 from isomorph.report.outline import first_few
 from isomorph.report.records import ChangeKind, Side, View
 
-if TYPE_CHECKING:
-    from isomorph.programs.tolerance import Judge
-
 _NAMES_SHOWN = 8
 
 
-def change(
-    subject: str,
-    message: str,
-    a: Place | None,
-    b: Place | None,
-    side: Side = Side(),
-    other: Side | None = None,
-) -> Change:
-    """A change outside the nodes of a graph. It looks the same in `b` as in `a`, unless `other` is given."""
+def change(subject: str, message: str, a: Place | None, b: Place | None, *sides: Side) -> Change:
+    """A change outside the nodes of a graph. `sides` is how it looks in each model, or in both."""
     kind: ChangeKind = "added" if a is None else "removed" if b is None else "changed"
-    view = View(side if a else Side(), (other or side) if b else Side(), subject, show_path=False)
+    here, there = (sides[0], sides[-1]) if sides else (Side(), Side())
+    view = View(here if a else Side(), there if b else Side(), subject, show_path=False)
     return Change(kind, a.path if a else None, b.path if b else None, message, view)
 
 
@@ -67,9 +57,7 @@ class Interface:
         """Names, defaults and order. The matcher reports types, and inputs that one side lacks."""
         edits, dialect = self.other_edits, self._left.dialect
         parameters = edits.left.root.parameters, edits.right.root.parameters
-        positions: dict[Any, int] = {
-            each: j for j, each in enumerate(parameters[1][: len(self._right.inputs)])
-        }
+        positions: dict[Any, int] = dict(zip(parameters[1], range(len(self._right.inputs)), strict=False))
         reported = {(edit.left, edit.right) for edit in edits.edits}
         order = []
         for mine, ours in zip(parameters[0], self._left.inputs, strict=False):
@@ -89,13 +77,8 @@ class Interface:
             if message:
                 yield change("input", message, ours.default, theirs.default, *sides)
         if _is_shuffled(order):
-            places = [
-                Place(side.index.root, side.index.path(side.index.root)).attr("parameters")
-                for side in self._sides
-            ]
-            yield _reordered(
-                "input", [each.name for each in parameters[0]], [each.name for each in parameters[1]], places
-            )
+            lists = [each.graph.attr("parameters") for each in (self._left, self._right) if each.graph]
+            yield _reordered("input", [[each.name for each in side] for side in parameters], lists)
 
     def outputs(self) -> Iterator[Change]:
         left, right = self._left.outputs, self._right.outputs
@@ -118,20 +101,15 @@ class Interface:
             yield self._output_change(f"outputs {names} have exchanged their values", *moved[0])
         else:
             for i, j in moved:
-                yield self._output_change(
-                    f"output {mine[i]}: {self._origin(0, i)} -> {self._origin(1, j)}", i, j
-                )
+                message = f"output {mine[i]}: {self._origin(0, i)} -> {self._origin(1, j)}"
+                yield self._output_change(message, i, j)
         for i in sorted(set(range(len(mine))) - pairs.keys()):
             yield self._output_change(f"output {mine[i]}", i, None)
         for j in sorted(set(range(len(theirs))) - set(pairs.values())):
             yield self._output_change(f"output {theirs[j]}", None, j)
         if shuffled:  # Which only names can show.
-            lists = [
-                Place(None, side[0].name.path.prefix(side[0].name.path.depth))
-                for side in (left, right)
-                if side[0].name
-            ]
-            yield _reordered("output", mine, theirs, lists)
+            paths = [side[0].name.path.parent for side in (left, right) if side[0].name]
+            yield _reordered("output", [mine, theirs], [Place(None, path) for path in paths if path])
 
     def _pair_outputs(self) -> dict[int, int]:
         """By name where names count; the rest in order, less those that the matcher found on one side."""
@@ -140,11 +118,8 @@ class Interface:
         for j, output in reversed(list(enumerate(right))):
             if output.name:
                 named.setdefault(output.name.value, []).append(j)
-        pairs = {
-            i: named[each.name.value].pop()
-            for i, each in enumerate(left)
-            if each.name and named.get(each.name.value)
-        }
+        names = [each.name.value if each.name else "" for each in left]
+        pairs = {i: named[name].pop() for i, name in enumerate(names) if named.get(name)}
         taken = set(pairs.values())
         mine = [i for i in range(len(left)) if i not in pairs]
         theirs = [j for j in range(len(right)) if j not in taken]
@@ -188,18 +163,18 @@ class Interface:
 
 def _renamed(subject: str, a: Place | None, b: Place | None) -> Iterator[Change]:
     if a and b and a.value != b.value:
-        yield change(
-            subject, f"name of {subject} {a.value} -> {b.value}", a, b, Side(name=a.value), Side(name=b.value)
-        )
+        message = f"name of {subject} {a.value} -> {b.value}"
+        yield change(subject, message, a, b, Side(name=a.value), Side(name=b.value))
 
 
 def _is_shuffled(positions: list[int]) -> bool:
     return any(first > second for first, second in pairwise(positions))
 
 
-def _reordered(subject: str, mine: Sequence[str], theirs: Sequence[str], places: Sequence[Place]) -> Change:
+def _reordered(subject: str, names: list[list[str]], places: Sequence[Place]) -> Change:
+    mine, theirs = names
     first = next((i for i, (a, b) in enumerate(zip(mine, theirs, strict=False)) if a != b), 0)
     start = first if first >= _NAMES_SHOWN else 0
-    before, after = (first_few(names[start:], _NAMES_SHOWN) for names in (mine, theirs))
+    before, after = (first_few(each[start:], _NAMES_SHOWN) for each in names)
     sides = Side(name=mine[first]), Side(name=theirs[first])
     return change(subject, f"order of {subject}s: {before} -> {after}", places[0], places[1], *sides)

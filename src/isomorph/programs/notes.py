@@ -57,11 +57,8 @@ def what_does_not_count(left: Program, right: Program, pairs: Iterable[tuple[Any
 def doubted_weights(left: Program, right: Program) -> list[str]:
     """A note on why constants that look like weights were neither skipped nor given a tolerance."""
     names = first_few(sorted({*left.unknown_operators, *right.unknown_operators}), _KEYS_SHOWN)
-    return (
-        [f"constants that reach an unknown operator may decide a shape, so they count: {names}"]
-        if names
-        else []
-    )
+    note = f"constants that reach an unknown operator may decide a shape, so they count: {names}"
+    return [note] if names else []
 
 
 def _note(subject: str, a: Any, b: Any) -> str:

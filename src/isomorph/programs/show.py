@@ -26,21 +26,18 @@ def canonical_lines(program: Program) -> list[str]:
     lines = list(_facts(program.facts, ""))
     for parameter, (name, default) in inputs:
         suffix = assigned(default.value.value if default and default.value else None)
-        lines.append(
-            f"input {quoted(name.value) + ' ' if name else ''}as {writer.write(parameter).bare}{suffix}"
-        )
+        label = f"{quoted(name.value)} " if name else ""
+        lines.append(f"input {label}as {writer.write(parameter).bare}{suffix}")
     for i, (_, name, declared) in enumerate(program.outputs):
         suffix = "" if declared.value is None else f": {writer.write(declared.value).bare}"
         lines.append(f"output {quoted(name.value) if name else i}{suffix}")
     for key, function in functions:
         lines.append(f"function {quoted(key)} as {writer.write(function.graph.value).bare}")
         lines += _facts(function.facts, "  ")
-        lines += [
-            f"  attribute {quoted(k)}{assigned(v)}" for k, v in sorted(function.attributes.value.items())
-        ]
-    lines += [
-        f"weight {quoted(k)}{assigned(ir.TensorValue(v.value))}" for k, v in sorted(program.weights.items())
-    ]
+        for attribute, value in sorted(function.attributes.value.items()):
+            lines.append(f"  attribute {quoted(attribute)}{assigned(value)}")
+    for key, weight in sorted(program.weights.items()):
+        lines.append(f"weight {quoted(key)}{assigned(ir.TensorValue(weight.value))}")
     graphs = writer.lines()
     return [*lines, "", *graphs] if graphs and not program.is_bare else lines + graphs
 

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from isomorph import ir
 from isomorph.programs.lockstep import is_end, lockstep
 from isomorph.programs.program import Program
 from isomorph.structure import structural_equal
-from isomorph.structure.tensors.error import Tolerance, error_within
 
 
 class Judge:
@@ -17,7 +14,7 @@ class Judge:
     def __init__(self, left: Program, right: Program, atol: float, rtol: float) -> None:
         self._programs = left, right
         self._named = [{id(place.value) for place in each.weights.values()} for each in self._programs]
-        self._tolerance = Tolerance(atol, rtol)
+        self._tolerance = atol, rtol
         self._errors: dict[tuple[int, int], float | None] = {}
 
     def allows_all(self) -> bool:
@@ -54,13 +51,17 @@ class Judge:
 
     def _error(self, left: object, right: object) -> float | None:
         """None if out of tolerance. A weight may have several parts, such as a sparse one's indices."""
+        import numpy as np  # Which bare graphs do without.
+
+        from isomorph.structure.tensors.error import Tolerance, error_within
+
         if not structural_equal(left, right, skip_tensor_content=True):
             return None
-        largest = 0.0
+        largest, tolerance = 0.0, Tolerance(*self._tolerance)
         for a, b in lockstep(left, right):
             # By name, since NumPy gives bfloat16 and the 8-bit floats no kind of their own.
             if type(a) in (np.ndarray, np.memmap) and "float" in a.dtype.name:
-                if (error := error_within(a.reshape(-1), b.reshape(-1), self._tolerance)) is None:
+                if (error := error_within(a.reshape(-1), b.reshape(-1), tolerance)) is None:
                     return None
                 largest = max(largest, error)
             elif is_end(a) and not _equal(a, b):

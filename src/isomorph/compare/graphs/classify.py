@@ -45,7 +45,7 @@ class Classifier:
     def edits(self) -> tuple[Edit, ...]:
         (left, ours, left_mates), (right, theirs, right_mates) = self._left, self._right
         for x, y in enumerate(left_mates):
-            if y == UNMATCHED or left.is_outside(left.nodes[x]):
+            if y == UNMATCHED or left.nodes[x] in left.outside:
                 continue
             alike = ours.plain[x] and theirs.plain[y] and ours.exact[x] == theirs.exact[y]
             if not alike or [left_mates[p] for p in left.below[x]] != right.below[y] or self._moved(x, y):
@@ -97,7 +97,7 @@ class Classifier:
         """
         index, _, mates = half
         node = index.nodes[vertex]
-        if isinstance(node, ir.FuncGraph) or index.is_outside(node):
+        if isinstance(node, ir.FuncGraph) or node in index.outside:
             return False
         owner = index.owner(node)
         if owner not in index.numbers:

@@ -35,7 +35,7 @@ class GraphIndex:
     ) -> None:
         self.root, self.dialect, self.constants = root, dialect, constants
         self._projection, self._paired = dialect.projection, paired
-        self._outside: set[Vertex] = set()
+        self.outside: set[Vertex] = set()
         self.nodes: list[Vertex] = []
         self.numbers: dict[Vertex, int] = {}
         self.operands: list[list[Operand]] = []
@@ -46,12 +46,6 @@ class GraphIndex:
         self._paths: dict[Vertex, AccessPath] = {root: path}
         self._owners: dict[Vertex, ir.FuncGraph] = {}
         self._number_vertices()
-
-    def is_outside(self, vertex: Vertex) -> bool:
-        return vertex in self._outside
-
-    def outside_numbers(self) -> set[int]:
-        return {self.numbers[vertex] for vertex in self._outside}
 
     def first_position(self, vertex: Vertex) -> int:
         """Where in its inputs a vertex's operands begin."""
@@ -130,7 +124,7 @@ class GraphIndex:
     def _open(self, vertex: Vertex) -> tuple[list[tuple[Any, int]], list[Vertex]]:
         """The operands of a vertex, and the vertices below it."""
         if id(vertex) in self._paired and vertex is not self.root:
-            self._outside.add(vertex)
+            self.outside.add(vertex)
             return [], []
         sources, below = [], []
         inside: tuple[Vertex, ...] = ()
@@ -151,7 +145,7 @@ class GraphIndex:
 
         def enter(vertex: Vertex) -> None:
             opened[vertex] = _, below = self._open(vertex)
-            if type(vertex) is ir.FuncGraph and not self.is_outside(vertex):
+            if type(vertex) is ir.FuncGraph and vertex not in self.outside:
                 self._owners.update(dict.fromkeys(vertex.parameters, vertex))
                 below = [*vertex.parameters, *below]
             stack.append((vertex, iter(below)))

@@ -4,29 +4,26 @@ from collections.abc import Hashable, Mapping
 
 from isomorph import ir
 from isomorph.compare.graphs.index import GraphIndex
-from isomorph.compare.graphs.match.graph import CALL, GRAPH, MANY, PARAMETER, ConstantLabel, LabelledGraph
+from isomorph.compare.graphs.match.graph import MANY, ConstantLabel, LabelledGraph
 from isomorph.ir.graph import primitive_of
 
 
 def label(index: GraphIndex, identities: Mapping[int, Hashable], map_free_vars: bool) -> LabelledGraph:
     """`identities` gives the vertices that are paired already a label that they share with their partners."""
-    names = [hash(vertex.name) if vertex.name else 0 for vertex in index.nodes]
-    graph = LabelledGraph(
-        index.below, index.above, [], names, [], [], [], [], {}, {}, index.outside_numbers()
-    )
+    graph = LabelledGraph(index.below, index.above, pinned={index.numbers[each] for each in index.outside})
     positions: dict[int, Hashable] = {}
     for number, vertex in enumerate(index.nodes):
-        kind = (
-            CALL if isinstance(vertex, ir.CNode) else GRAPH if isinstance(vertex, ir.FuncGraph) else PARAMETER
-        )
-        graph.kinds.append(kind)
-        if kind == PARAMETER and not (map_free_vars and index.owner(vertex) is None):
-            graph.pinned.add(number)
-        elif kind == GRAPH and isinstance(vertex, ir.FuncGraph) and not index.is_outside(vertex):
-            graph.parameters[number] = [index.numbers[parameter] for parameter in vertex.parameters]
+        graph.names.append(hash(vertex.name) if vertex.name else 0)
+        if isinstance(vertex, ir.CNode):
+            graph.calls.add(number)
+        elif isinstance(vertex, ir.FuncGraph):
+            own = () if vertex in index.outside else vertex.parameters
+            graph.parameters[number] = [index.numbers[parameter] for parameter in own]
             positions.update((each, position) for position, each in enumerate(graph.parameters[number]))
+        elif not (map_free_vars and index.owner(vertex) is None):
+            graph.pinned.add(number)
     positions |= identities
-    for number in range(len(names)):
+    for number in range(len(index.nodes)):
         _label(graph, index, number, positions.get(number))
     return graph
 

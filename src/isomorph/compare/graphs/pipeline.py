@@ -1,12 +1,11 @@
-"""The steps of a graph comparison, in order: index, label, match, repair and classify."""
+"""The steps of a graph comparison, in order: label, match, repair and classify."""
 
 from collections.abc import Callable, Iterator
 
 from isomorph import ir
-from isomorph.compare.alignment import Level, align
+from isomorph.compare.alignment import align
 from isomorph.compare.graphs.classify import Classifier, Matched
-from isomorph.compare.graphs.constants import Constants
-from isomorph.compare.graphs.dialect import Dialect, Vertex
+from isomorph.compare.graphs.dialect import Vertex
 from isomorph.compare.graphs.edits import GraphEdits
 from isomorph.compare.graphs.index import GraphIndex
 from isomorph.compare.graphs.labels import label
@@ -15,25 +14,18 @@ from isomorph.compare.graphs.match.repair import Repair
 from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
 from isomorph.compare.graphs.match.signatures import Signatures
 from isomorph.compare.pairing import Pairing
-from isomorph.compare.values.places import Place
 from isomorph.structure import structural_hash
 
 
 def find_edits(
-    roots: tuple[Place, Place],
-    dialects: tuple[Dialect, Dialect],
-    *,
-    constants: Constants,
+    left: GraphIndex,
+    right: GraphIndex,
     pairing: Pairing,
     map_free_vars: bool,
     same: Callable[[object, object], bool],
     progress: Callable[[int], object] | None,
 ) -> GraphEdits:
     """Match two graphs, add their vertices to `pairing`, and list the edits."""
-    left, right = (
-        GraphIndex(root.value, root.path, dialect, constants, outside)
-        for root, dialect, outside in zip(roots, dialects, pairing.partners, strict=True)
-    )
     given = _given_pairs(left, right, pairing, map_free_vars)
     halves = []
     for side, index in enumerate((left, right)):
@@ -50,10 +42,7 @@ def find_edits(
     if finished:
         Repair(halves[0], halves[1], matcher, given).run()
 
-    mates = halves[0].mates
-    pairs: dict[Vertex, Vertex] = {
-        left.nodes[x]: right.nodes[y] for x, y in enumerate(mates) if y != UNMATCHED
-    }
+    pairs = {left.nodes[x]: right.nodes[y] for x, y in enumerate(halves[0].mates) if y != UNMATCHED}
     for (source, port), projection in left.projections.items():
         if source in pairs and (pairs[source], port) in right.projections:
             pairs[projection] = right.projections[pairs[source], port]
@@ -68,11 +57,10 @@ def _given_pairs(
 ) -> list[tuple[int, int]]:
     """The pairs that need no search: the roots, their parameters, earlier pairs, and free variables."""
     pairs: dict[Vertex, object] = {left.root: right.root}
-    pairs.update(
-        _pair_parameters(left.root, right.root, left.dialect.named_inputs and right.dialect.named_inputs)
-    )
+    by_name = left.dialect.named_inputs and right.dialect.named_inputs
+    pairs.update(_pair_parameters(left.root, right.root, by_name))
     for node in left.nodes:
-        if left.is_outside(node):
+        if node in left.outside:
             pairs[node] = pairing.partners[0][id(node)]
         elif not map_free_vars and isinstance(node, ir.Parameter) and left.owner(node) is None:
             pairs[node] = node
@@ -90,13 +78,9 @@ def _pair_parameters(
         return [(parameter, names[parameter.name]) for parameter in ours]
     if len(ours) == len(theirs):
         return list(zip(ours, theirs, strict=True))
-    left, right = ([(p.name, _type_hash(p)) for p in side] for side in (ours, theirs))
-    levels: list[Level] = [
-        (left, right),
-        *(([key[i] for key in left], [key[i] for key in right]) for i in range(2)),
-    ]
-    return [(ours[i], theirs[j]) for i, j in align([*levels, ([0] * len(ours), [0] * len(theirs))])]
-
-
-def _type_hash(parameter: ir.Parameter) -> int:
-    return structural_hash(parameter.abstract, True, True)
+    left, right = (
+        [(p.name, structural_hash(p.abstract, True, True)) for p in side] for side in (ours, theirs)
+    )
+    parts = slice(2), slice(1), slice(1, 2), slice(0)  # By name and type, by name, by type, and in order.
+    levels = [([key[part] for key in left], [key[part] for key in right]) for part in parts]
+    return [(ours[i], theirs[j]) for i, j in align(levels)]

@@ -1,16 +1,13 @@
 """ONNX's entry in the registry of formats. It imports onnx only once there is a model to read."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isomorph.formats.onnx.model import Model
 from isomorph.formats.onnx.start import may_be_model
+from isomorph.formats.onnx.view import view
 from isomorph.programs.format import File, Format
-
-if TYPE_CHECKING:
-    from isomorph.programs.program import Place, Program
+from isomorph.programs.program import Place, Program
 
 
 class Onnx(Format):
@@ -37,6 +34,4 @@ class Onnx(Format):
         return load_model(source.path if isinstance(source, File) else source, **flags)
 
     def view(self, root: Place) -> Program:
-        from isomorph.formats.onnx.view import view
-
         return view(root)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-CALL, PARAMETER, GRAPH = range(3)  # The kinds of vertex.
 MANY = 8  # Of a vertex with more neighbours or operands, the scorer looks at only so many.
 
 
@@ -12,18 +11,22 @@ class ConstantLabel(NamedTuple):
     is_weight: bool
 
 
-class LabelledGraph(NamedTuple):
-    """Each list has an item for each vertex. Operands have lower numbers than their users, but in a cycle."""
+class LabelledGraph:
+    """A vertex is a call, a nested graph or a parameter. Each list has an item for each vertex.
 
-    below: list[list[int]]  # The operands, in order.
-    above: list[list[int]]  # The users, once for each use.
-    kinds: list[int]
-    names: list[int]  # 0 for a vertex without a name.
-    # Three labels, from coarse to fine.
-    op: list[int]  # The operator alone.
-    local: list[int]  # With attributes and constants, but not the contents of weights.
-    exact: list[int]  # With those too.
-    plain: list[bool]  # Whether a call has no constant and no variable that its labels might miss.
-    constants: dict[int, list[ConstantLabel]]  # Those among a call's first MANY operands.
-    parameters: dict[int, list[int]]  # Of each vertex that is a graph.
-    pinned: set[int]  # The vertices that are paired beforehand or with their graph, and never by search.
+    Operands have lower numbers than their users, except in a cycle.
+    """
+
+    def __init__(self, below: list[list[int]], above: list[list[int]], pinned: set[int]) -> None:
+        self.below = below  # The operands, in order.
+        self.above = above  # The users, once for each use.
+        self.pinned = pinned  # The vertices that are paired beforehand or with their graph, never by search.
+        self.calls: set[int] = set()
+        self.parameters: dict[int, list[int]] = {}  # Of each vertex that is a graph.
+        self.names: list[int] = []  # 0 for a vertex without a name.
+        # Three labels, from coarse to fine.
+        self.op: list[int] = []  # The operator alone.
+        self.local: list[int] = []  # With attributes and constants, but not the contents of weights.
+        self.exact: list[int] = []  # With those too.
+        self.plain: list[bool] = []  # Whether a call has no constant or variable that its labels might miss.
+        self.constants: dict[int, list[ConstantLabel]] = {}  # Those among a call's first MANY operands.

@@ -6,7 +6,6 @@ edit are released and matched again with perturbed scores. Where the new pairs l
 
 from collections.abc import Iterable, Iterator
 
-from isomorph.compare.graphs.match.graph import CALL
 from isomorph.compare.graphs.match.matcher import Matcher
 from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
 from isomorph.structure.traversal import reachable
@@ -69,9 +68,7 @@ class Repair:
 
     def _is_releasable(self, member: int) -> bool:
         """Only calls are matched again. Graphs and their parameters keep their partners."""
-        return (
-            self._halves[member < 0].graph.kinds[max(member, ~member)] == CALL and member not in self._fixed
-        )
+        return max(member, ~member) in self._halves[member < 0].graph.calls and member not in self._fixed
 
     def _around(self, troubled: list[int], radius: int) -> set[int]:
         """The region to release: the members within `radius` edges of a troubled one.

@@ -68,7 +68,8 @@ class Scorer:
 
     def may_pair(self, x: int, y: int) -> bool:
         left, right = self._left.graph, self._right.graph
-        return left.kinds[x] == right.kinds[y] and x not in left.pinned and y not in right.pinned
+        same_kind = (x in left.calls, x in left.parameters) == (y in right.calls, y in right.parameters)
+        return same_kind and x not in left.pinned and y not in right.pinned
 
     def is_contradicted(self, x: int, y: int) -> bool:
         """Whether a matched neighbour of either has a partner that is no neighbour of the other."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import isomorph
+from isomorph.structure import _engine
 
 SOURCE = Path(isomorph.__file__).parent
 WITH_EXAMPLES = [
@@ -14,10 +15,23 @@ WITH_EXAMPLES = [
     for path in sorted(SOURCE.rglob("*.py"))
     if ">>> " in path.read_text(encoding="utf-8")
 ]
+ENGINE_FUNCTIONS = [
+    name for name in isomorph.__all__ if getattr(isomorph, name).__module__ == _engine.__name__
+]
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize("name", ENGINE_FUNCTIONS)
+def test_the_examples_of_the_engine_run(name):
+    """They are in no Python file, so each is taken from the compiled function."""
+    examples = doctest.DocTestParser().get_doctest(
+        getattr(_engine, name).__doc__, {"__name__": "example"}, name, None, None
+    )
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert attempted and not failed

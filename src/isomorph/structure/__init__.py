@@ -1,4 +1,8 @@
-"""What a value is made of, and all that follows from it. Users import these names from `isomorph`."""
+"""Structural equality, hashing, paths, rewriting and saving, for any Python value.
+
+Each class is described once, by a layout that lists its fields, and every operation reads that. A class that
+is not a `Node` is called foreign. Users import these names from `isomorph`.
+"""
 
 from isomorph.structure._engine import (
     fingerprint,

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from isomorph.structure.classes.constructing import Edit
+from isomorph.structure.classes.rebuilding import Edit
 from isomorph.structure.fields import Field, Kind, Role
 from isomorph.structure.paths import AccessPath
 

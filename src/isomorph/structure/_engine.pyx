@@ -1,5 +1,10 @@
 # cython: language_level=3, auto_pickle=False, boundscheck=False, wraparound=False, cdivision=True
-"""The hot walks and the node constructor: one extension, so that the parts inline into each other."""
+"""The hot walks and the node constructor: one extension, so that the parts inline into each other.
+
+Every walk follows a value's *canonical form*: its parts in depth-first order, without ignored fields, with
+keys sorted, and with each variable and dag node numbered where it is first met, as in de Bruijn levels.
+An *atom* is a value with no parts to walk. A value is *open* while a frame of the walk's stack holds it.
+"""
 
 include "engine/cpython.pxi"
 include "engine/table.pxi"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Scanning the new objects again and again, as they grow, would double the time."""
+    """Turn the collector off meanwhile. Its repeated scans of the new objects would double the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

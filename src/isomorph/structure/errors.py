@@ -7,12 +7,20 @@ if TYPE_CHECKING:
 
 
 class StructureError(ValueError):
-    """A value has no canonical form. `path` leads to the place, where that is known."""
+    """A value cannot be compared, hashed or rebuilt. `path` leads to the place, where that is known.
+
+    >>> import isomorph as iso
+    >>> try:
+    ...     iso.structural_hash([1, object()])
+    ... except iso.StructureError as error:
+    ...     print(error.path)
+    <root>[1]
+    """
 
     path: "AccessPath | None" = None
 
     def _at(self, path: "AccessPath | None") -> Self:
-        """Set the place."""
+        """Set `path`, and return the error."""
         self.path = path
         return self
 

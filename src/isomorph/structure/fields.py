@@ -12,6 +12,8 @@ Role = Literal["ignore", "def", "def-simple"]
 
 
 class Field(NamedTuple):
+    """One declared field of a Node class. `take_fields` fills in the name."""
+
     name: str = ""
     role: Role | None = None
     default: object = ABSENT
@@ -24,7 +26,7 @@ class Field(NamedTuple):
         return self.default is not ABSENT or self.default_factory is not None
 
     def maker(self) -> Callable[[], object] | None:
-        """What gives the value when the caller does not, or None if the caller must."""
+        """A function that gives the default, or None if the field is required. A late one gives ABSENT."""
         if self.default_factory is not None:
             return self.default_factory
         return repeat(self.default).__next__ if self.has_default or self.late else None
@@ -41,6 +43,13 @@ def field(
     """Give a field of a Node class a role or a default, or let it be assigned once after construction.
 
     A late field has no default, but may say `default=...` so that type checkers let callers omit it.
+
+    >>> import isomorph as iso
+    >>> class Const(iso.Node):
+    ...     value: int
+    ...     line: int = iso.field(role="ignore", default=0)
+    >>> iso.structural_equal(Const(1, line=10), Const(1, line=20))
+    True
     """
     check_role(role)
     if default is not ABSENT and default_factory is not None:
@@ -69,7 +78,7 @@ def check_name(name: object) -> None:
 
 
 def take_fields(class_name: str, namespace: dict[str, Any]) -> list[Field]:
-    """The fields in a class body. Their defaults leave the namespace, where slots will stand."""
+    """The fields in a class body. Their defaults are removed from `namespace`, to make way for slots."""
     fields = []
     by_keyword = False
     for name, annotation in _annotations(namespace).items():

@@ -1,4 +1,4 @@
-"""Any value as a dictionary key."""
+"""A wrapper that lets any value be a dictionary key."""
 
 from typing import Any, final
 
@@ -7,7 +7,13 @@ from isomorph.structure._engine import fingerprint, structural_equal, structural
 
 @final
 class StructuralKey:
-    """Compares and hashes `key` by structure. The hash is taken once, so `key` must not change."""
+    """Compares and hashes `key` by structure. The hash is taken once, so `key` must not change.
+
+    >>> import isomorph as iso
+    >>> cache = {iso.StructuralKey([1, {"axis": 0}]): "compiled"}
+    >>> cache[iso.StructuralKey([1, {"axis": 0}])]
+    'compiled'
+    """
 
     __slots__ = ("__weakref__", "hash_i64", "key", "map_free_vars", "skip_tensor_content")
     key: Any

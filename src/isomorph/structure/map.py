@@ -12,7 +12,13 @@ _CONTAINERS = (tuple, list, set, frozenset, Mapping, bytes, bytearray)
 
 
 class Map(Mapping[K, V]):
-    """An immutable, hashable mapping. It finds keys and compares as a `dict` does."""
+    """An immutable, hashable mapping. It finds keys and compares as a `dict` does.
+
+    >>> import isomorph as iso
+    >>> attributes = iso.Map({"axis": 0})
+    >>> attributes.set("axis", 1)["axis"], attributes["axis"]
+    (1, 0)
+    """
 
     __slots__ = ("_entries", "_hash")
 
@@ -105,7 +111,7 @@ class Map(Mapping[K, V]):
 
 
 def _shallow_hash(value: object) -> int:
-    """Looks one level into a tuple and no further: values may be unhashable, or too deep for `hash`."""
+    """A hash that looks only one level into a tuple: values may be unhashable, or too deep for `hash`."""
     items = value if isinstance(value, tuple) else (value,)
     try:
         return hash(tuple(item for item in items if not isinstance(item, _CONTAINERS)))

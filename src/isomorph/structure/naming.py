@@ -10,7 +10,10 @@ def qualified_name(thing: object) -> str:
 
 
 def found_by_name(thing: object) -> bool:
-    """A Python function never is: its name says nothing of its code, which the next edit changes."""
+    """Whether looking up its qualified name in the imported modules gives this very object.
+
+    False for every Python function: its name says nothing of its code, which the next edit changes.
+    """
     if isinstance(thing, FunctionType):
         return False
     module = getattr(thing, "__module__", None)

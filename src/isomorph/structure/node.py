@@ -109,7 +109,7 @@ class NodeMeta(type):
 
 
 def _refuse_class_by_value(layout: NodeLayout) -> NoReturn:
-    """cloudpickle makes an empty class and sets its attributes later, which is too late for slots."""
+    """Stop cloudpickle, which makes an empty class and sets its attributes later: too late for slots."""
     raise TypeError(
         f"the node class {layout.name} cannot be pickled by value: "
         "define it at the top level of a module that the other process can import, not in __main__"
@@ -157,6 +157,7 @@ def _layout(cls: type, kind: Kind, name: str | None, fields: tuple[Field, ...]) 
 
 
 def _interner() -> Callable[[object, tuple[object, ...]], object]:
+    """Hash-consing for one singleton class: a function that gives the one live node with these values."""
     instances: WeakValueDictionary[StructuralKey, object] = WeakValueDictionary()
     lock = RLock()
 
@@ -178,6 +179,15 @@ class Node(NodeBase, metaclass=NodeMeta):
 
     Class options: `kind=` ("tree", "dag", "var" or "singleton") and `eq=True` (structural `==` and
     `hash`), which subclasses inherit, and `name=`, which fingerprints and saved files use.
+
+    >>> import isomorph as iso
+    >>> class Add(iso.Node):
+    ...     a: object
+    ...     b: object
+    >>> Add(1, Add(2, 3))
+    Add(a=1, b=Add(a=2, b=3))
+    >>> iso.structural_equal(Add(1, 2), Add(1, 2))
+    True
     """
 
     __slots__ = ("__weakref__",)
@@ -194,7 +204,7 @@ class Node(NodeBase, metaclass=NodeMeta):
             cls, *, kind: Kind = ..., eq: bool = ..., name: str = ..., **options: Any
         ) -> None: ...
 
-    else:  # Hidden from type checkers, which would take it as leave to assign any name.
+    else:  # Hidden from type checkers, which would then allow assigning to any name.
 
         def __setattr__(self, name: str, value: object) -> None:
             layout = self.__layout__

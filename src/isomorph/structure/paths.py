@@ -7,8 +7,12 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+from isomorph.structure.errors import StructureError, UnsupportedTypeError
+
 
 class AccessKind(enum.IntEnum):
+    """What a step reads. A missing kind names a part that only the other side of a comparison has."""
+
     ATTR = 0
     ARRAY_ITEM = 1
     MAP_ITEM = 2
@@ -55,7 +59,6 @@ class AccessStep:
         if self._kind not in _KEYS:
             return hash((self._kind, self._key))
         from isomorph.structure._engine import structural_hash
-        from isomorph.structure.errors import StructureError
 
         try:
             return hash((self._kind, structural_hash(self._key)))
@@ -75,14 +78,13 @@ class AccessStep:
 
     def _follow(self, value: Any) -> Any:
         from isomorph.structure._engine import take_apart
-        from isomorph.structure.errors import UnsupportedTypeError
 
         if self._kind >= AccessKind.ATTR_MISSING or (self._kind == AccessKind.ATTR and self._key is None):
             raise LookupError("the step leads to nothing")
         if self._kind == AccessKind.ARRAY_ITEM:
             return value[self._key]
         if self._kind == AccessKind.ATTR:
-            # A hook's names need not be attributes.
+            # The names that `__structure__` yields need not be attributes.
             try:
                 layout, fields, _ = take_apart(value)
             except UnsupportedTypeError:
@@ -101,7 +103,6 @@ class AccessStep:
 
 def _same_key(a: object, b: object) -> bool:
     from isomorph.structure._engine import structural_equal
-    from isomorph.structure.errors import StructureError
 
     try:
         return a is b or structural_equal(a, b)
@@ -110,7 +111,13 @@ def _same_key(a: object, b: object) -> bool:
 
 
 class AccessPath:
-    """An immutable path that shares its prefix with the path that it grew from."""
+    """An immutable path that shares its prefix with the path that it grew from.
+
+    >>> import isomorph as iso
+    >>> path = iso.AccessPath.root().map_item("shape").array_item(1)
+    >>> path, path.resolve({"shape": [2, 3]})
+    (<root>['shape'][1], 3)
+    """
 
     __slots__ = ("_depth", "_parent", "_step")
     _depth: int

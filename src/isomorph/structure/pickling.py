@@ -1,8 +1,8 @@
 """Pickles nodes at any depth, with any pickler.
 
-A node reduces to an empty instance and a series of steps. The pickler reduces each step in its turn, and
-that is when the step takes the next action of the plan (see `planning`). So the pickler's memo stays the one
-record of what has been written, and nodes that are pickled together share what they shared.
+A node reduces to an empty instance and a series of steps, each of which writes one part. The pickler reduces
+each step in its turn, and only then does the step take the next action of `copying.Scheduler`. So the
+pickler's memo stays the one record of what has been written, and nodes pickled together keep their sharing.
 
 Pickles name `empty_node`, `_fill`, `_intern`, `_call` and `_skip`: keep them where they are.
 """
@@ -16,8 +16,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from isomorph.structure._engine import ABSENT
-from isomorph.structure.copying import empty_node
-from isomorph.structure.planning import ATOMS, FILL, OPEN, Planner, field_values, is_singleton
+from isomorph.structure.copying import ATOMS, FILL, OPEN, Scheduler, empty_node, field_values, is_singleton
 
 Reduction: TypeAlias = tuple[Any, ...]
 
@@ -59,17 +58,17 @@ def _fields(node: Any) -> list[object]:
 
 
 class _Thread(threading.local):
-    """Weak references: only a pickler's memo keeps these alive."""
+    """The pickling in progress on this thread. The references are weak: a pickler's memo owns both."""
 
-    planner: weakref.ref[_PicklePlanner] | None = None
+    scheduler: weakref.ref[_PickleScheduler] | None = None
     walk: weakref.ref[_Walk] | None = None
 
 
 _thread = _Thread()
 
 
-class _PicklePlanner(Planner):
-    """Serves every root that one pickler meets, or each would go through the containers that they share.
+class _PickleScheduler(Scheduler):
+    """The scheduler of one pickler. With one for each root, shared containers would be walked many times.
 
     A pickler reduces an object once, so a second reduction shows that another pickler has come.
     """
@@ -81,14 +80,14 @@ class _PicklePlanner(Planner):
         return _NOTHING
 
 
-def _new_planner() -> _PicklePlanner:
-    planner = _PicklePlanner()
-    _thread.planner = weakref.ref(planner)
-    return planner
+def _new_scheduler() -> _PickleScheduler:
+    scheduler = _PickleScheduler()
+    _thread.scheduler = weakref.ref(scheduler)
+    return scheduler
 
 
 class _Walk:
-    """The steps below one root."""
+    """The steps that write all that is below one root. Each is a reduction, made when the pickler asks."""
 
     def __init__(self) -> None:
         self.steps: Iterator[Reduction] | None = None
@@ -96,12 +95,12 @@ class _Walk:
         self.opened: object = None  # That node, once the pickler has asked for it.
         self._written = False
 
-    def run(self, planner: _PicklePlanner, root: object, parts: Iterable[object]) -> Iterator[Reduction]:
-        if planner.picklers > 1:
-            planner = _new_planner()
-            yield _skip, (planner,)
+    def run(self, scheduler: _PickleScheduler, root: object, parts: Iterable[object]) -> Iterator[Reduction]:
+        if scheduler.picklers > 1:
+            scheduler = _new_scheduler()
+            yield _skip, (scheduler,)
         reference = weakref.ref(self)
-        for action, value in planner.plan(root, parts, lambda node: self.opened is node):
+        for action, value in scheduler.schedule(root, parts, lambda node: self.opened is node):
             if action is FILL:
                 yield _fill, (value, (None, *_fields(value)))
                 continue
@@ -114,13 +113,17 @@ class _Walk:
         if not self._written:
             self._written = True
             return _NOTHING
-        # Another pickler took the empty node, perhaps because ours failed. We will not fill it there.
+        # Another pickler has taken the empty node, perhaps after ours failed. No step will fill it there.
         node, self.opened = self.opened, None
         return _fill, (node, _state(node))
 
 
 class _Steps:
-    """A tree of steps, grown as it is pickled: their number is not known ahead, and it must stay shallow."""
+    """A subtree of placeholders whose leaves each reduce to the next step of a walk.
+
+    The number of steps is not known ahead, so the tree grows as it is pickled: the `last` subtree adds a full
+    one of its `level`, and a new last one of the next. That keeps the depth logarithmic.
+    """
 
     __slots__ = ("last", "level", "walk")
 
@@ -145,10 +148,10 @@ def _prelude(root: object, parts: tuple[object, ...]) -> object:
     """Something to pickle ahead of `parts`, after which they take no recursion."""
     if ATOMS.issuperset(map(type, parts)):
         return None
-    planner = (_thread.planner and _thread.planner()) or _new_planner()
+    scheduler = (_thread.scheduler and _thread.scheduler()) or _new_scheduler()
     walk = _Walk()
-    walk.steps = walk.run(planner, root, parts)
-    return planner, walk, _Steps(walk, 1, True)
+    walk.steps = walk.run(scheduler, root, parts)
+    return scheduler, walk, _Steps(walk, 1, True)
 
 
 def _state(node: Any) -> tuple[object, ...]:

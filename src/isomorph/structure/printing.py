@@ -22,31 +22,35 @@ _BRACKETS: dict[type, tuple[str, str]] = {
 
 
 def brief(value: object, limit: int = _LIMIT, *, terse: bool = False) -> str:
-    """With `terse`, an inner variable is only its name, and ignored fields other than `name` are left out."""
+    """A `repr` of at most `limit` characters.
+
+    With `terse`, an inner variable is only its name, and ignored fields other than `name` are left out.
+    """
     printer = _Printer(limit, terse)
     return printer.cut(printer.pieces(value, 0))
 
 
 def brief_node(node: Node) -> str:
-    """As `brief`, but for this one node a `__repr__` of its own is passed over."""
+    """As `brief`, but never by this node's own `__repr__`, which may be the caller."""
     printer = _Printer(_LIMIT, terse=False)
     return printer.cut(printer.node(node, 0))
 
 
 def escaped(text: str) -> str:
-    """Spells out what could move a cursor, reorder a line or hide: control, bidi and format characters."""
+    """Escape what could move a cursor, reorder a line or hide: control, bidi and format characters."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def label_of(variable: object) -> str | None:
+    """The `name` of a variable, if it has one that is a non-empty str."""
     name = getattr(variable, "name", None)
     return name if type(name) is str and name else None
 
 
 class _Printer:
-    """Recurs at most _MAX_DEPTH deep, and is lazy, so that only what is shown is read."""
+    """Gives a `repr` in lazy pieces, so that only what is shown is read. Recurses at most _MAX_DEPTH deep."""
 
     def __init__(self, limit: int, terse: bool) -> None:
         self._limit, self._terse = limit, terse
@@ -78,9 +82,8 @@ class _Printer:
             return self.node(value, depth) if cls.__repr__ is Node.__repr__ else [_own_repr(value)]  # type: ignore[comparison-overlap]
         if layout.opaque or layout.shape in ("constant", "int", "float", "identity"):
             return [_own_repr(value)]
-        return (
-            self._record(value, depth) if layout.shape == "record" else self._container(value, layout, depth)
-        )
+        is_record = layout.shape == "record"
+        return self._record(value, depth) if is_record else self._container(value, layout, depth)
 
     def node(self, node: Node, depth: int) -> Iterator[str]:
         layout = type(node).__layout__
@@ -121,7 +124,7 @@ class _Printer:
     def _listed(
         self, start: str, parts: Iterable[tuple[Iterable[str], object]], end: str, depth: int
     ) -> Iterator[str]:
-        """Each part is what comes before a value, and the value."""
+        """Parts between brackets. Each is a prefix, such as `name=`, and a value."""
         yield start
         for position, (lead, value) in enumerate(parts):
             if depth >= _MAX_DEPTH:

@@ -6,11 +6,14 @@ from typing import Any
 from isomorph.structure.errors import StructureError
 from isomorph.structure.fields import Role, check_role
 
+# The names, roles and values of one instance's fields.
 Reading = tuple[tuple[str, ...], tuple[Role | None, ...], tuple[object, ...]]
+# Called as `rebuild(cls, *items, **fields)`.
 Rebuild = Callable[..., Any]
 
 
 def read_hook(value: Any) -> Reading:
+    """Call `value.__structure__()`, and check what it yields."""
     hook = f"{type(value).__name__}.__structure__"
     parts = value.__structure__()
     if not hasattr(parts, "__iter__"):

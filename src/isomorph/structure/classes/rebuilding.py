@@ -1,30 +1,37 @@
-"""Making values from their parts."""
+"""Making one value from its parts: the inverse of the engine's `take_apart`.
 
-from collections import deque
-from collections.abc import Iterable
+The engine builds plain nodes and tuples itself. Any other value is made by its layout's `rebuild` if there
+is one. A record that has none is restored attribute by attribute when it is loaded, and goes through its
+constructor when it is rewritten, so that the class can check the new fields.
+"""
+
+from collections.abc import Container, Iterable, Sequence
 from itertools import chain
-from types import SimpleNamespace
 from typing import Any
 
-from isomorph.structure._engine import ABSENT, Layout, NodeLayout, build_value
-from isomorph.structure.classes.constructing import Edit, construct
-from isomorph.structure.classes.records import AttributeReader, declaration
-from isomorph.structure.classes.restoring import defaults, empty_instance, restore
-from isomorph.structure.errors import StructureError
+from isomorph.structure._engine import Layout, structural_equal, take_apart
+from isomorph.structure.classes.records import RecordAccessor
+from isomorph.structure.errors import StructureError, UnsupportedTypeError
 from isomorph.structure.naming import qualified_name
+from isomorph.structure.parts import KEYED
+from isomorph.structure.traversal import agree_in_step
 
+# The values that the fields had, and the names of those that the caller asked to change.
+Edit = tuple[Sequence[Any], Container[str]]
+
+_UNSET = object()
 _DEEPEST, _MOST_REPEATED = 2_000, 1_000_000
 _CONTAINERS = (tuple, list, dict)
 
 
-def _reader(layout: Layout) -> AttributeReader | None:
-    """The reader of a foreign class that is rebuilt by setting its attributes."""
+def record_of(layout: Layout) -> RecordAccessor | None:
+    """The accessor of a record class that has no `rebuild` of its own, or else None."""
     read = (layout.base or layout).read
-    return read if layout.rebuild is None and isinstance(read, AttributeReader) else None
+    return read if layout.rebuild is None and isinstance(read, RecordAccessor) else None
 
 
 def check_rebuildable(cls: type, layout: Layout) -> None:
-    if layout.shape != "node" and layout.rebuild is None and _reader(layout) is None:
+    if layout.shape != "node" and layout.rebuild is None and record_of(layout) is None:
         raise StructureError(
             f"cannot make a new {qualified_name(cls)} from its fields; "
             "register it with rebuild=, or give it a classmethod __rebuild__(**fields)"
@@ -34,27 +41,33 @@ def check_rebuildable(cls: type, layout: Layout) -> None:
 def rebuild(
     cls: type, layout: Layout, names: tuple[str, ...], parts: list[Any], exactly: bool, edit: Edit | None
 ) -> Any:
-    """For all but plain nodes. `parts` are the values of the fields called `names`, and then the items."""
+    """A new instance of `cls`. `parts` are the values of the fields called `names`, and then the items.
+
+    `exactly` is for parts that come from a file: no constructor may change them, and their size is checked.
+    """
     fields, items = dict(zip(names, parts, strict=False)), parts[len(names) :]
     if layout.rebuild is not None:
-        if exactly and layout.shape in ("mapping", "ordered", "set"):
-            _check_unfolded(items if layout.shape == "set" else items[::2], "a key")
+        if exactly and layout.shape in KEYED:
+            _check_tree_size(items if layout.shape == "set" else items[::2], "a key")
         elif exactly and layout.opaque:  # A library's constructor may hash or print what it is given.
-            _check_unfolded(parts, f"a field of a {layout.name}")
+            _check_tree_size(parts, f"a field of a {layout.name}")
         value = layout.rebuild(cls, *items, **fields)
         if layout.shape in ("mapping", "ordered") and 2 * len(value) != len(items):
             raise StructureError(f"two keys of a {cls.__name__} have become one, so an entry would be lost")
         return value
     check_rebuildable(cls, layout)
-    reader = _reader(layout)
-    assert reader is not None
-    if exactly and not reader.only:
-        return restore(empty_instance(cls, reader, fields), reader, fields)
-    return construct(cls, reader, fields, edit)
+    record = record_of(layout)
+    assert record is not None
+    if exactly and not record.listed_only:
+        return record.restore(cls, fields)
+    return _construct(cls, record, fields, edit)
 
 
-def _check_unfolded(values: Iterable[Any], what: str) -> None:
-    """Python hashes and prints a container by recursion, and a shared one again at each place."""
+def _check_tree_size(values: Iterable[Any], what: str) -> None:
+    """Refuse a container that is too deep, or too large as a tree, for Python to hash or print.
+
+    Python does both by recursion, and goes through a shared container again at each place.
+    """
     for value in [value for value in values if isinstance(value, _CONTAINERS)]:
         level, seen, repeated = [value], set(), 0
         for _ in range(_DEEPEST):
@@ -75,90 +88,92 @@ def _check_unfolded(values: Iterable[Any], what: str) -> None:
             )
 
 
-class Maker:
-    """Makes the values of one kind in a table, whose field names may be those of an older class."""
+def _construct(cls: Any, record: RecordAccessor, fields: dict[str, Any], edit: Edit | None) -> Any:
+    """A record made by its constructor, which checks the fields and derives the other attributes anew.
 
-    def __init__(self, cls: type, layout: Layout, names: tuple[str, ...], exactly: bool) -> None:
-        self.cls, self.layout, self.names, self.exactly = cls, layout, tuple(names), exactly
-        self._defaults: dict[str, Any] = {}
-        self._late: set[str] = set()
-        self.is_direct = False
-        if len(set(names)) < len(names):
-            raise ValueError(f"a field of {layout.name} is named twice")
-        if isinstance(layout, NodeLayout) and layout.shape == "node":
-            self.is_direct = self.names == layout.names
-            self._late = {f.name for f in layout.fields if f.late}
-            self._fit({f.name: None if f.late else f.maker() for f in layout.fields}, open_ended=False)
-        elif (reader := _reader(layout)) is not None:
-            if exactly and not reader.optional:
-                self._fit_record(reader)
-        elif not layout.dynamic and self.names != layout.names:
-            self._fit(dict.fromkeys(layout.names), open_ended=False)
-            raise ValueError(f"the fields of {layout.name} are in another order")
+    Without an `edit` the result must equal the original, so only ignored attributes may be derived anew.
+    """
+    arguments = _arguments(cls, record, fields)
+    if arguments is None:
+        if record.listed_only:
+            raise StructureError(
+                f"{qualified_name(cls)}() does not take its fields as keywords; register it with rebuild="
+            )
+        return record.restore(cls, fields)
 
-    def _fit_record(self, reader: AttributeReader) -> None:
-        makers = defaults(self.cls)
-        # An ignored field need not be set.
-        needed = [name for name, role in reader.fields.items() if role != "ignore" or name in self.names]
-        declared = declaration(self.cls) is not None
-        takes_more = not reader.only and (reader.has_dict or bool(reader.slots) or not declared)
-        self._fit({name: makers.get(name) for name in needed}, open_ended=takes_more)
+    instance = cls(**{parameter: fields[name] for name, parameter in arguments.items()})
+    held = {name: getattr(instance, name, _UNSET) for name in fields}
+    differing = [name for name, value in fields.items() if held[name] is not value]
+    if not differing:
+        return instance
 
-    def _fit(self, makers: dict[str, Any], open_ended: bool) -> None:
-        misfit = f"the class {self.layout.name} no longer fits the saved fields"
-        if not open_ended and (gone := [name for name in self.names if name not in makers]):
-            raise ValueError(f"{misfit}: it has no field {gone[0]!r}")
-        for name, maker in makers.items():
-            if name not in self.names:
-                if maker is None:
-                    raise ValueError(f"{misfit}: its new field {name!r} has no default")
-                self._defaults[name] = maker
+    def counts(name: str) -> bool:
+        return record.fields.get(name, record.roles.get(name)) != "ignore"
 
-    def make(self, parts: list[Any]) -> Any:
-        names, parts = self._completed(parts)
-        return build_value(self.cls, self.layout, names, parts, self.exactly)
+    # A converter that is not idempotent would change a field that nobody edited.
+    before, asked = edit or ((), ())
+    for name, old in zip(fields, before, strict=False):
+        is_untouched = name in arguments and fields[name] is old and name not in asked
+        if not is_untouched or not counts(name) or agree_in_step(old, held[name], _pair_up):
+            continue
+        if not any(held[name] is fields[other] for other in arguments):  # It may put its operands in order.
+            raise StructureError(
+                f"{qualified_name(cls)}() changes its field {name!r}, which it has converted once already; "
+                "register it with rebuild="
+            )
+    makers = record.library.defaults(cls)
 
-    def _completed(self, parts: list[Any]) -> tuple[tuple[str, ...], list[Any]]:
-        has_items = self.layout.shape not in ("node", "record", "key")
-        if len(parts) < len(self.names) or (len(parts) > len(self.names) and not has_items):
-            raise ValueError(f"a {self.layout.name} has {len(parts)} values for {len(self.names)} fields")
-        if self.layout.shape != "node" and any(part is ABSENT for part in parts):
-            raise ValueError(f"a {self.layout.name} cannot have an unassigned part")
-        if not self._defaults and (self.is_direct or self.layout.shape != "node"):
-            return self.names, parts
-        fields = dict(zip(self.names, parts, strict=True)) | {
-            name: make() for name, make in self._defaults.items()
-        }
-        names = self.layout.names if self.layout.shape == "node" else tuple(fields)
-        return names, [fields[name] for name in names]
+    def is_kept(name: str) -> bool:
+        """Whether the given value wins over the one that the constructor has left."""
+        if edit is None and counts(name):
+            return True
+        if name in arguments:
+            return False
+        # What the constructor left unset, or at its default, was put there afterwards.
+        is_default = name in makers and agree_in_step(makers[name](), held[name], _pair_up)
+        return name in asked or held[name] is _UNSET or is_default
 
-    def is_late(self, position: int) -> bool:
-        return position < len(self.names) and self.names[position] in self._late
+    return record.assign(instance, {name: fields[name] for name in differing if is_kept(name)})
 
-    def shell(self) -> Any:
-        """An empty value to be filled later, or None if values of this kind are born whole."""
-        if self.layout.shape in ("list", "set", "mapping", "ordered", "sequence") and not self.layout.frozen:
-            return None if self.layout.skippable else self.cls()
-        if self.cls is SimpleNamespace:
-            return SimpleNamespace()
-        reader = _reader(self.layout)
-        return None if reader is None or reader.is_tuple else empty_instance(self.cls, reader, {})
 
-    def fill(self, shell: Any, parts: list[Any]) -> None:
-        names, parts = self._completed(parts)
-        if (reader := _reader(self.layout)) is not None:
-            restore(shell, reader, dict(zip(names, parts, strict=True)))
-            return
-        whole = self.make(parts)
-        if isinstance(shell, deque):
-            deque.__init__(shell, whole, whole.maxlen)
-            return
-        for name in names:
-            setattr(shell, name, getattr(whole, name))
-        if isinstance(shell, list):
-            shell += whole
-        elif isinstance(shell, set):
-            shell |= whole
-        elif isinstance(shell, dict):
-            for key, value in whole.items():
-                shell[key] = value
+def _pair_up(a: object, b: object) -> Iterable[tuple[Any, Any]] | None:
+    """Equality for `agree_in_step`, which stops at parts that are one object.
+
+    The engine would go on below them, which makes a rewrite quadratic.
+    """
+    if type(a) is not type(b):
+        return None
+    try:
+        layout, fields, items = take_apart(a)
+    except UnsupportedTypeError:  # Such as a lock from a default factory.
+        return ()
+    if layout.kind in ("var", "dag"):
+        return None
+    if layout.opaque or not (fields or items):
+        return () if structural_equal(a, b) else None
+    other, more_fields, more_items = take_apart(b)
+    if layout.names != other.names or len(items) != len(more_items):
+        return None
+    return zip(fields + items, more_fields + more_items, strict=True)
+
+
+def _arguments(cls: Any, record: RecordAccessor, fields: dict[str, Any]) -> dict[str, str] | None:
+    """The constructor's parameter for each field that it takes, or None if it cannot be called with these."""
+    if record.parameters is None:
+        import inspect
+
+        trusted = record.listed_only or record.library.init_takes_fields
+        try:
+            record.parameters = dict(inspect.signature(cls).parameters) if trusted else False
+        except ValueError:
+            record.parameters = False
+    if record.parameters is False:
+        return None
+    arguments = {}
+    for parameter in record.parameters.values():
+        name = parameter.name if parameter.name in fields else f"_{parameter.name}"
+        if name in fields and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            arguments[name] = parameter.name
+        elif not record.listed_only or parameter.default is parameter.empty:
+            return None
+    return arguments

@@ -1,84 +1,22 @@
-"""Foreign classes whose instances are a set of attributes: dataclasses, attrs classes and the like."""
+"""Reading and setting the attributes of records: instances of dataclasses, attrs classes and the like.
 
-import sys
+What differs from one library to another is in libraries.py.
+"""
+
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from types import FunctionType, MemberDescriptorType
-from typing import Any, NamedTuple
+from types import MemberDescriptorType
+from typing import Any
 
 from isomorph.structure.classes.hooks import Reading
+from isomorph.structure.classes.libraries import LIBRARIES, PLAIN, Declaration, Library, libraries_of
 from isomorph.structure.errors import StructureError
-from isomorph.structure.fields import Field, Role
+from isomorph.structure.fields import Role
+from isomorph.structure.naming import qualified_name
 
-Roles = dict[str, Role | None]
-
-# Set by typing, attrs and pydantic for their own use.
-_BOOKKEEPING = frozenset({"__orig_class__", "_attrs_cached_hash", "__pydantic_fields_set__"})
-_PYDANTIC_STORES = ("__pydantic_extra__", "__pydantic_private__")
+_BOOKKEEPING = frozenset(name for library in (PLAIN, *LIBRARIES) for name in library.bookkeeping)
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE
-
-
-class Declaration(NamedTuple):
-    """What a library says of a class. With `optional`, an instance may lack a field."""
-
-    fields: Roles
-    frozen: bool = False
-    optional: bool = False
-    native_base: type = object
-
-
-def declaration(cls: Any) -> Declaration | None:
-    """The fields of a dataclass, attrs class, named tuple, msgspec struct, pydantic model or ast node."""
-    if hasattr(cls, "__dataclass_fields__"):
-        import dataclasses
-
-        _refuse_our_fields(cls, dataclasses.fields(cls))
-        fields: Roles = {f.name: None if f.compare else "ignore" for f in dataclasses.fields(cls)}
-        return Declaration(fields, cls.__dataclass_params__.frozen)
-    if hasattr(cls, "__attrs_attrs__"):
-        _refuse_our_fields(cls, cls.__attrs_attrs__)
-        fields = {a.name: None if a.eq else "ignore" for a in cls.__attrs_attrs__}
-        return Declaration(fields, cls.__setattr__.__name__ == "_frozen_setattrs")
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return Declaration(dict.fromkeys(cls._fields), frozen=True, native_base=tuple)
-    if struct := base_in(cls, "msgspec", "Struct"):
-        return Declaration(dict.fromkeys(cls.__struct_fields__), cls.__struct_config__.frozen, False, struct)
-    if base_in(cls, "pydantic.main", "BaseModel"):
-        return Declaration(dict.fromkeys(cls.model_fields), bool(cls.model_config.get("frozen")))
-    if tree := base_in(cls, "_ast", "AST"):
-        positions: Roles = {name: "ignore" for name in cls._attributes if name not in cls._fields}
-        return Declaration(dict.fromkeys(cls._fields) | positions, optional=True, native_base=tree)
-    return None
-
-
-def _refuse_our_fields(cls: type, declared: Iterable[Any]) -> None:
-    for each in declared:
-        if isinstance(each.default, Field):
-            raise StructureError(
-                f"{cls.__name__}.{each.name} is declared with isomorph.field, which only a Node reads; "
-                "give the role with isomorph.register(..., roles=...)"
-            )
-
-
-def plain_declaration(cls: type) -> Declaration:
-    """For any other class. The order decides what is bound first, so it follows the constructor's."""
-    import inspect
-
-    initializer = inspect.getattr_static(cls, "__init__")
-    parameters = (
-        list(inspect.signature(initializer).parameters)[1:] if inspect.isfunction(initializer) else []
-    )
-    names = [spelling for name in parameters for spelling in (name, f"_{name}")]
-    methods = (FunctionType, classmethod, staticmethod)
-    names = [name for name in names if not isinstance(inspect.getattr_static(cls, name, None), methods)]
-    return Declaration(dict.fromkeys(names), optional=True)
-
-
-def base_in(cls: type, module: str, name: str) -> type | None:
-    """The class `module.name`, if `cls` derives from it. Never imports the module."""
-    base = getattr(sys.modules.get(module), name, None)
-    return base if isinstance(base, type) and issubclass(cls, base) else None
 
 
 def hidden_base(cls: type, known: type) -> type | None:
@@ -94,7 +32,7 @@ def hidden_base(cls: type, known: type) -> type | None:
 
 
 def _size_in_python(cls: type, parent: type) -> int:
-    """The most that a class statement makes of an instance: its slots, a dict and a weak list."""
+    """The largest instance size that a class statement explains: its slots, a dict and a weak list."""
     slots = sum(isinstance(member, MemberDescriptorType) for member in vars(cls).values())
     added = (cls.__dictoffset__ > 0 and not parent.__dictoffset__) + (
         cls.__weakrefoffset__ != 0 and not parent.__weakrefoffset__
@@ -102,39 +40,39 @@ def _size_in_python(cls: type, parent: type) -> int:
     return parent.__basicsize__ + tuple.__itemsize__ * (slots + added + (parent.__itemsize__ > 0))
 
 
-def _caches(cls: type) -> set[str]:
+def _caches(cls: type, libraries: Iterable[Library]) -> set[str]:
     """The names of cached properties, whose values follow from the rest."""
     caches: set[str] = set()
     for base in reversed(cls.__mro__):
         caches -= vars(base).keys()
         caches |= {name for name, member in vars(base).items() if isinstance(member, cached_property)}
-        # In a slotted class, attrs moves each into a slot and a default argument of `__getattr__`.
-        fallback = vars(base).get("__getattr__")
-        if "__attrs_attrs__" in vars(base) and isinstance(fallback, FunctionType):
-            code = fallback.__code__
-            if code.co_varnames[2 : code.co_argcount][:1] == ("cached_properties",) and fallback.__defaults__:
-                caches |= set(fallback.__defaults__[0])
+        caches.update(*[library.caches(base) for library in libraries])
     return caches
 
 
-class AttributeReader:
-    """Reads the declared fields and, unless `only`, every other attribute that the instance stores.
+class RecordAccessor:
+    """Reads and sets the attributes of one class's instances. It is also the `read` of that class's layout.
 
-    State that a subclass or `__post_init__` adds must count, or two different objects would pass as one.
+    It reads the declared fields and then, by name, every other attribute that the instance stores: state
+    that a subclass or `__post_init__` adds must count, or two different objects would pass as one. A class
+    that was registered with `fields=` is `listed_only`, and has no others read.
     """
 
     def __init__(
-        self, cls: type, declared: Declaration, roles: Mapping[str, Role | None], only: bool
+        self, cls: type, declared: Declaration, roles: Mapping[str, Role | None], listed_only: bool
     ) -> None:
+        libraries = libraries_of(cls)
+        self.library, self.storage = libraries[0], libraries[-1]  # Which declares, and which stores.
         self.fields = {name: roles.get(name, role) for name, role in declared.fields.items()}
         self.roles = roles
         self.optional = declared.optional
-        self.only = only
-        self.parameters: Any = None  # Of the constructor, once rebuilding has looked.
+        self.listed_only = listed_only
+        self.parameters: Any = None  # The constructor's, or False if unusable. Rebuilding fills it in.
         self.is_tuple = declared.native_base is tuple
         self.has_dict = cls.__dictoffset__ != 0
-        self.passed_over = _BOOKKEEPING | _caches(cls) | set(self.fields)
-        # By position in the MRO: a subclass may hide a slot, and its descriptor would keep the class alive.
+        self.skipped = _BOOKKEEPING | _caches(cls, libraries) | set(self.fields)
+        # The undeclared slots. Each goes by its class's position in the MRO, since a subclass may hide its
+        # name, and holding its descriptor would keep the class alive.
         self.slots = [
             (position, name)
             for position, base in enumerate(cls.__mro__)
@@ -142,7 +80,7 @@ class AttributeReader:
             for name, member in vars(base).items()
             if isinstance(member, MemberDescriptorType)
             and member.__objclass__ is base
-            and name not in self.passed_over
+            and name not in self.skipped
         ]
         # The engine reads `__dict__` by itself when that is all there is.
         members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
@@ -154,14 +92,14 @@ class AttributeReader:
 
     def __call__(self, value: object) -> Reading:
         found = self._items(value) if self.is_tuple else self._declared(value)
-        if not self.only and (self.has_dict or self.slots):
+        if not self.listed_only and (self.has_dict or self.slots):
             others = self._undeclared(value)
             found.update((name, others[name]) for name in sorted(others))
         roles = tuple(self.fields[name] if name in self.fields else self.roles.get(name) for name in found)
         return tuple(found), roles, tuple(found.values())
 
     def _items(self, value: Any) -> dict[str, object]:
-        """By position, since a subclass may put a property in the place of a field."""
+        """A named tuple's fields, by position: a subclass may put a property in the place of one."""
         items = tuple(tuple.__iter__(value))
         if len(items) != len(self.fields):
             raise StructureError(
@@ -184,7 +122,7 @@ class AttributeReader:
 
     def _undeclared(self, value: object) -> dict[str, object]:
         state = object.__getattribute__(value, "__dict__") if self.has_dict else {}
-        others = {name: part for name, part in list(state.items()) if name not in self.passed_over}
+        others = {name: part for name, part in list(state.items()) if name not in self.skipped}
         if not all(type(name) is str for name in others):
             raise StructureError(f"this {type(value).__name__} has an attribute whose name is not a str")
         for position, slot in self.slots:
@@ -193,12 +131,36 @@ class AttributeReader:
                 part = vars(base)[slot].__get__(value)
             except AttributeError:
                 continue
-            if slot not in _PYDANTIC_STORES:
+            if slot in self.storage.stores:
+                self.storage.spread(slot, part, others, self.fields)
+            else:
                 others[f"{base.__name__}.{slot}" if slot in others else slot] = part
-                continue
-            for name, item in (part or {}).items():
-                # A plain name must tell which store it came from, and only private ones start with "_".
-                plain = type(name) is str and name.startswith("_") == (slot == "__pydantic_private__")
-                plain = plain and name.isidentifier() and name not in others and name not in self.fields
-                others[name if plain else f"{slot}[{name!r}]"] = item
         return others
+
+    def restore(self, cls: Any, fields: dict[str, Any]) -> Any:
+        """A new instance with these attributes, made without the class's `__init__`."""
+        if self.is_tuple:
+            return self.assign(tuple.__new__(cls, [fields[name] for name in self.fields]), fields)
+        return self.assign(self.storage.empty(cls, self.fields, fields), fields)
+
+    def assign(self, instance: Any, fields: dict[str, Any]) -> Any:
+        """Set attributes past the class's own `__setattr__`, which may be frozen, and return the instance."""
+        cls, assign = type(instance), self.storage.setter()
+        for name, value in fields.items():
+            try:
+                if name in self.fields:
+                    if not self.is_tuple:
+                        assign(instance, name, value)
+                elif (store := self.storage.store_for(instance, name)) is not None:
+                    store[name] = value
+                elif self.has_dict and not self.slots:
+                    vars(instance)[name] = value
+                elif name.startswith("__") and name.endswith("__"):
+                    raise AttributeError(name)  # A file must not choose `__class__`.
+                else:
+                    assign(instance, name, value)
+            except AttributeError as error:
+                raise StructureError(
+                    f"cannot set {name!r} on a new {qualified_name(cls)}; register it with rebuild="
+                ) from error
+        return instance

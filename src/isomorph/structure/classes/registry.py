@@ -1,4 +1,4 @@
-"""From a class to its layout, and `register`, which has the first word on that."""
+"""Finding the layout of a class, and `register`, with which a user overrides what would be found."""
 
 import enum
 import types
@@ -9,23 +9,21 @@ from weakref import WeakKeyDictionary
 from isomorph.structure import _engine
 from isomorph.structure._engine import Layout, NodeBase
 from isomorph.structure.classes.hooks import Rebuild, read_hook, rebuild_by_hook
-from isomorph.structure.classes.records import (
-    AttributeReader,
-    Declaration,
-    declaration,
-    hidden_base,
-    plain_declaration,
-)
+from isomorph.structure.classes.libraries import PLAIN, Declaration, declaration
+from isomorph.structure.classes.records import RecordAccessor, hidden_base
 from isomorph.structure.classes.standard import IDENTITY, enum_layout, standard_layout
 from isomorph.structure.errors import UnsupportedTypeError
 from isomorph.structure.fields import Kind, Role, check_kind, check_name, check_role
 from isomorph.structure.naming import qualified_name
 from isomorph.structure.tensors import tensor_layout
+from isomorph.structure.traversal import reachable
 
 T = TypeVar("T")
 
 
 class Registration(NamedTuple):
+    """The arguments of one call of `register`."""
+
     kind: Kind = "tree"
     fields: tuple[str, ...] | None = None
     roles: Mapping[str, Role | None] = types.MappingProxyType({})
@@ -49,6 +47,14 @@ def register(
 
     `fields` names the attributes that make an instance; by default, all that it stores. `rebuild` is
     called with them as keywords to make a new instance when one is rewritten or loaded.
+
+    >>> import isomorph as iso
+    >>> class Point:
+    ...     def __init__(self, x, label):
+    ...         self.x, self.label = x, label
+    >>> Point = iso.register(Point, roles={"label": "ignore"})
+    >>> iso.structural_equal(Point(1, "a"), Point(1, "b"))
+    True
     """
     if not isinstance(cls, type):
         raise TypeError(f"register takes a class, not {cls!r}")
@@ -68,10 +74,8 @@ def register(
     _record_layout(cls, registration, registered=True)  # Refuse a bad description now.
 
     registrations[cls] = registration
-    affected = [cls]
-    for each in affected:
-        _engine.forget(id(each))
-        affected += type.__subclasses__(each)
+    for affected in reachable([cls], type.__subclasses__, id):
+        _engine.forget(id(affected))
     return cls
 
 
@@ -98,6 +102,7 @@ def declared_layout(cls: type) -> Layout | None:
 
 
 def describe(cls: type) -> Layout:
+    """Make the layout of a class. The engine calls this when it first meets one, and keeps the result."""
     if issubclass(cls, NodeBase):
         layout: Layout | None = vars(cls).get("__layout__")
     elif cls in registrations:
@@ -108,9 +113,7 @@ def describe(cls: type) -> Layout:
         # The subclass of a variable is a variable, whose fields keep their roles.
         parent = next((registrations[base] for base in cls.__mro__ if base in registrations), Registration())
         inherited = Registration(parent.kind, roles=parent.roles)
-        layout = (
-            standard_layout(cls) or _record_layout(cls, inherited, registered=False) or tensor_layout(cls)
-        )
+        layout = standard_layout(cls) or _record_layout(cls, inherited, False) or tensor_layout(cls)
     if layout is None:
         raise UnsupportedTypeError(
             f"cannot tell what a {qualified_name(cls)} is made of; describe it with "
@@ -120,6 +123,7 @@ def describe(cls: type) -> Layout:
 
 
 def _record_layout(cls: Any, registration: Registration, registered: bool) -> Layout | None:
+    """The layout of a class with fields, a hook or enum members. None if nothing says what it is made of."""
     name = registration.name or qualified_name(cls)
     declared = declaration(cls)
     common: dict[str, Any] = {
@@ -140,7 +144,7 @@ def _record_layout(cls: Any, registration: Registration, registered: bool) -> La
     elif declared is None and not registered:
         return None
     else:
-        declared = declared or plain_declaration(cls)
+        declared = declared or PLAIN.declare(cls)
         if base := hidden_base(cls, declared.native_base):
             if not registered:
                 return None
@@ -148,6 +152,6 @@ def _record_layout(cls: Any, registration: Registration, registered: bool) -> La
                 f"{qualified_name(cls)} derives from {qualified_name(base)}, whose state no attribute shows; "
                 "name all that counts with fields=, or give it a __structure__ method"
             )
-    reader = AttributeReader(cls, declared, registration.roles, only=registration.fields is not None)
+    reader = RecordAccessor(cls, declared, registration.roles, listed_only=registration.fields is not None)
     names, roles = tuple(reader.fields), tuple(reader.fields.values())
     return Layout(name, "record", names=names, roles=roles, read=reader, stored=reader.stored, **common)

@@ -18,6 +18,7 @@ from isomorph.structure.errors import StructureError, UnsupportedTypeError
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.map import Map
 
+# For functions and classes, which equal only themselves.
 IDENTITY = Layout("identity", "identity", frozen=True)
 
 
@@ -35,7 +36,7 @@ def by_position(cls: Any, /, **fields: object) -> object:
 
 
 def _from_only(wanted: type) -> Rebuild:
-    """For a constructor that would take a forged size or exponent from a file as an order to work."""
+    """As `by_position`, for fields of one type. A forged file could else pass a huge size or exponent."""
 
     def rebuild(cls: Any, /, **fields: object) -> object:
         if any(type(value) is not wanted for value in fields.values()):

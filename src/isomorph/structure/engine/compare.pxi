@@ -1,4 +1,4 @@
-# Equality: two walks in step, which stop where the canonical forms part.
+# Equality: two walks in step, which stop at the first difference of the canonical forms.
 
 cdef enum Outcome:
     SAME
@@ -62,7 +62,11 @@ cdef Py_ssize_t common_fields(Frame* left, Frame* right) except -1:
 @cython.no_gc
 @cython.internal
 cdef class Comparison:
-    """The left frame's `state` is the number of children to compare in a pair of frames."""
+    """The walk that compares two values, with a stack and a numbering for each side.
+
+    Two variables or dag nodes match if they have the same number. The left frame's `state` is the number of
+    children to compare in a pair of frames. A pair of StructuralKeys gets an `inner` comparison of its own.
+    """
 
     cdef Stack left, right
     cdef Numbering left_numbers, right_numbers
@@ -178,7 +182,10 @@ cdef class Comparison:
     cdef bint dive(
         self, Py_ssize_t depth, Py_ssize_t room, PyObject* a, PyObject* b, Plan* plan, uint8_t mode
     ) noexcept:
-        """True if two nodes are equal. False if undecided, with the stacks leading to the obstacle."""
+        """Compare two nodes by recursion. True if they are equal.
+
+        False if it met a pair that needs the main loop. The stacks then have the frames down to that pair.
+        """
         cdef Py_ssize_t index, number
         cdef bint deepest = True
         cdef PyObject* x
@@ -315,7 +322,7 @@ cdef class Comparison:
             raise
 
     cdef tuple paths(self, int outcome):
-        """Where the sides part, and whether that is the very child that was read last."""
+        """The two paths to the mismatch, and whether they reach the very children that were read last."""
         cdef Frame* end = self.left.top + (outcome != UNEVEN)
         cdef Frame* left = path_end(&self.left, end)
         cdef Frame* right = self.right.frames + (left - self.left.frames)
@@ -357,7 +364,10 @@ cdef tuple field_steps(Frame* left, Frame* right, Py_ssize_t index):
 
 
 cdef tuple parting(tuple ours, list our_ranks, tuple theirs, list their_ranks):
-    """Given the keys that remain on each side: the left key, does the left have it, and so for the right."""
+    """The key to blame on each side, given the keys that remain there.
+
+    Returns the left key, whether the left side has it, and the same two for the right.
+    """
     cdef bint only_ours = len(ours) > 0 and our_ranks[0] not in their_ranks
     cdef bint only_theirs = len(theirs) > 0 and their_ranks[0] not in our_ranks
     if only_ours and (not only_theirs or our_ranks[0] < their_ranks[0]):
@@ -381,12 +391,32 @@ cdef Comparison new_comparison(object lhs, object rhs, bint map_free_vars, bint 
 
 
 def structural_equal(lhs, rhs, bint map_free_vars=False, bint skip_tensor_content=False):
-    """Whether two values are the same up to the renaming of bound variables."""
+    """Whether two values are the same up to the renaming of bound variables.
+
+    >>> import isomorph as iso
+    >>> class Var(iso.Node, kind="var"):
+    ...     name: str = iso.field(role="ignore")
+    >>> class Lambda(iso.Node):
+    ...     param: Var = iso.field(role="def")
+    ...     body: object
+    >>> x, y = Var("x"), Var("y")
+    >>> iso.structural_equal(Lambda(x, x), Lambda(y, y))
+    True
+    >>> iso.structural_equal(x, y), iso.structural_equal(x, y, map_free_vars=True)
+    (False, True)
+    """
     return new_comparison(lhs, rhs, map_free_vars, skip_tensor_content, False).run_to_end([]) == SAME
 
 
 def get_first_structural_mismatch(lhs, rhs, bint map_free_vars=False, bint skip_tensor_content=False):
-    """The paths to the first place where two values differ, or None if they are equal."""
+    """The paths to the first place where two values differ, or None if they are equal.
+
+    >>> import isomorph as iso
+    >>> iso.get_first_structural_mismatch({"shape": [2, 3]}, {"shape": [2, 4]})
+    (<root>['shape'][1], <root>['shape'][1])
+    >>> iso.get_first_structural_mismatch([1, 2], [1])
+    (<root>[1], <root>[<missing:1>])
+    """
     cdef list chain = []
     cdef int outcome = new_comparison(lhs, rhs, map_free_vars, skip_tensor_content, True).run_to_end(chain)
     cdef Comparison comparison

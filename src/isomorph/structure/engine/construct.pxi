@@ -1,11 +1,14 @@
 # Node instances, and their constructor.
 
+# Eight bytes in each node, for the walks' use.
 cdef union Note:
-    uint64_t hash  # Of a closed, immutable tree node, or 0.
+    uint64_t hash  # Of a tree node that holds no variable, dag node or mutable value; else 0.
     uint32_t numbers[2]  # Of a variable or dag node: see Numbering.
 
 
 cdef class NodeBase:
+    """The C base of Node. The fields are slots that its subclasses add."""
+
     cdef Note note
 
     @property
@@ -174,7 +177,7 @@ cdef class NodeLayout(Layout):
 
 
 cdef Py_ssize_t slot_offset(object cls, object member) except -1:
-    """A slot of another class may lie past the end of this one's instances."""
+    """The offset of a slot in an instance. One of another class is refused: it may lie past the end."""
     if type(member) is not MemberDescriptorType or not member_is_slot(member):
         raise TypeError(f"{member!r} is not a slot")
     if not type.__subclasscheck__(member.__objclass__, cls):
@@ -188,7 +191,7 @@ cdef object call_node_class(PyObject* cls, PyObject** args, size_t count, PyObje
 
 
 def enable_direct_calls(metaclass):
-    """Python 3.11 gives a metaclass written in Python no vectorcall, even if it leaves `__call__` alone."""
+    """Let its classes be called by vectorcall, which Python 3.11 denies to a metaclass written in Python."""
     if not issubclass(metaclass, type):
         raise TypeError(f"{metaclass!r} is not a metaclass")
     allow_vectorcall(metaclass)

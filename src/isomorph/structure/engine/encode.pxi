@@ -24,17 +24,23 @@ cdef uint64_t new_serial() noexcept:
 @cython.no_gc
 @cython.internal
 cdef class Encoder:
+    """The walk that writes a value's encoding, which docs/fingerprints.md specifies.
+
+    A long encoding is replaced by its digest, as in a Merkle tree, and that of a shared subtree is
+    remembered. A frame's `state` is where its value's encoding starts in `text`.
+    """
+
     cdef Stack stack
     cdef Numbering numbering
-    cdef Output text  # The values that are open.
+    cdef Output text  # The encodings of the values that are open.
     cdef Output records  # The classes, variables and dag nodes, each once.
     cdef Output kept  # What `memo` points into.
     cdef Table memo
     cdef dict classes
     cdef dict key_digests  # Shared by all encoders of a call: (id, loose) -> [key, digest or None].
     cdef list result  # The entry of `key_digests` that this encoder is to complete.
-    cdef uint64_t serial, probe, steps
-    cdef Py_ssize_t probe_depth, settled, nested_probes
+    cdef uint64_t serial, probe, steps  # `probe` is the serial of the probe that is running.
+    cdef Py_ssize_t probe_depth, settled, nested_probes  # Numbers from `settled` on will be taken back.
     cdef uint8_t options
     cdef bint skip
     cdef bint stable  # The result is for other processes.
@@ -334,7 +340,14 @@ cdef object unstable_class(object cls):
 
 
 def fingerprint(value, bint map_free_vars=False, bint skip_tensor_content=False):
-    """A key for disks and networks: the same for equal values in every process, and for no others."""
+    """A key for disks and networks: the same for equal values in every process, and for no others.
+
+    >>> import isomorph as iso
+    >>> iso.fingerprint({"a": 1, "b": 2})
+    'iso1-...'
+    >>> iso.fingerprint({"a": 1, "b": 2}) == iso.fingerprint({"b": 2, "a": 1})
+    True
+    """
     cdef Encoder encoder = new_encoder(Numbering(), skip_tensor_content, {})
     encoder.stable = True
     encoder.start(value, map_free_vars)

@@ -27,7 +27,11 @@ cdef object ellipsis = Ellipsis
 @cython.final
 @cython.no_gc
 cdef class Flat:
-    """A frame's `number` is its id, and its `state` is its kind."""
+    """A flat table, and the walk that makes it. A frame's `number` is its id, and its `state` its kind.
+
+    `kinds` has the (class, layout) pairs to which rows refer. `odd` has the positions of the leaves that may
+    need a special encoding: all but None, bools, floats, bytes, 64-bit ints and ASCII strings.
+    """
 
     cdef readonly list kinds, leaves, odd
     cdef readonly list values  # By id.
@@ -167,7 +171,10 @@ cdef bint is_ignored(Frame* frame) except -1:
 
 
 def flatten(root, bint whole=True, check=None, dict links=None):
-    """Unless `whole`, ignored fields and library values are leaves. `links` is as `rewrite_once` gives it."""
+    """The flat table of a value. Unless `whole`, ignored fields and opaque values are leaves.
+
+    `check` is called with each odd leaf and the first value of each kind. `links` is from `rewrite_once`.
+    """
     cdef Flat flat = Flat.__new__(Flat)
     flat.kinds, flat.leaves, flat.odd, flat.relinked = [], [], [], []
     flat.whole, flat.check, flat.links = whole, check, links
@@ -192,8 +199,7 @@ cdef enum Progress:
 def assemble(kinds, list leaves, codes, Py_ssize_t count, Py_ssize_t root, list kept=None):
     """Build what a table describes. `kinds` holds (class, layout, field names). `kept` gives, by id, values
     to use as they are. The table may come from a file, so every number is checked."""
-    from isomorph.structure.classes.cycles import close_cycles
-    from isomorph.structure.classes.rebuilding import Maker
+    from isomorph.structure.classes.flat import Maker, close_cycles
 
     cdef bytes raw = bytes(codes)
     cdef const uint32_t* words = <const uint32_t*><char*>raw

@@ -1,5 +1,5 @@
 # The 64-bit hash. A variable or dag node hashes as its number wherever it stands, and its fields are
-# folded in once, on the side; so the hash of a subtree is right at each later occurrence.
+# hashed once, into a separate word. So the hash of a subtree is right at each later occurrence.
 
 cdef enum:
     REFERENCE_SEED = 0x2545F491
@@ -29,6 +29,13 @@ cdef inline bint hash_word(PyObject* atom, Plan* plan, uint64_t* result) noexcep
 @cython.no_gc
 @cython.internal
 cdef class Hasher:
+    """The walk that hashes a value bottom-up, and can list its variables on the way.
+
+    A frame's `state` is the hash of its children so far, and `definitions` that of the fields of all
+    variables and dag nodes. A node with no traits keeps its hash for later walks. The hashes of other shared
+    subtrees are in `memo`, for this walk only.
+    """
+
     cdef Stack stack
     cdef Numbering numbering
     cdef Encoder prober
@@ -115,7 +122,10 @@ cdef class Hasher:
     cdef bint dive(
         self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode, uint64_t state
     ) noexcept:
-        """Leave the state and traits of a node in `frame`. False if the stack leads to an obstacle."""
+        """Hash a node by recursion, and leave its state and traits in `frame`.
+
+        False if it met a child that needs the main loop. The stack then has the frames down to that child.
+        """
         cdef Py_ssize_t index, number
         cdef PyObject* child
         cdef Plan* inner
@@ -226,7 +236,7 @@ cdef class Hasher:
 
 
 cdef inline uint64_t seed_of(PyObject* value, Plan* plan, uint8_t mode) noexcept:
-    """The identity of a free variable counts."""
+    """The state with which a value's hash starts. That of a free variable includes its address."""
     return plan.seed + (<uintptr_t>value if plan.kind == VAR and mode == USE else 0)
 
 
@@ -249,7 +259,12 @@ cdef Hasher hashed(object value, bint map_free_vars, bint skip, list met=None):
 
 
 def structural_hash(value, bint map_free_vars=False, bint skip_tensor_content=False):
-    """A hash below 2**64 that is the same for equal values, within this process."""
+    """A hash below 2**64 that is the same for equal values, within this process.
+
+    >>> import isomorph as iso
+    >>> iso.structural_hash({"a": [1], "b": [2]}) == iso.structural_hash({"b": [2], "a": [1]})
+    True
+    """
     return hashed(value, map_free_vars, skip_tensor_content).result()
 
 

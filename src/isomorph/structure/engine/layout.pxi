@@ -11,6 +11,7 @@ cdef enum Shape:
 cdef enum Kind:
     TREE, SINGLETON, DAG, VAR
 
+# Whether a new variable is free, is bound, or is bound with the variables in its own fields.
 # Ordered so that the mode of a child is the larger of its parent's mode and its field's role.
 cdef enum Mode:
     USE, BIND_SIMPLE, BIND
@@ -30,6 +31,7 @@ SHAPES = (
 KINDS = ("tree", "singleton", "dag", "var")
 MODES = (None, "def-simple", "def")
 
+# The part of a Layout that the walks read, as C data.
 cdef struct Plan:
     PyObject* layout
     Py_ssize_t count  # Fields that are not ignored.
@@ -45,6 +47,7 @@ cdef struct Plan:
 
 
 cdef bytes spelled(str text):
+    """The text with its length before it, so that a concatenation is unambiguous."""
     cdef bytes raw = text.encode("utf-8", "surrogatepass")
     return b"%d:%b" % (len(raw), raw)
 
@@ -55,6 +58,10 @@ cdef class Layout:
     `read(value)` gives a record's field values, or `(names, roles, values)` if the layout is `dynamic`;
     for a container it gives the items. `rebuild(cls, *items, **fields)` is the inverse. A path stops at
     an `opaque` value. A layout must not refer to its foreign class, or that class would never be freed.
+
+    `compared` has the positions of the fields that are not ignored. `named` says that `name` was chosen, and
+    so holds in any process. A `stored` record may be read straight from its `__dict__`. The items of a
+    `skippable` value are tensor content, which `skip_tensor_content` leaves out.
     """
 
     cdef Plan plan
@@ -180,7 +187,7 @@ cdef int remember(object cls, Layout layout, uint64_t described_at) except -1:
 
 
 cdef bint fits(Layout layout, object cls) except -1:
-    """A plan is trusted to read an instance's memory."""
+    """Whether the layout may serve the class. The walks read instances' memory at its offsets unchecked."""
     if layout is None or layout.plan.layout == NULL:
         return False
     if isinstance(layout, NodeLayout):
@@ -204,7 +211,7 @@ def forget(uintptr_t address):
 
 
 cdef Plan* describe_class(PyObject* borrowed) except NULL:
-    """A finaliser or another thread may call `register` meanwhile, so only the table's answer counts."""
+    """Make and store the plan of a class, again if a finaliser or a thread calls `register` meanwhile."""
     cls = <object>borrowed
     cdef uint64_t described_at
     cdef Entry* entry

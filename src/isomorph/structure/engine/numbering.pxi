@@ -1,6 +1,6 @@
 # The numbers that one walk has given to variables and dag nodes.
 
-# A node has room for two numbers. A numbering that holds one of these lanes needs no hash table.
+# A node has room for two numbers, called lanes. A numbering that has taken a lane needs no hash table.
 cdef bint lane_taken[2]
 
 
@@ -8,7 +8,11 @@ cdef bint lane_taken[2]
 @cython.no_gc
 @cython.internal
 cdef class Numbering:
-    """A stored number is only a guess, true if `members` agrees. So none is ever erased."""
+    """Numbers variables and dag nodes in the order in which a walk first meets them.
+
+    This is a sparse set, as Briggs and Torczon's: the number that is stored in a node or in `guesses` counts
+    only if `members` has that object at that number. So stale numbers never need erasing.
+    """
 
     cdef PyObject** members
     cdef Py_ssize_t count, capacity

@@ -8,7 +8,11 @@ cdef enum:
 @cython.no_gc
 @cython.internal
 cdef class Rewriter:
-    """A frame's `state` is 1 once a child has changed; its `number` is the depth of the last dag node."""
+    """The walk behind `rewrite`: it rebuilds each value whose children have changed, and then applies `fn`.
+
+    A frame's `state` is 1 once a child has changed. Its `number` is the depth of the innermost open variable
+    or dag node, since a back edge is allowed only if its cycle has one.
+    """
 
     cdef Stack stack
     cdef Table seen
@@ -16,9 +20,9 @@ cdef class Rewriter:
     cdef object fn
     cdef bint with_old, keeps_equal
     cdef list results  # The new children of the open values.
-    cdef list finished
+    cdef list finished  # The results for shared values.
     cdef dict holders  # For each target of a back edge, the values that hold such an edge; both by address.
-    cdef dict links
+    cdef dict links  # The back edges to relink: see `rewrite_once`.
 
     def __dealloc__(self):
         stack_release(&self.stack)
@@ -139,7 +143,10 @@ cpdef object build_value(object cls, Layout layout, tuple names, list parts, bin
 
 
 def rewrite_once(root, fn, classes, bint with_old, bint keeps_equal):
-    """The result, and by the address of each replaced target of a back edge: (old, new, holders)."""
+    """Rewrite without relinking. Returns the result, and the targets of back edges that were replaced.
+
+    Those map the old target's id to (old, new, the values whose edges are to move, or None for all).
+    """
     cdef Rewriter rewriter = Rewriter.__new__(Rewriter)
     rewriter.selection, rewriter.fn, rewriter.with_old = Selection(classes), fn, with_old
     rewriter.keeps_equal = keeps_equal

@@ -23,7 +23,7 @@ cdef struct Frame:
     Plan* plan
     Py_ssize_t index  # Of the next child.
     Py_ssize_t count
-    uint64_t state  # The walk's own.
+    uint64_t state  # Each walk gives this its own meaning.
     uint64_t steps  # The walk's cost on entry.
     uint32_t number
     uint8_t access
@@ -42,7 +42,7 @@ cdef Layout root_layout = Layout("root", "tuple", frozen=True)
 
 
 cdef int stack_start(Stack* stack, object holder, uint8_t mode) except -1:
-    """Make the bottom frame, which stands outside the value. `holder` is a 1-tuple or a KeyOrder."""
+    """Make the bottom frame, whose child is the root. `holder` is a 1-tuple or a KeyOrder."""
     if stack.frames == NULL:
         stack.frames = <Frame*>resized(NULL, 6 * sizeof(Frame))
         stack.last = stack.frames + 5
@@ -84,7 +84,10 @@ cdef int stack_grow(Stack* stack) except -1:
 
 
 cdef int refuse_cycle(Stack* stack) except -1:
-    """A cycle deepens the stack without end, so looking for one only when the stack doubles is enough."""
+    """Raise if a value is open twice with no variable or dag node in between.
+
+    A cycle deepens the stack without end, so looking for one only when the stack doubles is enough.
+    """
     cdef set since_numbered = set()
     cdef Frame* frame = stack.frames + 1
     while frame <= stack.top:
@@ -203,7 +206,7 @@ cdef inline Py_ssize_t dive_room(Stack* stack) noexcept:
 
 
 cdef inline void prefetch_successors(PyObject* node) noexcept:
-    """Nodes are walked in about the order in which they were made, and CPython allocates them in a row."""
+    """Prefetch what follows a node: nodes are walked in about the order in which CPython allocated them."""
     prefetch(<void*>(<uintptr_t>node + 256))
 
 
@@ -232,7 +235,7 @@ cdef inline int tick(Stack* stack) except -1:
 
 
 cdef inline PyObject* next_child(Frame* frame, uint8_t* mode) except NULL:
-    """A borrowed reference: own it before any Python code can run."""
+    """The frame's next child and its mode. It is borrowed: own it before any Python code can run."""
     cdef Py_ssize_t index = frame.index
     cdef PyObject* child
     frame.index = index + 1

@@ -1,4 +1,4 @@
-# A hash table keyed by an address and one more word.
+# A hash table with linear probing, keyed by an address and one more word. No entry is ever removed.
 
 cdef struct Entry:
     PyObject* key
@@ -19,6 +19,7 @@ cdef inline uint64_t mix(uint64_t state, uint64_t word) noexcept:
 
 
 cdef inline Entry* table_seat(Table* table, PyObject* key, uintptr_t tag) noexcept:
+    """The entry that has this key, or else the empty one where it would go."""
     cdef size_t at = <size_t>(((<uint64_t><uintptr_t>key + tag * 31) * 0x9E3779B97F4A7C15ULL) >> 32)
     cdef Entry* entry
     while True:

@@ -84,7 +84,11 @@ cdef object exhausted = object()
 @cython.final
 @cython.no_gc_clear
 cdef class Walker:
-    """A cycle through a walker has some mutable member too, and the collector breaks it there."""
+    """The iterator behind `walk`: depth first, in pre-order or post-order, each distinct value once.
+
+    A frame's `state` says whether to yield its value when it closes. The collector never clears a walker:
+    a reference cycle through one has some mutable member too, and is broken there.
+    """
 
     cdef Stack stack
     cdef Table seen

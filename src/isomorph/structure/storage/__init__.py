@@ -12,7 +12,14 @@ __all__ = ["dumps", "load", "loads", "save"]
 
 
 def dumps(value: object) -> bytes:
-    """The bytes of a saved file. They keep sharing, cycles, ignored fields and every float's bits."""
+    """The bytes of a saved file. They keep sharing, cycles, ignored fields and every float's bits.
+
+    >>> import isomorph as iso
+    >>> shape = [2, 3]
+    >>> a, b = iso.loads(iso.dumps((shape, shape)))
+    >>> a, a is b
+    ([2, 3], True)
+    """
     from isomorph.structure.storage.table import to_sections  # Which imports msgspec.
 
     stream = io.BytesIO()
@@ -25,6 +32,12 @@ def loads(data: bytes | bytearray | memoryview, *, types: Iterable[type] = ()) -
 
     Nothing that the data names is imported: a class of yours must be a Node that is already defined,
     be registered, or be in `types`.
+
+    >>> import isomorph as iso
+    >>> from collections import namedtuple
+    >>> Point = namedtuple("Point", "x y")
+    >>> iso.loads(iso.dumps(Point(1, 2)), types=[Point])
+    Point(x=1, y=2)
     """
     from isomorph.structure.storage.table import from_sections
 
@@ -32,7 +45,13 @@ def loads(data: bytes | bytearray | memoryview, *, types: Iterable[type] = ()) -
 
 
 def save(value: object, path: str | os.PathLike[str]) -> None:
-    """Write `dumps(value)` to a file, atomically: after a failure the old file is as it was."""
+    """Write `dumps(value)` to a file, atomically: after a failure the old file is as it was.
+
+    >>> import isomorph as iso
+    >>> iso.save({"axis": 0}, "attributes.iso")
+    >>> iso.load("attributes.iso")
+    {'axis': 0}
+    """
     from isomorph.structure.storage.table import to_sections
 
     sections = to_sections(value)
@@ -41,7 +60,13 @@ def save(value: object, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], *, types: Iterable[type] = ()) -> Any:
-    """As `loads`, from a file. Each tensor is read straight into its own memory."""
+    """As `loads`, from a file. Each tensor is read straight into its own memory.
+
+    >>> import isomorph as iso
+    >>> iso.save([1, 2], "numbers.iso")
+    >>> iso.load("numbers.iso")
+    [1, 2]
+    """
     from isomorph.structure.storage.table import from_sections
 
     with open(os.fspath(path), "rb") as stream:

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A stream to a temporary file, which is renamed to `path` if the block ends without an error."""
     try:
         mode = os.stat(os.fspath(path)).st_mode
     except FileNotFoundError:

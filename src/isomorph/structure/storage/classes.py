@@ -71,7 +71,7 @@ def _user_name(cls: Any) -> str:
 
 
 class Namer:
-    """Names the classes of one value."""
+    """Names the classes of a value that is being saved, and refuses two classes with one name."""
 
     def __init__(self) -> None:
         self._taken: dict[str, type] = {}
@@ -94,7 +94,7 @@ class Namer:
 
 
 class Finder:
-    """Finds the classes of one file."""
+    """Finds the classes that a file names. A user's class must be defined already."""
 
     def __init__(self, types: Iterable[type]) -> None:
         self._given = list(types)
@@ -136,7 +136,10 @@ class Finder:
 
     @cached_property
     def _known(self) -> list[dict[str, list[type]]]:
-        """In order of precedence. The qualified names come last, for classes that took a `name=` since."""
+        """Tables from names to classes, in order of precedence: `types=`, nodes, registered classes.
+
+        The same three follow by qualified name, for a class that has taken a `name=` since it was saved.
+        """
         nodes: list[type] = [NodeBase]
         for cls in nodes:
             below: list[type] = type.__subclasses__(cls)
@@ -157,6 +160,10 @@ def _first_node_base(cls: type) -> type:
 
 
 def _latest(namesakes: list[type]) -> type:
-    """Python keeps the subclasses of one base in order of definition. Across bases, the module knows."""
+    """The last defined of some node classes with one name.
+
+    Python lists the subclasses of one base in order of definition. Across bases, the one that its module
+    still has under that name wins.
+    """
     last = list({_first_node_base(cls): cls for cls in namesakes}.values())
     return next((cls for cls in reversed(last) if found_by_name(cls)), last[-1])

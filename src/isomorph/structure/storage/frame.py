@@ -1,4 +1,4 @@
-"""The outside of a saved file: a header, aligned sections, their sizes and a checksum."""
+"""The container format of a saved file: a header, aligned sections, their sizes and a checksum."""
 
 import os
 import struct
@@ -20,7 +20,7 @@ _DAMAGED = "the saved file is truncated or altered"
 
 
 def write_sections(stream: BinaryIO, sections: Iterable[Iterable[Any]]) -> None:
-    """A section comes as blocks of bytes. The sizes go last, so that nothing is held or written twice."""
+    """Write sections, each given as blocks of bytes. The sizes go last, so one pass is enough."""
     hasher = blake3()
 
     def write(block: Any) -> int:
@@ -38,7 +38,7 @@ def write_sections(stream: BinaryIO, sections: Iterable[Iterable[Any]]) -> None:
 
 
 def view_sections(data: bytes | bytearray | memoryview) -> list[memoryview]:
-    """Read-only views. Data that its owner could still change is copied first."""
+    """The sections, as read-only views. Data that its owner could still change is copied first."""
     whole = memoryview(data if type(data) is bytes else memoryview(data).tobytes())
     spans = _spans(lambda start, size: bytes(whole[start : start + size]), len(whole))
     _verify(blake3(whole[:-_CHECKSUM_BYTES]), bytes(whole[-_CHECKSUM_BYTES:]))

@@ -1,4 +1,4 @@
-"""The inside of a saved file: tensors, then the rows of the engine's flat table, then all the rest."""
+"""The sections of a saved file: tensors, then the rows of the engine's flat table, then all the rest."""
 
 import sys
 from array import array
@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from isomorph.structure._engine import ABSENT, Layout, assemble, flatten, layout_of
-from isomorph.structure.classes.cycles import check_cycles
+from isomorph.structure.classes.flat import check_cycles
 from isomorph.structure.classes.rebuilding import check_rebuildable
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
@@ -37,6 +37,8 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Table(msgspec.Struct, forbid_unknown_fields=True):
+    """The last section. `special` has the leaves that MessagePack cannot hold, each with its position."""
+
     classes: list[Entry]
     leaves: list[Any]
     special: list[tuple[int, Tag, bytes]]
@@ -83,7 +85,7 @@ def to_sections(value: object) -> list[Iterable[Any]]:
     tensors: list[Iterable[Any]] = []
     for position in flat.odd:
         leaf, leaves[position] = leaves[position], None
-        special.append((position, *_spell(leaf, namer)))
+        special.append((position, *_encode_special(leaf, namer)))
         if type(leaf) is Content:
             tensors.append(leaf.blocks())
     classes = [
@@ -97,8 +99,8 @@ def to_sections(value: object) -> list[Iterable[Any]]:
     return [*tensors, [_little_endian(flat.codes)], [table]]
 
 
-def _spell(leaf: Any, namer: Namer) -> tuple[Tag, bytes]:
-    """What MessagePack has no exact form for."""
+def _encode_special(leaf: Any, namer: Namer) -> tuple[Tag, bytes]:
+    """The tag and bytes of a leaf for which MessagePack has no exact form."""
     if type(leaf) is str:
         return "str", leaf.encode("utf-8", "surrogatepass")
     if type(leaf) is int:
@@ -112,7 +114,7 @@ def _spell(leaf: Any, namer: Namer) -> tuple[Tag, bytes]:
 
 
 def from_sections(sections: list[memoryview], types: Iterable[type]) -> Any:
-    """The checksum has matched, but whoever wrote the file could compute one, so nothing is trusted."""
+    """The saved value. Nothing is trusted, since whoever forges a file can compute its checksum too."""
     finder = Finder(types)
     *tensors, codes, packed = sections
     allowance = _ALLOWANCE + _ALLOWANCE_PER_BYTE * sum(map(len, sections))
@@ -164,7 +166,7 @@ def _fill_special(table: Table, tensors: list[memoryview], finder: Finder) -> No
 
 
 def _fit(entry: Entry, finder: Finder) -> tuple[type, Layout, tuple[str, ...]]:
-    """Kinds and roles decide what is equal, so a value must not come back under other ones."""
+    """Find an entry's class, and check that its kind and roles, which decide equality, have not changed."""
     cls = finder.find(entry.origin, entry.name)
     layout = finder.layout(cls)
     if layout.shape in _ATOMS or len(entry.roles) != len(entry.fields):

@@ -1,7 +1,7 @@
 """The layouts of tensors. No array library is imported until one of its values is met."""
 
 from isomorph.structure._engine import Layout
-from isomorph.structure.classes.records import base_in
+from isomorph.structure.classes.libraries import base_in
 from isomorph.structure.classes.standard import IDENTITY
 from isomorph.structure.tensors.content import CONTENT_LAYOUTS
 

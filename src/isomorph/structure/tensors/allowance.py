@@ -9,7 +9,7 @@ _allowance: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
 
 @contextmanager
 def limited_to(size: int) -> Iterator[None]:
-    """A small file could otherwise double an array at each row."""
+    """Allow `spend` this many bytes. A small file could otherwise double an array at each row."""
     token = _allowance.set([size])
     try:
         yield
@@ -18,6 +18,7 @@ def limited_to(size: int) -> Iterator[None]:
 
 
 def spend(size: int) -> None:
+    """Count bytes that are about to be allocated. There is no limit unless a file is being loaded."""
     if (left := _allowance.get()) is not None:
         left[0] -= size
         if left[0] < 0:

@@ -66,6 +66,7 @@ class Content:
         return holds_for_all(same, block_indices(self.shape, self.itemsize), threads)
 
     def hash(self) -> int:
+        """For `structural_hash`: 64 bits of XXH3."""
         size = prod(self.shape) * self.itemsize
         if size <= BLOCK_BYTES:
             result = xxh3_64_intdigest(self.read(_WHOLE) if size else b"")
@@ -85,6 +86,7 @@ class Content:
         return sum(hashes.values()) % (1 << 64)
 
     def digest(self) -> bytes:
+        """For `fingerprint`: the BLAKE3 digest."""
         size = prod(self.shape) * self.itemsize
         if size <= BLOCK_BYTES:
             result = blake3(self.read(_WHOLE) if size else b"").digest()
@@ -139,6 +141,7 @@ def aligned_bytes(size: int) -> Any:
 
 
 def block_indices(shape: tuple[int, ...], itemsize: int, limit: int = BLOCK_BYTES) -> Iterator[Index]:
+    """Indices that cut a tensor, in row-major order, into blocks of at most `limit` bytes or one element."""
     size = prod(shape) * itemsize
     if size == 0:
         return

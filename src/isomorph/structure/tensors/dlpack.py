@@ -10,14 +10,15 @@ from isomorph.structure._engine import Layout
 from isomorph.structure.classes.standard import opaque
 from isomorph.structure.errors import UnsupportedTypeError
 from isomorph.structure.naming import qualified_name
-from isomorph.structure.tensors.arrays import element_bytes
-from isomorph.structure.tensors.building import from_elements
+from isomorph.structure.tensors.arrays import element_bytes, from_elements
 from isomorph.structure.tensors.content import Content, Index
 
 _CPU = 1  # kDLCPU
 
 
 class _DLTensor(ctypes.Structure):
+    """`DLTensor` of dlpack.h, with its device and dtype spelled out."""
+
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device_type", ctypes.c_int32),
@@ -33,6 +34,8 @@ class _DLTensor(ctypes.Structure):
 
 
 class _Versioned(ctypes.Structure):
+    """`DLManagedTensorVersioned` of dlpack.h."""
+
     _fields_ = (
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),
@@ -50,7 +53,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 class _Export:
-    """Shows NumPy an export as raw elements, since `numpy.from_dlpack` refuses bfloat16 and fp8.
+    """A DLPack export that NumPy reads as raw elements, as `numpy.from_dlpack` refuses bfloat16 and fp8.
 
     The capsule is never consumed, so its own destructor frees the export.
     """
@@ -75,19 +78,17 @@ class _Export:
             raise BufferError("it gives no copy in the CPU's memory")
         if tensor.bits % 8:
             raise BufferError("its elements are narrower than a byte")
-        size = tensor.bits // 8 * tensor.lanes
+        size = self.itemsize = tensor.bits // 8 * tensor.lanes
         self.dtype = (tensor.code, tensor.bits, tensor.lanes)
         self.shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
+        strides = tuple(tensor.strides[i] * size for i in range(tensor.ndim)) if tensor.strides else None
         self.__array_interface__ = {
             "version": 3,
             "typestr": f"|V{size}",
             "shape": self.shape,
-            "strides": tuple(tensor.strides[i] * size for i in range(tensor.ndim))
-            if tensor.strides
-            else None,
+            "strides": strides,
             "data": ((tensor.data or 0) + tensor.byte_offset, True),
         }
-        self.itemsize = size
 
     def read(self, index: Index) -> Any:
         return element_bytes(np.asarray(self), index)

@@ -10,7 +10,7 @@ import numpy as np
 from isomorph.structure._engine import Layout
 from isomorph.structure.classes.standard import by_position, from_items, opaque
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
-from isomorph.structure.tensors.building import checked_shape, raw_elements
+from isomorph.structure.tensors.arrays import checked_shape, raw_elements
 from isomorph.structure.tensors.content import Content, Index
 
 torch: Any = sys.modules["torch"]

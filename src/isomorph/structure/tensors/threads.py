@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 # Less than this does not repay starting a thread.
 _BYTES_PER_THREAD = 1 << 22
-# More than this only queue for memory.
+# More threads than this only wait for memory.
 _MOST_THREADS = 8
 
 

@@ -7,11 +7,12 @@ from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 from isomorph.structure import _engine
 from isomorph.structure._engine import NodeLayout, take_apart
-from isomorph.structure.classes.rows import rows_of
+from isomorph.structure.classes.flat import rows_of
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.errors import StructureError
 from isomorph.structure.naming import qualified_name
 from isomorph.structure.paths import AccessPath
+from isomorph.structure.traversal import reachable
 
 T = TypeVar("T")
 Classes: TypeAlias = type | tuple[type, ...] | None
@@ -34,9 +35,18 @@ def walk(
 def walk(
     root: object, order: Order = "post", *, of: Classes = None, prune: Prune = None, paths: bool = False
 ) -> Iterator[Any]:
-    """Each distinct node once: instances of Node classes and foreign classes, or of the classes in `of`.
+    """Yield each distinct node once: instances of Node classes and foreign classes, or of those in `of`.
 
     The walk does not go below a node for which `prune` is true. With `paths`, it yields (path, node).
+
+    >>> import isomorph as iso
+    >>> class Add(iso.Node):
+    ...     a: object
+    ...     b: object
+    >>> list(iso.walk(Add(Add(1, 2), 3)))
+    [Add(a=1, b=2), Add(a=Add(a=1, b=2), b=3)]
+    >>> list(iso.walk(Add(Add(1, 2), 3), of=int, paths=True))
+    [(<root>.a.a, 1), (<root>.a.b, 2), (<root>.b, 3)]
     """
     if order not in ("pre", "post"):
         raise ValueError(f"the order is 'pre' or 'post', not {order!r}")
@@ -47,6 +57,13 @@ def rewrite(root: object, fn: Callable[[Any], object], *, of: Classes = None) ->
     """Replace each distinct node by `fn(node)`, children first. What did not change is the same object.
 
     `fn` sees the old target of an edge that closes a cycle. The edge is relinked afterwards.
+
+    >>> import isomorph as iso
+    >>> class Add(iso.Node):
+    ...     a: object
+    ...     b: object
+    >>> iso.rewrite(Add(Add("x", 0), "y"), lambda add: add.a if add.b == 0 else add, of=Add)
+    Add(a='x', b='y')
     """
     return rewritten(root, fn, of, with_old=False)
 
@@ -54,7 +71,12 @@ def rewrite(root: object, fn: Callable[[Any], object], *, of: Classes = None) ->
 def rewrite_to_fixed_point(
     root: object, fn: Callable[[Any], object], *, of: Classes = None, limit: int = 100
 ) -> Any:
-    """Rewrite until a pass returns the very object that it was given, in at most `limit` passes."""
+    """Rewrite until a pass returns the very object that it was given, in at most `limit` passes.
+
+    >>> import isomorph as iso
+    >>> iso.rewrite_to_fixed_point([12, 40], lambda n: n if n % 2 else n // 2, of=int)
+    [3, 5]
+    """
     for _ in range(limit):
         previous, root = root, rewrite(root, fn, of=of)
         if root is previous:
@@ -67,9 +89,9 @@ def rewrite_to_fixed_point(
 def rewritten(
     root: object, fn: Callable[..., object], of: Classes, with_old: bool, keeps_equal: bool = False
 ) -> Any:
-    """`with_old` has `fn` called with the node as it was, and as it is with its new children.
+    """`rewrite` with options. With `with_old`, `fn` gets the original node and then the rebuilt one.
 
-    With `keeps_equal`, no foreign class's constructor may change what counts.
+    With `keeps_equal`, a field that counts keeps its value even if a foreign class's constructor changes it.
     """
     if not callable(fn):
         raise TypeError(f"rewriting takes a function, not {fn!r}")
@@ -86,18 +108,23 @@ def relinked(root: object, links: dict[int, Any]) -> Any:
         for ref in refs:
             if not ref & 1:
                 holders[ref >> 1].append(number)
-    kept, stale = flat.values, flat.relinked
-    while stale:
-        number = stale.pop()
-        if kept[number] is not None:
-            kept[number] = None
-            stale += holders[number]
+    kept = flat.values
+    for stale in reachable(flat.relinked, holders.__getitem__):
+        kept[stale] = None
     kinds = [(cls, layout, layout.names) for cls, layout in flat.kinds]
     return _engine.assemble(kinds, flat.leaves, flat.codes, flat.count, flat.root, kept)
 
 
 def replace(node: T, /, **changes: object) -> T:
-    """A new node with some fields changed. The class's checks run again."""
+    """A new node with some fields changed. The class's checks run again.
+
+    >>> import isomorph as iso
+    >>> class Add(iso.Node):
+    ...     a: object
+    ...     b: object
+    >>> iso.replace(Add(1, 2), b=3)
+    Add(a=1, b=3)
+    """
     cls = type(node)
     layout = _engine.layout_of(cls)
     if isinstance(layout, NodeLayout):

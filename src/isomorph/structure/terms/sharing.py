@@ -1,4 +1,4 @@
-"""Makes equal subtrees one object."""
+"""Hash-consing after the fact: makes equal subtrees one object."""
 
 from collections import OrderedDict
 from collections.abc import Container, Hashable
@@ -14,7 +14,16 @@ T = TypeVar("T")
 
 
 def share(root: T) -> T:
-    """An equal value in which equal subtrees are one object. Variables and dag nodes are never merged."""
+    """An equal value in which equal subtrees are one object. Variables and dag nodes are never merged.
+
+    >>> import isomorph as iso
+    >>> class Add(iso.Node):
+    ...     a: object
+    ...     b: object
+    >>> shared = iso.share(Add(Add(1, 2), Add(1, 2)))
+    >>> shared.a is shared.b
+    True
+    """
     result = root
     pinned = pinned_by_free_vars(root)
     # An OrderedDict may have two equal keys, and merging them would lose an entry.
@@ -30,6 +39,8 @@ def share(root: T) -> T:
 
 
 class _Sharer:
+    """The callback that maps each value to the first equal one. It leaves alone the ids in `pinned`."""
+
     def __init__(self, pinned: Container[int]) -> None:
         self._pinned = pinned
         self._first: dict[Hashable, object] = {}
@@ -41,7 +52,7 @@ class _Sharer:
         return value if key is None else self._first.setdefault(key, value)
 
     def _key(self, value: object) -> Hashable:
-        """The children are shared already, so their addresses stand for them."""
+        """What equal values have in common, or None to leave it. Children are shared already, so ids do."""
         if type(value) in (int, str, float, bytes):
             return None  # Replacing one would only rebuild its parent.
         layout = _engine.layout_of(type(value))
@@ -59,7 +70,7 @@ class _Sharer:
 
 
 def _leaf_key(value: object) -> Hashable:
-    """An array of objects may hold bound variables, whose identity equality would forget."""
+    """Its structure and the ids of the nodes inside: an array of objects may hold bound variables."""
     return StructuralKey(value), *map(id, walk(value))
 
 

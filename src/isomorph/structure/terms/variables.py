@@ -1,4 +1,4 @@
-"""Free variables, substitution and renaming. A variable is bound or free as equality finds it."""
+"""Free variables, substitution and renaming. Bound and free mean what they do for equality."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ T = TypeVar("T")
 def _variables(root: object) -> tuple[dict[int, Any], dict[int, Any]]:
     """The free and the bound variables by address, in order of first use, also those inside keys.
 
-    A key has a numbering of its own, so one variable may be both.
+    A StructuralKey is a scope of its own, so one variable may be both.
     """
     free: dict[int, Any] = {}
     bound: dict[int, Any] = {}
@@ -36,7 +36,18 @@ def _variables(root: object) -> tuple[dict[int, Any], dict[int, Any]]:
 
 
 def free_vars(root: object) -> list[Any]:
-    """The variables that are first met outside any binding field, in that order."""
+    """The variables that are first met outside any binding field, in that order.
+
+    >>> import isomorph as iso
+    >>> class Var(iso.Node, kind="var"):
+    ...     name: str = iso.field(role="ignore")
+    >>> class Lambda(iso.Node):
+    ...     param: Var = iso.field(role="def")
+    ...     body: object
+    >>> x, y = Var("x"), Var("y")
+    >>> iso.free_vars(Lambda(x, [x, y]))
+    [Var(name='y')]
+    """
     return list(_variables(root)[0].values())
 
 
@@ -46,13 +57,36 @@ def pinned_by_free_vars(root: object) -> dict[int, object]:
 
 
 def refresh(root: T) -> T:
-    """An equal value whose bound variables are new objects. What holds none of them is not copied."""
+    """An equal value whose bound variables are new objects. What holds none of them is not copied.
+
+    >>> import isomorph as iso
+    >>> class Var(iso.Node, kind="var"):
+    ...     name: str = iso.field(role="ignore")
+    >>> class Lambda(iso.Node):
+    ...     param: Var = iso.field(role="def")
+    ...     body: object
+    >>> x = Var("x")
+    >>> fresh = iso.refresh(Lambda(x, x))
+    >>> fresh.param is x, fresh.param is fresh.body
+    (False, True)
+    """
     fresh = _variables(root)[1].keys() - pinned_by_free_vars(root).keys()
     return _renamed(root, dict.fromkeys(fresh), {})  # type: ignore[no-any-return]
 
 
 def substitute(root: object, mapping: Mapping[Any, object] | Iterable[tuple[Any, object]]) -> Any:
-    """Replace free variables, all at once. Binders are renamed where they would capture a variable."""
+    """Replace free variables, all at once. Binders are renamed where they would capture a variable.
+
+    >>> import isomorph as iso
+    >>> class Var(iso.Node, kind="var"):
+    ...     name: str = iso.field(role="ignore")
+    >>> class Lambda(iso.Node):
+    ...     param: Var = iso.field(role="def")
+    ...     body: object
+    >>> x, y = Var("x"), Var("y")
+    >>> iso.substitute(Lambda(x, [x, y]), {y: 1})
+    Lambda(param=Var(name='x'), body=[Var(name='x'), 1])
+    """
     pairs = list(mapping.items() if isinstance(mapping, Mapping) else mapping)
     for variable, _ in pairs:
         if not _is_variable(variable):
@@ -66,7 +100,7 @@ def substitute(root: object, mapping: Mapping[Any, object] | Iterable[tuple[Any,
     brought = {address for value_free, _ in inside.values() for address in value_free}
     taken = free.keys() | bound.keys() | brought
     for address, (_, value_bound) in inside.items():
-        # A number never expires, so a binder in the replacement could capture what follows it.
+        # A binding lasts to the end of the value, so one in the replacement could capture later uses.
         if clashing := taken & value_bound.keys():
             used[address] = _renamed(used[address], dict.fromkeys(clashing), {})
         taken |= value_bound.keys()
@@ -74,6 +108,8 @@ def substitute(root: object, mapping: Mapping[Any, object] | Iterable[tuple[Any,
 
 
 def _renamed(root: object, fresh: Mapping[int, object], replacements: Mapping[int, object]) -> Any:
+    """Copy the variables whose ids are in `fresh`, and replace those whose ids are in `replacements`."""
+
     def rename(old: object, new: object) -> object:
         if id(old) in replacements:
             return replacements[id(old)]
@@ -89,7 +125,7 @@ def _is_variable(value: object) -> bool:
 
 
 def _refuse_rebinding(root: object, addresses: Mapping[int, object]) -> None:
-    """A variable that is used free and then bound has no scope: nothing says where its free uses resume."""
+    """Refuse a variable that is used free and then bound: nothing says where its free uses would resume."""
     binders = []
     for node in walk(root):
         layout = layout_of(type(node))

@@ -8,6 +8,7 @@ import random
 import signal
 import sys
 import threading
+import traceback
 import weakref
 from array import array
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ import pytest
 
 import isomorph as iso
 from isomorph.structure import _engine
+from isomorph.structure.classes.registry import describe
 from isomorph.structure.collector import collector_paused
 from tests.structure.language import Add, Call, Data, Fn, Hooked, Var
 from tests.structure.verdicts import assert_differ, assert_same
@@ -48,6 +50,7 @@ PARTS = {
     "hook": lambda: Hooked([1]),
     "one entry": lambda: {(1,): [2]},
     "entries": lambda: {"a": [1], "b": Var("x")},
+    "hooked entries": lambda: {"a": Hooked([1]), "b": Hooked([2])},
     "keys": lambda: {(1,): [1], (2,): [2], Add(1, 2): 3},
     "set": lambda: {(1,), (2,)},
     "key": lambda: iso.StructuralKey([1]),
@@ -56,6 +59,7 @@ PARTS = {
     "big int": lambda: int("9" * 30),
     "variable": lambda: Var("x", [1]),
 }
+DICTS_AND_SETS = ("one entry", "entries", "hooked entries", "keys", "set")
 
 
 @contextlib.contextmanager
@@ -80,14 +84,37 @@ def at_collection(number, action):
         gc.callbacks.remove(callback)
 
 
+# Later versions put a collection off until Python code runs, which in a walk is a hook or a class's reader.
+COLLECTS_AT_ALLOCATION = sys.version_info < (3, 12)
+
+
 def at_each_collection(walk, make, change):
+    """Walk two new lists again and again, with `change` at a later collection each time.
+
+    Returns how often it came while the engine held the first item, and not before or after the walk.
+    """
+    hits = 0
+
+    def finaliser():
+        nonlocal hits
+        hits += sys.getrefcount(a[0]) > idle
+        change(a, b)
+
     walk(make(), make())
     for number in range(60):
         a, b = make(), make()
-        with change_may_be_noticed(), at_collection(number, lambda: change(a, b)) as calls:  # noqa: B023
+        idle = sys.getrefcount(a[0])
+        with change_may_be_noticed(), at_collection(number, finaliser) as calls:
             walk(a, b)
         if next(calls) <= number:
             break
+    return hits
+
+
+def assert_hit_where_possible(hits):
+    """Every walk allocates to read a dict or a set, and runs Python code to read a hook."""
+    expected = DICTS_AND_SETS if COLLECTS_AT_ALLOCATION else ["hooked entries"]
+    assert [name for name in expected if not hits[name]] == []
 
 
 def clear(*containers):
@@ -97,22 +124,26 @@ def clear(*containers):
 
 @each_walk
 def test_a_finaliser_that_frees_the_value_being_read(walk):
-    for part in PARTS.values():
-        at_each_collection(walk, lambda: [part()], clear)  # noqa: B023
+    hits = {name: at_each_collection(walk, lambda: [part()], clear) for name, part in PARTS.items()}  # noqa: B023
+    assert_hit_where_possible(hits)
 
 
 @each_walk
 def test_a_finaliser_that_empties_the_dict_being_read(walk):
-    for name in ("one entry", "entries", "keys", "set"):
-        at_each_collection(walk, PARTS[name], clear)
+    hits = {
+        name: at_each_collection(walk, lambda: [PARTS[name]()], lambda a, b: clear(*a, *b))  # noqa: B023
+        for name in DICTS_AND_SETS
+    }
+    assert_hit_where_possible(hits)
 
 
+@pytest.mark.skipif(not COLLECTS_AT_ALLOCATION, reason="no Python code runs there, so no collection does")
 def test_a_finaliser_that_frees_a_pair_as_it_is_remembered():
     def tree(depth):
         return Add(tree(depth - 1), tree(depth - 1)) if depth else 0
 
     # Large enough to be remembered, and shallow enough to be compared with no frame to hold it.
-    at_each_collection(WALKS["equal"], lambda: [tree(4)] * 2, clear)
+    assert at_each_collection(WALKS["equal"], lambda: [tree(4)] * 2, clear)
 
 
 @each_walk
@@ -123,24 +154,40 @@ def test_a_finaliser_that_replaces_the_layout_being_read(walk):
         iso.register(cls, name="Local")
         return [cls([1], cls(2, 3))]
 
+    def make_described():
+        """Otherwise describing the class takes up all the collections that are tried."""
+        items = make()
+        items[0].c = 4  # So that Python code reads it.
+        _engine.layout_of(cls)
+        return items
+
     def change(a, _):
         iso.register(cls, name="Local", roles={"b": "ignore"})
         iso.structural_hash(a)
 
-    at_each_collection(walk, make, change)
+    assert at_each_collection(walk, lambda: [make()], change)
+    assert at_each_collection(walk, make_described, change)
 
 
 def test_a_class_that_is_registered_while_it_is_being_described():
+    hits = 0
+
+    def finaliser():
+        nonlocal hits
+        hits += any(frame.f_code is describe.__code__ for frame, _ in traceback.walk_stack(sys._getframe()))
+        iso.register(cls, fields=["a", "b"])
+
     for number in range(150):
         cls = type("Local", (), {"__slots__": ("a", "b")})
         left, right = cls(), cls()
         left.a, left.b, right.a, right.b = 0, 1, 0, 2
         iso.register(cls, fields=["a"])
-        with at_collection(number, lambda: iso.register(cls, fields=["a", "b"])) as calls:  # noqa: B023
+        with at_collection(number, finaliser) as calls:
             iso.structural_hash(left)
         if next(calls) <= number:
             break
         assert not iso.structural_equal(left, right)
+    assert hits
 
 
 @each_walk

@@ -156,7 +156,9 @@ def nested(leaf, width, depth):
     return value
 
 
-@pytest.mark.parametrize(("width", "depth"), [(2, 60), (1, 1_000_000)], ids=["doubled", "deep"])
+@pytest.mark.parametrize(
+    ("width", "depth"), [(2, 60), (1, 20_000), pytest.param(1, 1_000_000, marks=pytest.mark.sweep)]
+)
 def test_nested_lists(width, depth):
     a, b, other = (nested(leaf, width, depth) for leaf in (0, 0, 1))
     # Only the results reach the assertions: pytest would try to print the values.

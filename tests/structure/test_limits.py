@@ -69,11 +69,14 @@ CHAINS = {
 }
 
 
-@pytest.mark.parametrize("shape", CHAINS)
+@pytest.mark.parametrize(
+    ("shape", "depth"),
+    [(shape, 3000) for shape in CHAINS]
+    + [pytest.param(shape, depth, marks=pytest.mark.sweep) for shape, (_, depth) in CHAINS.items()],
+)
 @pytest.mark.usefixtures("no_collection")
-@pytest.mark.sweep
-def test_a_deep_chain(shape):
-    wrap, depth = CHAINS[shape]
+def test_a_deep_chain(shape, depth):
+    wrap, _ = CHAINS[shape]
     bottom = Box(1)
     freed = weakref.ref(bottom)
     a, b = nest(wrap, depth, bottom), nest(wrap, depth, Box(2))

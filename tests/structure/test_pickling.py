@@ -130,9 +130,14 @@ def test_items_of_a_list_share_a_variable(clone):
 
 @pytest.mark.parametrize(
     ("clone", "depth"),
-    [(by_c, 1_000_000), (copy.deepcopy, 100_000), (by_cloudpickle, 100_000), (by_python, 10_000)],
+    [
+        *[(clone, 3000) for clone in (by_c, copy.deepcopy, by_cloudpickle, by_python)],
+        pytest.param(by_c, 1_000_000, marks=pytest.mark.sweep),
+        pytest.param(copy.deepcopy, 100_000, marks=pytest.mark.sweep),
+        pytest.param(by_cloudpickle, 100_000, marks=pytest.mark.sweep),
+        pytest.param(by_python, 10_000, marks=pytest.mark.sweep),
+    ],
 )
-@pytest.mark.sweep
 def test_deep(clone, depth):
     value = chain(depth)
     with collector_paused():  # Only to save time.

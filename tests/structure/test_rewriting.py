@@ -280,13 +280,14 @@ def test_laws(ops, rng, map_free_vars):
             assert_same(iso.refresh(value), value, stable=stable)
 
 
-def test_depth_and_sharing():
+@pytest.mark.parametrize("depth", [20_000, pytest.param(1_000_000, marks=pytest.mark.sweep)])
+def test_depth_and_sharing(depth):
     deep = wide = Num(0)
-    for _ in range(1_000_000):
+    for _ in range(depth):
         deep = Add(deep, 0)
     for _ in range(200):
         wide = Add(wide, wide)
-    for root, count in ((deep, 1_000_001), (wide, 201)):
+    for root, count in ((deep, depth + 1), (wide, 201)):
         assert sum(1 for _ in iso.walk(root)) == count
         assert next(iso.walk(iso.rewrite(root, bump, of=Num))).value == 1
 

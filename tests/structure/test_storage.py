@@ -130,9 +130,10 @@ def test_sharing_cycles_and_unassigned_fields():
     open_loop.body = 3
 
 
-def test_depth_of_a_million():
+@pytest.mark.parametrize("depth", [20_000, pytest.param(1_000_000, marks=pytest.mark.sweep)])
+def test_depth(depth):
     value = 0
-    for _ in range(1_000_000):
+    for _ in range(depth):
         value = Add(value, None)
     assert iso.structural_equal(again(value), value)
 

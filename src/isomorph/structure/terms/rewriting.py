@@ -12,7 +12,6 @@ from isomorph.structure.collector import collector_paused
 from isomorph.structure.errors import StructureError
 from isomorph.structure.naming import qualified_name
 from isomorph.structure.paths import AccessPath
-from isomorph.structure.traversal import reachable
 
 T = TypeVar("T")
 Classes: TypeAlias = type | tuple[type, ...] | None
@@ -108,9 +107,12 @@ def relinked(root: object, links: dict[int, Any]) -> Any:
         for ref in refs:
             if not ref & 1:
                 holders[ref >> 1].append(number)
-    kept = flat.values
-    for stale in reachable(flat.relinked, holders.__getitem__):
-        kept[stale] = None
+    kept, stale = flat.values, flat.relinked
+    while stale:  # Quicker than `reachable`, since `kept` is the record of what has been seen.
+        number = stale.pop()
+        if kept[number] is not None:
+            kept[number] = None
+            stale += holders[number]
     kinds = [(cls, layout, layout.names) for cls, layout in flat.kinds]
     return _engine.assemble(kinds, flat.leaves, flat.codes, flat.count, flat.root, kept)
 

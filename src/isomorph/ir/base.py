@@ -83,6 +83,16 @@ class Value(Content, name="isomorph.ir.Value"):
         return [name, "(", *separated(shown), ")"] if shown else [name]
 
 
+class Uniform(Value, name="isomorph.ir.Uniform"):
+    """The base of classes whose values all have one type, which is ``_type_class()``."""
+
+    _type_class: ClassVar[builtins.type[Type]]
+
+    @property
+    def type(self) -> Type:
+        return self._type_class()
+
+
 def render(value: Value, dump: bool = False, limit: int | None = None) -> str:
     """Print `value`, stopping after `limit` characters."""
     out: list[str] = []

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from isomorph.ir import types
 from isomorph.ir.abstract import Abstract, as_abstract
-from isomorph.ir.base import Piece, Value, separated, short
+from isomorph.ir.base import Piece, Uniform, Value, separated, short
 from isomorph.ir.checks import as_tuple, put, wrong
 from isomorph.ir.graph import CNode, GraphNode, Parameter, ValueNode
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, UIntImm
@@ -23,20 +23,18 @@ from isomorph.structure.traversal import fold
 T = TypeVar("T")
 
 
-class SymbolicKeyInstance(Value, name="isomorph.ir.SymbolicKeyInstance"):
+class SymbolicKeyInstance(Uniform, name="isomorph.ir.SymbolicKeyInstance"):
     """Stands for one node of a graph. Keys are ``==`` if they hold the same node and equal abstracts."""
 
     node: GraphNode
     abstract: Abstract
 
+    _type_class = types.SymbolicKeyType
+
     def __post_init__(self) -> None:
         if not isinstance(self.node, Parameter | CNode | ValueNode):
             raise wrong("the node of a SymbolicKeyInstance", "a node of a graph", self.node)
         as_abstract(self.abstract, "the abstract of a SymbolicKeyInstance")
-
-    @property
-    def type(self) -> types.Type:
-        return types.SymbolicKeyType()
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         node = self.node
@@ -44,10 +42,12 @@ class SymbolicKeyInstance(Value, name="isomorph.ir.SymbolicKeyInstance"):
         return [f"[Key][{node.__class__.__name__}]", shown]
 
 
-class EnvInstance(Value, name="isomorph.ir.EnvInstance"):
+class EnvInstance(Uniform, name="isomorph.ir.EnvInstance"):
     """An immutable map from keys to gradients, in which a missing entry means zero."""
 
     contents: Map[SymbolicKeyInstance, Value] = Map()
+
+    _type_class = types.EnvType
 
     if TYPE_CHECKING:
 
@@ -90,10 +90,6 @@ class EnvInstance(Value, name="isomorph.ir.EnvInstance"):
         total = fold(root, _paired, _summed, key=lambda pair: (id(pair[0]), id(pair[1])))
         assert isinstance(total, EnvInstance)
         return total
-
-    @property
-    def type(self) -> types.Type:
-        return types.EnvType()
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         return ["Env{", *separated([key, ": ", value] for key, value in self.contents.items()), "}"]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from isomorph.ir import types
 from isomorph.ir.abstract import Abstract, as_abstract
-from isomorph.ir.base import Piece, Value, render
+from isomorph.ir.base import Piece, Uniform, Value, render
 from isomorph.ir.checks import as_str, as_tuple, put, wrong
 from isomorph.ir.values import Primitive, make_value
 from isomorph.structure import Node, field
@@ -138,7 +138,7 @@ def _as_output(item: object) -> GraphNode:
     return _as_node(item)
 
 
-class FuncGraph(Value, kind="dag", name="isomorph.ir.FuncGraph"):
+class FuncGraph(Uniform, kind="dag", name="isomorph.ir.FuncGraph"):
     """A function: parameters and one output node. Its body is the calls that the output depends on.
 
     A call needs its graph when it is made, so the output is usually assigned later, and only once.
@@ -157,6 +157,9 @@ class FuncGraph(Value, kind="dag", name="isomorph.ir.FuncGraph"):
     parameters: tuple[Parameter, ...] = field(role="def")
     output: GraphNode = field(late=True)
     name: str = field(default="", role="ignore")
+
+    # The generic function type: finding the signature takes inference.
+    _type_class = types.Function
 
     if TYPE_CHECKING:
 
@@ -193,11 +196,6 @@ class FuncGraph(Value, kind="dag", name="isomorph.ir.FuncGraph"):
             return to_text(self).removesuffix("\n") if hasattr(self, "output") else render(self)
         except ValueError:
             return render(self)
-
-    @property
-    def type(self) -> types.Type:
-        """The generic function type: finding the signature takes inference."""
-        return types.Function()
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         return [f"@{self.name or '_'}"]

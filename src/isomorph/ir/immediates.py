@@ -9,7 +9,7 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from isomorph.ir import types
-from isomorph.ir.base import Piece, Value, quoted
+from isomorph.ir.base import Piece, Uniform, Value, quoted
 from isomorph.ir.checks import as_int, as_str, as_width, put, wrong
 from isomorph.ir.types.scalars import FLOAT_WIDTHS, INT_WIDTHS
 from isomorph.structure.printing import brief
@@ -18,18 +18,16 @@ if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract
 
 
-class BoolImm(Value, name="isomorph.ir.BoolImm"):
+class BoolImm(Uniform, name="isomorph.ir.BoolImm"):
     """True or false."""
 
     value: bool
 
+    _type_class = types.Bool
+
     def __post_init__(self) -> None:
         if not isinstance(self.value, bool):
             raise wrong("the value of a BoolImm", "a bool", self.value)
-
-    @property
-    def type(self) -> types.Type:
-        return types.Bool()
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         return [f"Bool({int(self.value)})" if dump else str(self.value).lower()]
@@ -125,33 +123,29 @@ class FloatImm(Value, name="isomorph.ir.FloatImm"):
         return [self.type, f"({text})"] if dump else [text]
 
 
-class StringImm(Value, name="isomorph.ir.StringImm"):
+class StringImm(Uniform, name="isomorph.ir.StringImm"):
     """Text."""
 
     value: str
 
+    _type_class = types.String
+
     def __post_init__(self) -> None:
         as_str(self.value, "the value of a StringImm")
-
-    @property
-    def type(self) -> types.Type:
-        return types.String()
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         return [quoted(self.value) if dump else self.value]
 
 
-class RefKey(Value, name="isomorph.ir.RefKey"):
+class RefKey(Uniform, name="isomorph.ir.RefKey"):
     """The name of a weight."""
 
     tag: str
 
+    _type_class = types.RefKeyType
+
     def __post_init__(self) -> None:
         as_str(self.tag, "the tag of a RefKey")
-
-    @property
-    def type(self) -> types.Type:
-        return types.RefKeyType()
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         return [f"RefKey[{quoted(self.tag) if dump else self.tag}]"]
@@ -161,12 +155,10 @@ class AnyValue(Value, kind="singleton", name="isomorph.ir.AnyValue"):
     """Stands for a value that is not known. There is one instance."""
 
 
-class NoneValue(Value, name="isomorph.ir.NoneValue"):
+class NoneValue(Uniform, name="isomorph.ir.NoneValue"):
     """Python's None."""
 
-    @property
-    def type(self) -> types.Type:
-        return types.NoneType()
+    _type_class = types.NoneType
 
     def to_abstract(self) -> Abstract:
         from isomorph.ir.abstract import AbstractNone

@@ -7,7 +7,7 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any, Self
 
 from isomorph.ir import types
-from isomorph.ir.base import Piece, Value, label, listed, separated
+from isomorph.ir.base import Piece, Uniform, Value, label, listed, separated
 from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, look_up, position, put
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
 from isomorph.ir.tensors import TensorValue, is_array, is_instance_of
@@ -192,7 +192,7 @@ class KeywordArg(Compound, name="isomorph.ir.KeywordArg"):
         return [f"KeywordArg[key : {label(self.key)}, value : ", self.value, "]"]
 
 
-class Primitive(Value, name="isomorph.ir.Primitive"):
+class Primitive(Uniform, name="isomorph.ir.Primitive"):
     """A built-in operation, with attributes whose order does not count.
 
     >>> from isomorph import ir
@@ -203,6 +203,8 @@ class Primitive(Value, name="isomorph.ir.Primitive"):
     name: str
     attributes: Map[str, Value] = Map({})
 
+    _type_class = types.Function
+
     if TYPE_CHECKING:
 
         def __init__(self, name: str, attributes: Mapping[str, object] = ...) -> None: ...
@@ -210,10 +212,6 @@ class Primitive(Value, name="isomorph.ir.Primitive"):
     def __post_init__(self) -> None:
         as_str(self.name, "the name of a Primitive")
         put(self, "attributes", as_map(self.attributes, make_value, "the attributes of a Primitive"))
-
-    @property
-    def type(self) -> types.Type:
-        return types.Function()
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         shown = separated([f"{label(key)}=", self.attributes[key]] for key in sorted(self.attributes))

@@ -117,12 +117,10 @@ class Speller:
         cls = type(item)
         if cls is Primitive:
             return _primitive(item)
-        if cls in (IntImm, FloatImm, UIntImm):
-            return (
-                leaf(str(item), "value") if item.bits == 64 and cls is not UIntImm else leaf(item.dump_text())
-            )
-        if cls in (BoolImm, NoneValue):
+        if cls in (BoolImm, NoneValue) or (cls in (IntImm, FloatImm) and item.bits == 64):
             return leaf(str(item), "value")
+        if cls in (IntImm, UIntImm, FloatImm):
+            return leaf(item.dump_text())
         if cls is StringImm:
             return leaf(quoted(item.value), "value")
         if cls in (ValueTuple, ValueList):

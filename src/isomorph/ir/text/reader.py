@@ -183,10 +183,7 @@ class _GraphReader(TypeReader):
 
     graph_name = node
 
-    def tuple_of(self, *items: Any) -> tuple[Any, ...]:
-        return items
-
-    parameters = attribute = entry = shape = tuple_of
+    parameters = attribute = entry = shape = TypeReader.tuple_of
 
     def list_of(self, *items: Any) -> list[Any]:
         return list(items)
@@ -217,10 +214,7 @@ class _GraphReader(TypeReader):
     def type_value(self, item: Any) -> types.Type:
         return as_type(item, "what follows `type`")
 
-    def string(self, text: str) -> str:
-        return unquoted(text)
-
-    encoded = string
+    string = encoded = TypeReader.label
 
     def byte_string(self, text: str) -> bytes:
         return unquoted(text[1:]).encode("latin-1")

@@ -60,11 +60,13 @@ class TypeReader(Transformer):
 
     array = items = wrapper
 
-    def wrapper_type(self, cls: Any, *parts: Type) -> Any:
+    def wrapper_type(self, cls: Any, *parts: Any) -> Any:
         return cls(*parts)
 
-    def items_type(self, cls: Any, elements: list[Type] | None = None) -> Any:
-        return cls(elements)
+    # These rules give the arguments of a class as it takes them.
+    slice_type = containers.Slice
+    keyword_type = containers.Keyword
+    opaque_type = scalars.Opaque
 
     def dictionary_type(self, keys: tuple[str, ...] | None = None, types: tuple[Type, ...] = ()) -> Type:
         if keys is None:
@@ -76,17 +78,8 @@ class TypeReader(Transformer):
     def class_type(self, tag: str | None = None, *parts: Any) -> Type:
         return containers.Class(tag, zip(parts[::2], parts[1::2], strict=True))
 
-    def slice_type(self, *parts: Type) -> Type:
-        return containers.Slice(*parts)
-
-    def keyword_type(self, *parts: Any) -> Type:
-        return containers.Keyword(*parts)
-
     def function_type(self, *parts: Type) -> Type:
         return containers.Function(parts[:-1], parts[-1]) if parts else containers.Function()
-
-    def opaque_type(self, *parts: str) -> Type:
-        return scalars.Opaque(*parts)
 
     def runs(self, *runs: list[Type]) -> tuple[Type, ...]:
         return tuple([item for run in runs for item in run])
@@ -97,8 +90,10 @@ class TypeReader(Transformer):
         self._items_left -= int(count)
         return [item] * int(count)
 
-    def labels(self, *labels: str) -> tuple[str, ...]:
-        return labels
+    def tuple_of(self, *items: Any) -> tuple[Any, ...]:
+        return items
+
+    labels = tuple_of
 
     def label(self, text: str) -> str:
         return unquoted(text)

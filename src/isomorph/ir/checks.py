@@ -16,6 +16,9 @@ T = TypeVar("T")
 # Nodes are frozen; `__post_init__` stores a normalised field through this.
 put = object.__setattr__
 
+# These iterate too, but by character, by key or in no fixed order.
+_NOT_SEQUENCES = (str, bytes, bytearray, Mapping, set, frozenset)
+
 
 def wrong(what: str, expected: str, value: object) -> TypeError:
     return TypeError(f"{what} must be {expected}, not {brief(value)} ({type(value).__name__})")
@@ -52,10 +55,7 @@ def as_tuple(items: object, what: str) -> tuple[Any, ...]:
         return items
     if type(items) is list:
         return tuple(items)
-    # These iterate too, but by character, by key or in no fixed order.
-    if isinstance(items, str | bytes | bytearray | Mapping | set | frozenset):
-        raise wrong(what, "a sequence", items)
-    if not isinstance(items, Iterable):
+    if isinstance(items, _NOT_SEQUENCES) or not isinstance(items, Iterable):
         raise wrong(what, "a sequence", items)
     return tuple(items)
 

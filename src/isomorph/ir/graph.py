@@ -102,7 +102,7 @@ class CNode(GraphNode, kind="dag", name="isomorph.ir.CNode"):
             raise ValueError("the inputs of a CNode are (), but must start with the callee")
         for item in inputs:
             if type(item) not in _NODE_CLASSES:
-                put(self, "inputs", tuple(map(_as_node, inputs)))
+                put(self, "inputs", tuple(map(as_node, inputs)))
                 break
 
     def _text(self, dump: bool) -> str:
@@ -127,7 +127,7 @@ def primitive_of(node: object) -> Primitive | None:
     return None
 
 
-def _as_node(item: object) -> GraphNode:
+def as_node(item: object) -> GraphNode:
     return item if isinstance(item, GraphNode) else ValueNode(item)
 
 
@@ -135,7 +135,7 @@ def _as_output(item: object) -> GraphNode:
     # None could mean "not yet" as well as the constant.
     if item is None:
         raise TypeError("the output of a FuncGraph is None: leave it out to set it later, or use NoneValue()")
-    return _as_node(item)
+    return as_node(item)
 
 
 class FuncGraph(Uniform, kind="dag", name="isomorph.ir.FuncGraph"):
@@ -199,6 +199,12 @@ class FuncGraph(Uniform, kind="dag", name="isomorph.ir.FuncGraph"):
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
         return [f"@{self.name or '_'}"]
+
+
+def as_graph(value: object, what: str) -> FuncGraph:
+    if not isinstance(value, FuncGraph):
+        raise wrong(what, "a FuncGraph", value)
+    return value
 
 
 def new_value_node(x: object) -> ValueNode:

@@ -8,9 +8,9 @@ from typing import Any
 
 from isomorph.ir.analysis.def_use import Analysis
 from isomorph.ir.analysis.mentions import is_leaf, parts_of
-from isomorph.ir.analysis.survey import as_graph, label
+from isomorph.ir.analysis.survey import label
 from isomorph.ir.checks import as_tuple, wrong
-from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
+from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode, as_graph, as_node
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.parts import with_parts
 from isomorph.structure.traversal import Memo, fold
@@ -123,7 +123,7 @@ def inline(
     """
     as_graph(graph, "the graph to inline")
     as_graph(into, "the graph to inline into")
-    given = [a if isinstance(a, GraphNode) else ValueNode(a) for a in as_tuple(arguments, "the arguments")]
+    given = [as_node(argument) for argument in as_tuple(arguments, "the arguments")]
     if len(given) != len(graph.parameters):
         raise TypeError(f"{label(graph)} takes {len(graph.parameters)} arguments, not {len(given)}")
     copier = _ScopeCopier(graph, analysis)

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from isomorph.ir.analysis.nesting import Nesting, find_nesting
 from isomorph.ir.analysis.scheduling import schedule
-from isomorph.ir.analysis.survey import Survey, Variable, as_graph, label
+from isomorph.ir.analysis.survey import Survey, Variable, label
 from isomorph.ir.checks import wrong
-from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter
+from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, as_graph
 from isomorph.structure.collector import collector_paused
 
 

@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 from isomorph.ir.analysis.mentions import Mentions
 from isomorph.ir.base import short
-from isomorph.ir.checks import wrong
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, ValueNode
 from isomorph.structure.printing import brief
 from isomorph.structure.traversal import reachable
@@ -23,12 +22,6 @@ class GraphError(ValueError):
     def __init__(self, message: str, node: GraphNode | FuncGraph | None = None) -> None:
         super().__init__(message)
         self.node = node
-
-
-def as_graph(value: object, what: str) -> FuncGraph:
-    if not isinstance(value, FuncGraph):
-        raise wrong(what, "a FuncGraph", value)
-    return value
 
 
 def describe(node: object) -> str:

@@ -2,8 +2,8 @@
 
 from isomorph.ir.analysis.nesting import find_nesting
 from isomorph.ir.analysis.scheduling import schedule
-from isomorph.ir.analysis.survey import GraphError, Survey, as_graph, describe, label
-from isomorph.ir.graph import CNode, FuncGraph
+from isomorph.ir.analysis.survey import GraphError, Survey, describe, label
+from isomorph.ir.graph import CNode, FuncGraph, as_graph
 from isomorph.structure.collector import collector_paused
 
 

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from isomorph.ir.base import Value, quoted
-from isomorph.ir.checks import wrong
-from isomorph.ir.graph import CNode, FuncGraph, Parameter, ValueNode
+from isomorph.ir.graph import CNode, FuncGraph, Parameter, ValueNode, as_graph
 from isomorph.ir.shapes import Dim
 from isomorph.ir.text.spelling import Plan, Speller, Text, leaf
 from isomorph.ir.values import Primitive
@@ -35,10 +34,8 @@ def to_text(graph: FuncGraph, *, full: bool = False) -> str:
       return %y
     }
     """
-    if not isinstance(graph, FuncGraph):
-        raise wrong("the argument of to_text", "a FuncGraph", graph)
     writer = Writer(full)
-    writer.write(graph)
+    writer.write(as_graph(graph, "the argument of to_text"))
     return "\n".join(writer.lines()) + "\n"
 
 

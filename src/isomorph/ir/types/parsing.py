@@ -8,6 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from isomorph.ir.checks import wrong
 from isomorph.structure.printing import brief
 from isomorph.structure.traversal import reachable
 
@@ -44,7 +45,7 @@ def parse_tree(text: str, start: str, *grammars: str) -> Tree[Any]:
     from lark import UnexpectedCharacters, UnexpectedToken
 
     if not isinstance(text, str):
-        raise TypeError(f"the text must be a str, not {brief(text)} ({type(text).__name__})")
+        raise wrong("the text", "a str", text)
     text = text.removeprefix("\ufeff")
     parser = _parser(start, grammars)
     try:

@@ -205,6 +205,18 @@ def test_get_value_refuses(x, as_type, message):
         ir.get_value(ir.make_value(x), as_type)
 
 
+@pytest.mark.parametrize("base", [ir.ValueTuple, ir.ValueList])
+@pytest.mark.parametrize("as_type", [list, list[int], list[str], tuple])
+def test_a_subclass_of_a_sequence_has_no_plain_form(base, as_type):
+    class Pair(base):
+        pass
+
+    pair = Pair((1, 2))
+    with pytest.raises(TypeError, match=r"expected .*, got .I64\(1\), I64\(2\)"):
+        ir.get_value(pair, as_type)
+    assert ir.get_value(pair) is ir.get_value(pair, list | base) is pair
+
+
 @pytest.mark.parametrize(
     ("make", "error", "named"),
     [

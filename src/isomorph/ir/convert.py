@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 from isomorph.ir.base import Value, short
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
 from isomorph.ir.tensors import TensorValue
-from isomorph.ir.values import ValueDictionary, ValueList, ValueSequence, ValueSlice, ValueTuple, make_value
+from isomorph.ir.values import ValueDictionary, ValueList, ValueSlice, ValueTuple, make_value
 from isomorph.structure.printing import brief
 from isomorph.structure.traversal import fold
 
@@ -88,7 +88,7 @@ def _choose(value: Value, wanted: Any) -> tuple[type, list[tuple[Value, Any]]] |
         elif isinstance(value, TensorValue):
             if isinstance(value.value, cls):
                 return natural, []
-        elif cls is natural or (cls is list and isinstance(value, ValueSequence)):
+        elif cls is natural or (cls is list and natural is tuple):
             each = _part_types(cls, option, len(parts))
             if each is not None:
                 return cls, list(zip(parts, each, strict=True))

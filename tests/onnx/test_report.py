@@ -1,5 +1,7 @@
 """One edit is one change, in ONNX's own words."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -99,6 +101,8 @@ def test_one_edit_is_one_change(a, b, message, fallbacks):
             path.resolve(value)
     assert len(iso.diff(load(disguise(b)), left)) == 1
     assert fallbacks == []
+    left_lines, right_lines = (re.findall(rf"^ +{side}: (.*)", str(diff), re.MULTILINE) for side in "ab")
+    assert left_lines != right_lines or not left_lines
 
 
 def test_a_new_node_is_one_change_with_its_subgraphs():
@@ -168,3 +172,70 @@ def test_many_equal_replacements_are_shown_once():
     diff = iso.diff(layers("Relu"), layers("Tanh"))
     assert [change.message for change in diff] == ["operator Relu -> Tanh"] * 5
     assert "replaced Relu with Tanh (5 times, the first shown)" in str(diff)
+
+
+@pytest.mark.parametrize("tail", ["y = Neg(t)", "y = Abs(t)"])
+@pytest.mark.parametrize("changed", ["then_branch", "else_branch"])
+def test_an_edit_in_one_of_two_equal_branches(changed, tail):
+    def branches(last, tail):
+        arms = [
+            f"{arm} = g () => (a) {{ p = Add(x, w) a = {last if arm == changed else 'Relu'}(p) }}"
+            for arm in ("then_branch", "else_branch")
+        ]
+        return model(f"t = If<{', '.join(arms)}>(x) {tail}", w=[1.0] * 20)
+
+    for seed in range(4):
+        diff = iso.diff(load(branches("Relu", "y = Neg(t)")), load(disguise(branches("Tanh", tail), seed)))
+        first, *rest = diff.to_json()["changes"]
+        assert (first["message"], first["left"]["scope"]) == ("operator Relu -> Tanh", ["t", changed])
+        assert len(rest) == ("Abs" in tail)
+
+
+def test_outputs_that_look_alike_change_places():
+    body, weights = "p = Mul(x, u) boxes = Relu(p) q = Mul(x, v) scores = Relu(q)", {"u": [1.0], "v": [2.0]}
+    a, b = (io(f"(x) => ({each})", body, **weights) for each in ("boxes, scores", "scores, boxes"))
+    [change] = iso.diff(load(a, skip_weights=True), load(disguise(b), skip_weights=True))
+    assert change.message == "order of outputs: boxes, scores -> scores, boxes"
+
+
+@pytest.mark.parametrize("by_position", [False, True])
+@pytest.mark.parametrize(("count", "changed"), [(7, [1, 3, 5]), (7, [0, 1, 6]), (40, [2, 9, 10, 30, 38])])
+def test_some_of_many_equal_outputs_change(count, changed, by_position):
+    def outputs(negated):
+        body = " ".join(f"y{i} = {'Neg' if i in negated else 'Relu'}(x)" for i in range(count))
+        proto = io(f"(x) => ({', '.join(f'y{i}' for i in range(count))})", body)
+        return load(disguise(proto), ignore_io_names=by_position)
+
+    changes = iso.diff(outputs([]), outputs(changed)).to_json()["changes"]
+    assert [(each["message"], each["left"]["name"], each["right"]["name"]) for each in changes] == [
+        ("operator Relu -> Neg", f"y{i}", f"y{i}") for i in changed
+    ]
+
+
+def arms(first, second):
+    branches = (
+        f"then_branch = g () => (a) {{ a = {first}(x) }}, else_branch = h () => (a) {{ a = {second}(x) }}"
+    )
+    return model(f"y = If<{branches}>(x)")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "ours", "theirs"),
+    [
+        (holding([1.0]), holding([2.0]), "Add(x, w: f64[1] = [1.0])", "Add(x, w: f64[1] = [2.0])"),
+        (holding(np.float16(1)), holding(np.float32(1)), "Add(x, 1.0: f16[])", "Add(x, 1.0: f32[])"),
+        (arms("Neg", "Abs"), arms("Abs", "Neg"), "else_branch {a = Abs(x)}", "else_branch {a = Neg(x)}"),
+        (holding([1.0]), io("(float[2] x, w) => (float[2] y)", "y = Add(x, w)"), "w: f64[1]", "w (input 2)"),
+        (model("y = Softmax(x)"), model("y = Softmax<axis=-1>(x)", opset=99), "-1 (by default)", "-1: Int64"),
+        (
+            io("(float[N,M] x, float[M] w) => (y)", "y = Add(x, w)"),
+            io("(float[M,N] x, float[M] w) => (y)", "y = Add(x, w)"),
+            "f32[M] (M is axis 1 of x)",
+            "f32[M] (M is axis 0 of x)",
+        ),
+    ],
+)
+def test_lines_that_would_read_alike_say_more(a, b, ours, theirs):
+    lines = [line.strip() for line in str(iso.diff(load(a), load(b))).splitlines()]
+    assert any(line.startswith("a: ") and ours in line for line in lines), lines
+    assert any(line.startswith("b: ") and theirs in line for line in lines), lines

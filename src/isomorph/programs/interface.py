@@ -155,7 +155,7 @@ class Interface:
         if position is None:
             return None, Side()
         printer, results = self._sides[side], self._results(side)
-        look = vertex_side(printer, results, None, {results: "changed"}, with_line=False)
+        look = vertex_side(printer, results, {results: "changed"})
         label = (self._left, self._right)[side].outputs[position].label
         place = Place(results, printer.index.path(results)).attr("inputs").item(position + 1)
         return place, look._replace(name=label, op=None)

@@ -60,9 +60,9 @@ class Entry(NamedTuple):
         return " > ".join([within, *parts] if (within := self.first[0]._view.within) else parts)
 
     def lines(self) -> tuple[Sequence[Line], Sequence[Line]]:
-        """Both sides' lines, unless they only repeat the message."""
+        """Both sides' lines, unless they only repeat the message or each other."""
         a, b = (side.lines() for side in self.sides)
-        if all(line.text in self.message for line in (*a, *b)):
+        if [x.text for x in a] == [y.text for y in b] or all(line.text in self.message for line in (*a, *b)):
             return (), ()
         return a, b
 

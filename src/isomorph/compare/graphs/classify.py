@@ -206,7 +206,8 @@ class Classifier:
         if isinstance(p, int) and isinstance(q, int):
             side = lone[0] < 0
             copy, original = (q, self._left.mates[p]) if side else (p, self._right.mates[q])
-            if halves[side].signatures.whole[copy] == halves[side].signatures.whole[original]:
+            is_shared = len(halves[not side].index_.above[p if side else q]) > 1
+            if is_shared and halves[side].signatures.whole[copy] == halves[side].signatures.whole[original]:
                 self._twins[lone[0]] = original
                 return True
         near, far = self._origins(ours, 0), self._origins(theirs, 1)

@@ -29,6 +29,8 @@ class Dialect:
 
     # Whether the parameters of the root are paired by name, where the names allow it.
     named_inputs = False
+    # The names of the operands of the call that gathers the root's results, if those names count.
+    output_names: Sequence[str] = ()
     # What stands before the name of a call.
     sigil = "%"
     parameter_noun = "parameter"
@@ -56,6 +58,13 @@ class Dialect:
         if isinstance(value, ir.TensorValue) and not is_small(value):
             return tensor_label(value.value)
         return render(value, limit=_WIDTH)
+
+    def type(self, value: ir.Value) -> str:
+        return (
+            tensor_label(value.value)
+            if isinstance(value, ir.TensorValue)
+            else render(value.type, limit=_WIDTH)
+        )
 
     def constant(self, node: ir.ValueNode) -> str:
         """How a constant is written as an operand."""

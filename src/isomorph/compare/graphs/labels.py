@@ -1,6 +1,6 @@
 """Turns an indexed graph into the integers that the matcher works on."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from isomorph import ir
 from isomorph.compare.graphs.index import GraphIndex
@@ -25,7 +25,24 @@ def label(index: GraphIndex, identities: Mapping[int, Hashable], map_free_vars: 
     positions |= identities
     for number in range(len(index.nodes)):
         _label(graph, index, number, positions.get(number))
+    graph.roles.update(_roles(index, graph))
     return graph
+
+
+def _roles(index: GraphIndex, graph: LabelledGraph) -> Iterator[tuple[int, int]]:
+    """The vertices of a branch have its number among its call's graphs. A named output has its name."""
+    branches: dict[object, int] = {}
+    for user in {graph.above[number][0] for number in graph.parameters if len(graph.above[number]) == 1}:
+        held = [index.nodes[number] for number in graph.below[user] if number in graph.parameters]
+        branches.update(zip(held, range(len(held)), strict=True) if len(held) > 1 else ())
+    for number, vertex in enumerate(index.nodes if branches else ()):
+        if (role := branches.get(vertex if number in graph.parameters else index.owner(vertex))) is not None:
+            yield number, role
+    if names := index.dialect.output_names:
+        [results] = graph.below[index.numbers[index.root]]
+        for (source, _), name in zip(index.operands[results], names, strict=False):
+            if isinstance(source, int):
+                yield source, hash(name)
 
 
 def _label(graph: LabelledGraph, index: GraphIndex, number: int, identity: Hashable) -> None:

@@ -49,6 +49,7 @@ class OnnxDialect(Dialect):
         self._weights = weights
         self._function = function
         self.named_inputs = not function and model.input_names is not None
+        self.output_names = () if function else model.output_names or ()
 
     def projection(self, call: ir.CNode) -> tuple[ir.CNode, int] | None:
         match call.inputs:
@@ -86,6 +87,9 @@ class OnnxDialect(Dialect):
                 if name == DENOTED_TYPE:
                     return f"{self.value(held['type'])} denoting {self.value(held['denotations'])}"
         return super().value(value)
+
+    def type(self, value: ir.Value) -> str:
+        return self.value(value) if isinstance(value, ir.ElidedTensor) else super().type(value)
 
     def constant(self, node: ir.ValueNode) -> str:
         if isinstance(node.value, ir.NoneValue):

@@ -1,7 +1,7 @@
 """Turns the matcher's edits into changes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 
 from isomorph import ir
 from isomorph.compare.graphs.describe.boxes import Item, State, draw, neighbours
@@ -22,12 +22,12 @@ def describe(edits: GraphEdits, group_numbers: Iterator[int]) -> list[Change]:
 
 
 def vertex_side(
-    printer: Printer, vertex: Vertex, token: Token, states: dict[Item, State], *, with_line: bool = True
+    printer: Printer, vertex: Vertex, states: dict[Item, State], lines: Callable[[], Sequence[Line]] = tuple
 ) -> Side:
-    """How a change at this vertex looks on its side, with `token` marked in its line."""
+    """How a change at this vertex looks on its side."""
     is_call = isinstance(vertex, ir.CNode)
     return Side(
-        lambda: [printer.line(vertex, token)] if with_line else [],
+        lines,
         lambda: draw(printer, [vertex], states),
         printer.name(vertex).removeprefix(printer.dialect.sigil if is_call else ""),
         printer.noun(vertex) if is_call else None,
@@ -77,7 +77,11 @@ class _Describer:
         assert not isinstance(left, ir.ValueNode) and not isinstance(right, ir.ValueNode)
         if left is not None and right is not None:
             message, here, there = changed_message(edit, a, b)
-            sides = vertex_side(a, left, here, self._states[0]), vertex_side(b, right, there, self._states[1])
+            marked = (left, here), (right, there)
+            sides = (
+                vertex_side(a, left, self._states[0], partial(self._lines, 0, marked)),
+                vertex_side(b, right, self._states[1], partial(self._lines, 1, marked)),
+            )
             subject = a.noun(left)
         else:
             side, vertex = (0, left) if right is None else (1, right)
@@ -85,7 +89,7 @@ class _Describer:
             printer = self._sides[side]
             message, subject = lone_message(edit, vertex, printer), printer.noun(vertex)
             # The message is the line already.
-            own = vertex_side(printer, vertex, None, self._states[side], with_line=False)
+            own = vertex_side(printer, vertex, self._states[side])
             other = Side(boxes=lambda: self._gap(side, [vertex]))
             sides = (other, own) if side else (own, other)
         return Change(
@@ -103,19 +107,25 @@ class _Describer:
         if len(edit.users) > 1:
             message += f" (used by {len(edit.users):,} nodes)"
         here, there = edit.users[0]
-        sides = self._constant_side(0, left, here), self._constant_side(1, right, there)
+        ours, theirs = (self._constant_side(side, (left, right), (here, there)) for side in (0, 1))
         paths = a.index.constant_path(here, left), b.index.constant_path(there, right)
-        return Change("changed", *paths, message, View(*sides, noun, show_path=False, group=group))
+        return Change("changed", *paths, message, View(ours, theirs, noun, show_path=False, group=group))
 
-    def _constant_side(self, side: int, node: ir.ValueNode, user: Vertex) -> Side:
-        printer = self._sides[side]
+    def _lines(self, side: int, marked: Sequence[tuple[Vertex, Token]]) -> list[Line]:
+        """One side's line, given each side's vertex and token. If the two read alike, they say more."""
+        a, b = (printer.line(*each) for printer, each in zip(self._sides, marked, strict=True))
+        return [self._sides[side].annotated_line(*marked[side]) if a.text == b.text else (a, b)[side]]
+
+    def _constant_side(self, side: int, nodes: Sequence[ir.ValueNode], users: Sequence[Vertex]) -> Side:
+        printer, node, user = self._sides[side], nodes[side], users[side]
 
         def lines() -> list[Line]:
             # A weight is known by its name; a small constant means little without its user.
             if node.name and not is_small(node.value):
                 return []
-            inputs = user.inputs if isinstance(user, ir.CNode) else (node,)
-            return [printer.line(user, next((i for i, each in enumerate(inputs) if each is node), None))]
+            return self._lines(
+                side, [(each, _position(x, each)) for x, each in zip(nodes, users, strict=True)]
+            )
 
         return Side(
             lines,
@@ -153,3 +163,8 @@ class _Describer:
             lambda: draw(printer, own, self._states[side]),
             scope=printer.scope(own[-1]) + ((module,) if module else ()),
         )
+
+
+def _position(constant: ir.ValueNode, user: Vertex) -> int | None:
+    inputs = user.inputs if isinstance(user, ir.CNode) else (constant,)
+    return next((i for i, each in enumerate(inputs) if each is constant), None)

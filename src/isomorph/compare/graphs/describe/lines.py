@@ -114,6 +114,55 @@ class Printer:
             text += part
         return Line(text, mark)
 
+    def annotated_line(self, vertex: Vertex, token: Token) -> Line:
+        """The line with more said of its marked token, for when the other side's line reads the same."""
+        text, mark = self.line(vertex, token)
+        if mark is None:
+            return Line(text)
+        more = ""
+        if isinstance(vertex, ir.Parameter):
+            more = self._shared_dimensions(vertex)
+        elif isinstance(token, int):
+            more = self._definition(vertex.inputs[token] if isinstance(vertex, ir.CNode) else vertex.output)
+        elif isinstance(vertex, ir.CNode) and isinstance(token, str):
+            given = self.dialect.attributes(vertex).get(token)
+            more = " (by default)" if given is None else f": {self.dialect.type(given)}"
+        return Line(text[: mark[1]] + more + text[mark[1] :], (mark[0], mark[1] + len(more)))
+
+    def _definition(self, operand: ir.GraphNode) -> str:
+        """What an operand is, to follow its name."""
+        if isinstance(operand, ir.Parameter):
+            owner = self.index.owner(operand)
+            if owner is None:
+                return " (free)"
+            place = f"{self.dialect.parameter_noun} {owner.parameters.index(operand) + 1}"
+            return f" ({place})" if owner is self.index.root else f" ({place} of {self.name(owner)})"
+        held = operand.value if isinstance(operand, ir.ValueNode) else None
+        if isinstance(held, ir.FuncGraph):
+            operand = held.output
+            if isinstance(operand, ir.CNode) and self.dialect.returns(operand) and operand.inputs[1:]:
+                operand = operand.inputs[1]
+        elif held is not None:
+            value, its_type = self.dialect.value(held), self.dialect.type(held)
+            return f": {its_type}" + (f" = {value}" if value not in (its_type, self.name(operand)) else "")
+        if isinstance(operand, ir.CNode):
+            operand_call = (self.dialect.projection(operand) or (operand,))[0]
+            if operand_call in self.index.numbers:
+                return f" {{{self.line(operand_call).text}}}"
+        return f" {{{self.name(operand)}}}"
+
+    def _shared_dimensions(self, parameter: ir.Parameter) -> str:
+        """Where else among its graph's parameters each symbolic dimension of its type first stands."""
+        owner = self.index.owner(parameter)
+        first: dict[ir.Dim, str] = {}
+        for other in owner.parameters if owner else ():
+            for axis, size in enumerate(getattr(other.abstract, "shape", None) or ()):
+                if isinstance(size, ir.Dim) and other is not parameter:
+                    first.setdefault(size, f"{size.name} is axis {axis} of {other.name}")
+        own = getattr(parameter.abstract, "shape", None) or ()
+        shared = dict.fromkeys(first[size] for size in own if isinstance(size, ir.Dim) and size in first)
+        return f" ({', '.join(shared)})" if shared else ""
+
     def _call(self, call: ir.CNode, token: Token, module: str) -> list[tuple[str, Token]]:
         """The pieces of a call's line, each with the token that it spells."""
         dialect = self.dialect

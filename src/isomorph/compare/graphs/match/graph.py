@@ -24,6 +24,8 @@ class LabelledGraph:
         self.calls: set[int] = set()
         self.parameters: dict[int, list[int]] = {}  # Of each vertex that is a graph.
         self.names: list[int] = []  # 0 for a vertex without a name.
+        # A hash of the place that a vertex has by name: the branch that it is in, or the output that it is.
+        self.roles: dict[int, int] = {}
         # Three labels, from coarse to fine.
         self.op: list[int] = []  # The operator alone.
         self.local: list[int] = []  # With attributes and constants, but not the contents of weights.

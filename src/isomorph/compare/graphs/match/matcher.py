@@ -170,9 +170,22 @@ class Matcher:
                 [(p, (ours.down[-1][p], ours.up[-1][p])) for p in set(ps)],
                 [(q, (theirs.down[-1][q], theirs.up[-1][q])) for q in set(qs)],
             )
+            if left_next is self._scorer.down.left_next and len(ps) + len(qs) > 2:
+                self._pair_lookalikes(left_next[x], right_next[y])
             doubtful = doubtful or any(left_mates[p] == UNMATCHED for p in ps)
         if doubtful:
             self._doubtful.append((x, y))
+
+    def _pair_lookalikes(self, ps: list[int], qs: list[int]) -> None:
+        """Pair operands that no signature tells apart: first by their roles, and then by position."""
+        (left, ours, _), (right, theirs, _) = self._left, self._right
+        self._anchor(
+            [(p, (ours.whole[p], left.roles[p])) for p in set(ps) if p in left.roles],
+            [(q, (theirs.whole[q], right.roles[q])) for q in set(qs) if q in right.roles],
+        )
+        for p, q in zip(ps, qs, strict=True) if len(ps) == len(qs) else ():
+            if (ours.whole[p], ours.up[-1][p]) == (theirs.whole[q], theirs.up[-1][q]):
+                self._pair_if_plain(p, q)
 
     def _proposals(self, x: int, y: int, direction: Direction) -> Iterator[tuple[int, int]]:
         """The candidate pairs among the unmatched neighbours of a pair."""

@@ -16,6 +16,7 @@ _CONTRADICTS = -2.0
 _ALIKE = (0.5, 1.1, 1.5, 1.8)  # By how far out two unmatched neighbours look the same.
 _SOMETHING = 0.1  # Both have a neighbour still to be matched.
 _SAME_PLACE = 0.2
+_OTHER_ROLE = -0.7  # More than equal contents add, since two branches may be alike.
 _SAME_NAME = 0.01
 
 
@@ -64,6 +65,8 @@ class Scorer:
         else:
             return None
         same_name = left.names[x] == right.names[y]
+        if x in left.roles and y in right.roles and left.roles[x] != right.roles[y]:
+            label += _OTHER_ROLE
         return label + below + above + _SAME_PLACE * self._in_place(x, y) + _SAME_NAME * same_name
 
     def may_pair(self, x: int, y: int) -> bool:

@@ -1,10 +1,15 @@
 """Small inputs that ask for much work, and large ones that are no program."""
 
+import bz2
 import enum
+import gzip
 import io
+import lzma
 import os
+import pickle
 import threading
 import tracemalloc
+import zipfile
 import zoneinfo
 from array import array
 
@@ -119,3 +124,48 @@ def test_a_pipe_of_zeros_is_refused_at_its_start(tmp_path):
     with pytest.raises(ValueError, match="pipe: not an ONNX model"):
         models.load(pipe)
     assert cut_off.wait(10)
+
+
+def zipped():
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr("data.pkl", b"")
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("start", "what"),
+    [
+        (gzip.compress(b"model"), "a gzip file"),
+        (bz2.compress(b"model"), "a bzip2 file"),
+        (lzma.compress(b"model"), "an xz file"),
+        (zipped(), "a zip archive"),
+        (b"\n<!DOCTYPE html>", "an HTML page"),
+        (calling("1").encode("utf-16"), "text in UTF-16"),
+        (pickle.dumps({}), "a pickle"),
+        *[
+            (size.to_bytes(8, "little") + b'{"w":', "a safetensors file")
+            for size in (0x108, 0x8812, 0x13A, 64)
+        ],
+        (b"<\n  ir_version: 10", "ONNX in text form"),
+        (b'{\n  "ir_version": "10"', "ONNX in text form"),
+        (b"ir_version: 10", "ONNX in text form"),
+        (
+            b"(a list of words, which starts as a field of a model does)",
+            "^.*: not an ONNX model in binary form",
+        ),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+@pytest.mark.parametrize("load", [models.load, iso.onnx.load])
+def test_another_kind_of_file_is_named_and_not_read(start, what, load, tmp_path):
+    path = tmp_path / "huge"
+    path.write_bytes(start)
+    os.truncate(path, 1 << 30)
+    tracemalloc.start()
+    try:
+        with pytest.raises(models.ModelError, match=what) as error:
+            load(path)
+        assert tracemalloc.get_traced_memory()[1] < 50 << 20
+    finally:
+        tracemalloc.stop()
+    assert ("text form" in str(error.value)) == ("text form" in what)

@@ -16,12 +16,12 @@ TARGET = Path(__file__).resolve().parents[1] / "src/isomorph/formats/onnx/operat
 def plain(value: Any) -> Any:
     if isinstance(value, list):
         return [plain(item) for item in value]
+    if value == b"foward":  # A slip in the schema of GRU 1.
+        return "forward"
     return value.decode() if isinstance(value, bytes) else value
 
 
-def describe(schema: onnx.defs.OpSchema) -> dict[str, Any] | None:
-    if schema.deprecated:
-        return None
+def describe(schema: onnx.defs.OpSchema) -> dict[str, Any]:
     optional = onnx.defs.OpSchema.FormalParameterOption.Optional
     entry = {
         "defaults": {

@@ -7,7 +7,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 from isomorph.cli import progress as bar
 from tests.onnx.models import function, holding, model
@@ -208,3 +208,18 @@ def test_a_note_names_the_operator_that_makes_a_constant_count(run, flag):
     status, out, _ = run(f"diff {flag}", *(model("y = local.Op(x, w)", w=[each]) for each in (1.0, 1.5)))
     assert status == 1
     assert out.endswith("so they count: local::Op\n")
+
+
+def test_the_page_does_not_overwrite_a_data_file(run):
+    proto = holding([1.0, 2.0])
+    Path("w.bin").write_bytes(data := proto.graph.initializer[0].raw_data)
+    external_data_helper.set_external_data(proto.graph.initializer[0], "w.bin")
+    proto.graph.initializer[0].ClearField("raw_data")
+    Path("link").symlink_to("w.bin")
+    for page in ("w.bin", "link"):
+        assert run(f"diff --html {page}", A, proto) == (
+            2,
+            "",
+            f"isomorph: {page}: the page would overwrite a model\n",
+        )
+    assert Path("w.bin").read_bytes() == data

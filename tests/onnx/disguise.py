@@ -39,6 +39,12 @@ class _Disguiser:
         names = self.scope(defined, outer) | {name: name for name in keep}
         for each in (*graph.input, *graph.output, *tensors):
             each.name = names[each.name]
+        for annotation in graph.quantization_annotation:
+            annotation.tensor_name = names.get(annotation.tensor_name) or self.fresh()
+            for entry in annotation.quant_parameter_tensor_names:
+                entry.value = names.get(entry.value) or self.fresh()
+            self.shuffle(annotation.quant_parameter_tensor_names)
+        self.shuffle(graph.quantization_annotation)
         graph.name = self.fresh()
         self.body(graph, names)
         self.shuffle(graph.initializer, graph.sparse_initializer)

@@ -10,6 +10,7 @@ import pytest
 from onnx import AttributeProto, helper
 
 from isomorph.formats.onnx.operators import data_inputs, schemas
+from isomorph.onnx import ModelError, load
 from tests.onnx.models import all_differ, model, same
 
 
@@ -110,3 +111,100 @@ def test_the_weight_tables_name_real_operators_of_onnxruntime():
     runtime = pytest.importorskip("onnxruntime.capi._pybind_state").get_all_operator_schema()
     known = {f"{schema.domain}::{schema.name}" for schema in runtime}
     assert data_inputs._PURE_IN_ONNXRUNTIME | data_inputs._DATA_INPUTS_IN_ONNXRUNTIME.keys() <= known
+    assert {f"::{name}" for name in data_inputs._PURE_ADDED_BY_ONNXRUNTIME} <= known
+    known = {name.removeprefix("::") for name in known | schemas.table()["operators"].keys()}
+    assert data_inputs.INDEX_INPUTS.keys() <= known
+
+
+def runs(proto):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        onnxruntime.InferenceSession(proto.SerializeToString(), options).run(
+            None, {"x": np.ones((1, 1, 4), "f")}
+        )
+    except Exception:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Conv<{}>(x, w)",
+        "y = ConvTranspose<{}>(x, w)",
+        "t = Relu(x) u = Add(t, t) y = Conv<{}>(u, t)",
+        "t = Exp(x) v = Transpose(w) y = Conv<{}>(t, v)",
+        "y = MaxPool<kernel_shape=[1], {}>(x)",
+        "y = AveragePool<kernel_shape=[1], {}>(x)",
+    ],
+)
+@pytest.mark.parametrize(
+    "given", ["strides=[1]", "strides=[1,1]", "pads=[0,0]", "pads=[0]", "pads=[0,0,0,0]", "VALID"]
+)
+def test_a_default_is_dropped_exactly_if_a_runtime_takes_it(body, given):
+    own, extra = ('auto_pad="VALID"', "pads=[0,0]") if given == "VALID" else ('auto_pad="NOTSET"', given)
+    bare, spelled = (
+        model(
+            body.format(each),
+            "(float[1,1,4] x) => (float[1,1,?] y)",
+            opset='"" : 18',
+            w=np.ones((1, 1, 1), "f"),
+        )
+        for each in (own, f"{own}, {extra}")
+    )
+    assert runs(bare)
+    assert same(bare, spelled) == runs(spelled)
+
+
+def test_without_a_known_rank_the_lists_must_agree():
+    def conv(given):
+        return model(f"y = Conv<group=1{given}>(x, w)", "(x, w) => (y)")
+
+    assert same(conv(""), conv(", strides=[1,1], pads=[0,0,0,0]"))
+    assert all_differ(conv(""), conv(", pads=[0,0,0]"), conv(", strides=[1], dilations=[1,1]"))
+    assert not same(conv(", dilations=[2]"), conv(", dilations=[2], strides=[1,1]"))
+
+
+def test_the_axes_of_col2im_and_of_a_quantised_convolution():
+    for call in ("Col2Im<{}>(x, s, s)", "QLinearConv<{}>(x, x, x, w, x, x, x, x)"):
+        bare, right, wrong = (
+            model("y = " + call.format(given), "(x) => (y)", s=[2, 2], w=np.ones((1, 1, 1, 1), "u1"))
+            for given in ("dilations=[2,2]", "dilations=[2,2], strides=[1,1]", "dilations=[2,2], strides=[1]")
+        )
+        assert same(bare, right) and not same(bare, wrong)
+
+
+@pytest.mark.parametrize(
+    ("opset", "op", "given"),
+    [
+        (18, "GroupNormalization", "epsilon=1e-5"),
+        (10, "Upsample", 'mode="nearest"'),
+        (11, "Scatter", "axis=0"),
+        (1, "GRU", 'direction="forward"'),
+        (18, "RNN", 'activations=["Tanh"]'),
+        (18, "GRU", 'activations=["Sigmoid", "Tanh"]'),
+        (18, "LSTM", 'activations=["Sigmoid", "Tanh", "Tanh"]'),
+    ],
+)
+def test_defaults_of_deprecated_and_recurrent_operators(opset, op, given):
+    assert same(model(f"y = {op}(x)", opset=opset), model(f"y = {op}<{given}>(x)", opset=opset))
+
+
+def test_each_direction_has_its_own_activations():
+    def gru(given):
+        return model(f'y = GRU<direction="bidirectional"{given}>(x)')
+
+    assert same(gru(""), gru(', activations=["Sigmoid", "Tanh", "Sigmoid", "Tanh"]'))
+    assert not same(gru(""), gru(', activations=["Sigmoid", "Tanh"]'))
+
+
+def test_a_domain_that_is_imported_twice():
+    assert same(model("y = Neg(x)", opset='"" : 6, "" : 13, "ai.onnx" : 13'), model("y = Neg(x)", opset=13))
+    with pytest.raises(ModelError, match="cannot decide: domain '' is imported at version 13, then 6"):
+        load(model("y = Neg(x)", opset='"" : 13, "" : 6'))
+
+
+def test_an_attribute_that_is_given_twice_alike():
+    assert same(model("y = Elu<alpha=2.0, alpha=2.0>(x)"), model("y = Elu<alpha=2.0>(x)"))

@@ -37,7 +37,6 @@ def test_every_field_of_the_installed_proto_is_accounted_for():
         lambda m: m.graph.input[0].type.tensor_type.shape.dim[0].MergeFromString(b"\xf8\x07\x01"),
         lambda m: m.graph.initializer[0].MergeFromString(b"\x70\x05"),  # An unknown data_location.
         lambda m: m.graph.initializer[0].segment.SetInParent(),
-        lambda m: m.graph.quantization_annotation.add(tensor_name="x"),
         lambda m: m.training_info.add(),
         lambda m: m.configuration.add(name="two"),
         lambda m: m.graph.node[0].device_configurations.add(),

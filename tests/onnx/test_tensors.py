@@ -1,13 +1,17 @@
 """Tensor storage, inside the model and beside it."""
 
 import mmap
+import os
 import struct
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+import isomorph as iso
+from isomorph import models
 from isomorph.formats.onnx.read.tensors import ENCODINGS
 from isomorph.onnx import ModelError, load
 from tests.onnx.models import all_differ, holding, model, same
@@ -191,3 +195,75 @@ def test_a_hugging_face_cache(tmp_path, store):
     (snapshot / "model.onnx").symlink_to(blob)
     (snapshot / "w.bin").symlink_to(tmp_path / store / "3f00")
     assert same(snapshot / "model.onnx", holding(WEIGHT))
+
+
+def test_an_initializer_that_is_listed_twice():
+    twice = holding([np.nan, 1.0])
+    twice.graph.initializer.append(twice.graph.initializer[0])
+    assert same(twice, holding([np.nan, 1.0]))
+    twice.graph.initializer[1].CopyFrom(numpy_helper.from_array(np.array([np.nan, 2.0]), "w"))
+    with pytest.raises(ModelError, match="'w' is defined twice, with different contents"):
+        load(twice)
+
+
+def test_external_data_counts_and_not_what_is_left_beside_it(tmp_path):
+    path = external(tmp_path, WEIGHT.tobytes(), prepacked_0="Conv+1|0;4;0")
+    proto = onnx.load(path, load_external_data=False)
+    proto.graph.initializer[0].raw_data = (WEIGHT + 1).tobytes()
+    proto.graph.initializer[0].external_data.add(key="location", value="w.bin")
+    path.write_bytes(proto.SerializeToString())
+    assert same(path, holding(WEIGHT))
+
+
+@pytest.mark.parametrize("size", [8, 20_000])
+@pytest.mark.parametrize(
+    ("data", "what"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:12\nsize 32\n", "a Git LFS pointer"),
+        (b"/annex/objects/SHA256E-s32--0123456789.bin\n", "a git-annex pointer"),
+        (b"<!DOCTYPE html><html>Not found, as it happens</html>", "an HTML page"),
+    ],
+)
+def test_external_data_that_was_never_fetched(tmp_path, data, what, size):
+    path = external(tmp_path, data)
+    proto = onnx.load(path, load_external_data=False)
+    proto.graph.initializer[0].dims[:] = [size]
+    path.write_bytes(proto.SerializeToString())
+    with pytest.raises(ModelError, match=f"external data file 'w.bin' is {what}"):
+        load(path, skip_weights=True)
+
+
+@pytest.mark.parametrize("data", [(WEIGHT + 1).tobytes(), b""], ids=["overwritten", "truncated"])
+@pytest.mark.parametrize("keep_times", [False, True])
+def test_a_data_file_that_changes_after_loading(tmp_path, data, keep_times):
+    before, other = load(external(tmp_path, WEIGHT.tobytes())), load(holding(WEIGHT + 1))
+    state = (tmp_path / "w.bin").stat()
+    (tmp_path / "w.bin").write_bytes(data)
+    if keep_times:
+        os.utime(tmp_path / "w.bin", ns=(state.st_atime_ns, state.st_mtime_ns))
+    for call in (iso.structural_equal, iso.diff):
+        with pytest.raises(ValueError, match=r"w\.bin has changed since it was loaded"):
+            call(before, other)
+    for call in (iso.structural_hash, iso.fingerprint, iso.dumps):
+        with pytest.raises(ValueError, match=r"w\.bin has changed"):
+            call(before)
+    for call in (models.show, partial(models.diff, other, atol=9)):
+        with pytest.raises(ModelError, match=r"w\.bin has changed"):
+            call(before)
+
+
+def test_a_data_file_that_is_replaced_or_deleted_lives_on(tmp_path):
+    before = load(path := external(tmp_path, WEIGHT.tobytes()))
+    (tmp_path / "new").write_bytes((WEIGHT + 1).tobytes())
+    (tmp_path / "new").replace(tmp_path / "w.bin")
+    assert not iso.structural_equal(before, load(path))
+    (tmp_path / "w.bin").unlink()
+    assert iso.structural_equal(before, load(holding(WEIGHT)))
+
+
+def test_a_memmap_whose_file_has_shrunk(tmp_path):
+    WEIGHT.tofile(tmp_path / "w.bin")
+    mapped = np.memmap(tmp_path / "w.bin", np.float32, "r")
+    os.truncate(tmp_path / "w.bin", 0)
+    with pytest.raises(ValueError, match=r"w\.bin has changed"):
+        iso.fingerprint(mapped[5000:])

@@ -65,3 +65,15 @@ def test_an_opaque_type_without_a_domain_has_the_models():
     bare = typed(TypeProto(opaque_type={"name": "T"}))
     bare.domain = "com.example"
     assert same(bare, typed(TypeProto(opaque_type={"domain": "com.example", "name": "T"})))
+
+
+def test_a_name_with_a_hyphen():
+    def sized(*sizes):
+        proto = model("y = Neg(x)", "(float[2] x) => (y)")
+        proto.graph.input[0].type.CopyFrom(helper.make_tensor_type_proto(1, sizes))
+        return proto
+
+    assert same(sized("batch-size", "input-size", "batch-size"), sized("N", "M", "N"))
+    assert not same(sized("batch-size", "input-size"), sized("N", "N"))
+    assert all_differ(sized("N", "M", "N-M"), sized("N", "M", "M-N"), sized("N", "M", "K"))
+    assert all_differ(sized("N-1"), sized("N-2"), sized("N"))

@@ -146,3 +146,69 @@ def test_scalars_types_and_shapes_still_count():
 def test_equal_constants_stay_interchangeable():
     shared = model("t = Add(x, w) y = Reshape(t, w)", w=[2])
     assert same(shared, model("t = Add(x, v) y = Reshape(t, w)", v=[2], w=[2]), skip_weights=True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *(f"y = {op}(x, w)" for op in ("Gather", "GatherElements", "GatherND", "Trilu", "ReverseSequence")),
+        "y = ScatterND(x, w, x)",
+        "y = OneHot(w, x, x)",
+        "y = LSTM(x, x, x, x, w)",
+        "t = Cast<to=9>(w) y = Where(t, x, x)",
+        "t = Add(x, w) u = Unsqueeze(t, x) y = Gather(x, u)",
+        "t = ArgMax(x) u = Add(t, w) y = Gather(x, u)",
+        "t = local.Plus(x, w) y = Gather(x, t)",
+        f"y = {branch('r = Gather(x, w)')}",
+        f"y, z = {loop('p2 = Gather(p, q) q2 = Neg(q)', 'x, w')}",
+    ],
+)
+def test_indices_and_masks_count(body):
+    assert not is_skipped(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Gather(w, x)",
+        "y = Where(x, w, x)",
+        "t = Add(x, w) i = ArgMax(t) y = Gather(x, i)",
+        "t = Add(x, w) v, i = TopK(t, x) y = GatherElements(x, i)",
+        "t = Add(x, w) m = Greater(t, x) y = Where(m, x, x)",
+        "t = MatMul(x, w) i = Cast<to=7>(t) y = Gather(x, i)",
+    ],
+)
+def test_what_only_chooses_an_index_is_a_weight(body):
+    assert is_skipped(body)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "SimplifiedLayerNormalization(x, w)",
+        "LayerNormalization(x, w)",
+        "com.microsoft.nchwc.Conv(x, w)",
+        "com.ms.internal.nhwc.Conv(x, w)",
+        "com.microsoft.NhwcFusedConv(x, w)",
+    ],
+)
+def test_what_onnxruntime_writes_in_other_domains(call):
+    opsets = '"" : 13, "com.microsoft" : 1, "com.microsoft.nchwc" : 1, "com.ms.internal.nhwc" : 13'
+    assert is_skipped(f"y = {call}", opset=opsets)
+    assert not is_skipped(f"y = {call}", opset=opsets.replace(": 1", ": 99"))
+
+
+def test_the_weights_of_a_model_that_onnxruntime_has_optimised_fully(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+
+    def optimised(seed):
+        weight = np.random.default_rng(seed).random((16, 16, 3, 3), "f")
+        proto = model("t = Conv(x, w) y = Relu(t)", "(float[1,16,8,8] x) => (y)", opset='"" : 18', w=weight)
+        proto.graph.output[0].type.tensor_type.elem_type = 1
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath, options.log_severity_level = str(tmp_path / f"{seed}.onnx"), 3
+        onnxruntime.InferenceSession(proto.SerializeToString(), options)
+        return options.optimized_model_filepath
+
+    a, b = optimised(0), optimised(1)
+    assert same(a, b, skip_weights=True) and not same(a, b)

@@ -53,12 +53,12 @@ def _diff(args: argparse.Namespace) -> int:
     from isomorph.models.operations import compare
 
     page = args.html
-    for file in args.files:
-        if page and os.path.exists(page) and os.path.exists(file) and os.path.samefile(file, page):
-            raise ValueError(f"{page}: the page would overwrite a model")
+    opened: list[str] = []
     with Progress(not args.quiet) as progress:
         progress.stage("reading")
-        comparison = compare(args.files[0], args.files[1], args.atol, args.rtol, **_flags(args))
+        comparison = compare(args.files[0], args.files[1], args.atol, args.rtol, opened, **_flags(args))
+        if page and os.path.exists(page) and any(os.path.samefile(file, page) for file in opened):
+            raise ValueError(f"{page}: the page would overwrite a model")
         progress.stage("comparing")
         findings = comparison.findings(progress.advance) if page or not args.quiet else None
     if findings and page:

@@ -9,9 +9,10 @@ from isomorph import ir
 from isomorph.compare.handlers import HANDLERS
 from isomorph.formats.native import IRText, SavedFile
 from isomorph.formats.onnx.format import Onnx
-from isomorph.programs.errors import ModelError, check_start
+from isomorph.programs.errors import ModelError
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place
+from isomorph.programs.signatures import why_unreadable
 
 FORMATS: list[Format] = []
 
@@ -37,12 +38,15 @@ def format_of(value: object) -> Format | None:
     return next((entry for entry in FORMATS if entry.model_class is type(value)), None)
 
 
-def load(source: object, flags: dict[str, bool]) -> Any:
-    """The value of a path, of a model in memory, or of a value that is loaded already."""
+def load(source: object, flags: dict[str, bool], opened: list[str]) -> Any:
+    """The value of a path, of a model in memory, or of a value that is loaded already.
+
+    The files that are read for it are added to `opened`.
+    """
     flags = {name: True for name, is_set in flags.items() if is_set}
     try:
         if isinstance(source, str | os.PathLike):
-            return _load_file(os.fsdecode(source), flags)
+            return _load_file(os.fsdecode(source), flags, opened)
         return _load(source, flags)
     except ModelError:
         raise
@@ -50,31 +54,31 @@ def load(source: object, flags: dict[str, bool]) -> Any:
         raise ModelError(str(error)) from error
 
 
-def _load_file(name: str, flags: dict[str, bool]) -> object:
+def _load_file(name: str, flags: dict[str, bool], opened: list[str]) -> object:
     """Each error starts with the file's name, once."""
-    path = name
+    opened.append(path := name)
     try:
         if not Path(name).is_fifo():
-            return _load(_opened(name), flags)
+            return _load(_file(name, opened), flags)
         with tempfile.TemporaryDirectory() as folder:  # Looking at the start of a pipe uses it up.
             path = str(Path(folder, "input"))
             _copy_pipe(name, path)
-            return _load(_opened(path), flags)
+            return _load(_file(path, opened), flags)
     except OSError as error:
         raise ModelError(f"{name}: {error.strerror}") from error
     except ValueError as error:
         raise ModelError(f"{name}: {str(error).removeprefix(f'{path}: ')}") from error.__cause__
 
 
-def _opened(path: str) -> File:
+def _file(path: str, opened: list[str]) -> File:
     with open(path, "rb") as stream:
-        return File(path, stream.read(_START_BYTES))
+        return File(path, stream.read(_START_BYTES), opened)
 
 
 def _copy_pipe(pipe: str, copy: str) -> None:
     with open(pipe, "rb") as source, open(copy, "wb") as target:
         target.write(start := source.read(_START_BYTES))
-        _sniff(File(copy, start))  # A pipe may have no end, so refuse it now if possible.
+        _sniff(File(copy, start, []))  # A pipe may have no end, so refuse it now if possible.
         for _ in range(_PIPE_BYTES // _START_BYTES):
             if not target.write(source.read(_START_BYTES)):
                 return
@@ -82,14 +86,12 @@ def _copy_pipe(pipe: str, copy: str) -> None:
 
 
 def _sniff(source: object) -> Format:
-    if isinstance(source, File):
-        check_start(source.start)
     if entry := next((entry for entry in FORMATS if entry.sniff(source)), None):
         return entry
     if not isinstance(source, File):
         raise ModelError(f"cannot read a model from {type(source).__name__}: pass a path or a model")
     *others, last = (entry.noun for entry in reversed(FORMATS))
-    raise ModelError(f"not {', '.join(others)} or {last}; onnx.load and onnx.save convert ONNX's text forms")
+    raise ModelError(why_unreadable(source.start, f"{', '.join(others)} or {last}"))
 
 
 def _load(source: object, flags: dict[str, bool]) -> object:

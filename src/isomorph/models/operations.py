@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +33,7 @@ def load(source: object, *, skip_weights: bool = False, ignore_io_names: bool = 
     >>> models.load("f.ir").name
     'f'
     """
-    return registry.load(source, {"skip_weights": skip_weights, "ignore_io_names": ignore_io_names})
+    return registry.load(source, {"skip_weights": skip_weights, "ignore_io_names": ignore_io_names}, [])
 
 
 def show(source: object, *, skip_weights: bool = False, ignore_io_names: bool = False) -> str:
@@ -46,7 +48,8 @@ def show(source: object, *, skip_weights: bool = False, ignore_io_names: bool = 
     from isomorph.programs.show import canonical_lines
 
     program = _view(load(source, skip_weights=skip_weights, ignore_io_names=ignore_io_names))
-    return "\n".join(map(escaped, canonical_lines(program)))
+    with _model_errors():
+        return "\n".join(map(escaped, canonical_lines(program)))
 
 
 def diff(
@@ -74,18 +77,21 @@ def diff(
     """
     from isomorph.report.diff import Diff
 
-    comparison = compare(a, b, atol, rtol, skip_weights=skip_weights, ignore_io_names=ignore_io_names)
-    return Diff(comparison.findings())
+    with _model_errors():
+        comparison = compare(a, b, atol, rtol, [], skip_weights=skip_weights, ignore_io_names=ignore_io_names)
+        return Diff(comparison.findings())
 
 
-def compare(a: object, b: object, atol: float | None, rtol: float | None, **flags: bool) -> Comparison:
-    """Read two models, and check that they can be compared in this way."""
+def compare(
+    a: object, b: object, atol: float | None, rtol: float | None, opened: list[str], **flags: bool
+) -> Comparison:
+    """Read two models, and check that they can be compared in this way. Their files are added to `opened`."""
     from isomorph.programs.comparison import Comparison
 
     for name, number in (("atol", atol), ("rtol", rtol)):
         if number is not None and not (isinstance(number, Real) and 0 <= number < math.inf):
             raise ModelError(f"{name} must be a finite number of at least 0, not {number!r}")
-    left, right = (_view(load(source, **flags)) for source in (a, b))
+    left, right = (_view(registry.load(source, flags, opened)) for source in (a, b))
     if type(left.root.value) is not type(right.root.value):
         names = [os.fsdecode(x) if isinstance(x, str | os.PathLike) else n for x, n in ((a, "a"), (b, "b"))]
         (model, _), (name, other) = sorted(zip(names, (left, right), strict=True), key=lambda x: x[1].is_bare)
@@ -101,6 +107,15 @@ def fingerprint(source: object, **flags: bool) -> str:
     """The fingerprint that is equal for two models exactly when `diff` finds them equal."""
     program = _view(load(source, **flags))
     return structure.fingerprint(program.root.value, map_free_vars=program.is_open)
+
+
+@contextmanager
+def _model_errors() -> Iterator[None]:
+    """The engine may refuse a model that has loaded, as when its data file has changed since."""
+    try:
+        yield
+    except structure.StructureError as error:
+        raise ModelError(str(error)) from error
 
 
 def _view(value: object) -> Program:

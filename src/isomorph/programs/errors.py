@@ -10,11 +10,3 @@ class ModelError(ValueError):
 def cannot_decide(reason: str) -> ModelError:
     """The error for a model that may be valid, but on which "same" would be a guess."""
     return ModelError(f"cannot decide: {reason}")
-
-
-def check_start(start: bytes) -> None:
-    """Refuse a file whose first bytes show that it is no model of any format."""
-    if not start:
-        raise ModelError("the file is empty")
-    if start.startswith(b"version https://git-lfs"):
-        raise ModelError("a Git LFS pointer, not the model itself")

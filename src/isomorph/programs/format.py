@@ -10,6 +10,7 @@ class File(NamedTuple):
 
     path: str
     start: bytes
+    companions: list[str]  # `load` adds each further file that it reads, so that no output overwrites one.
 
 
 class Format:

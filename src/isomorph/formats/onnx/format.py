@@ -31,7 +31,9 @@ class Onnx(Format):
             raise ModuleNotFoundError(message, name=error.name) from error
         from isomorph.formats.onnx.read.load import load_model
 
-        return load_model(source.path if isinstance(source, File) else source, **flags)
+        if isinstance(source, File):
+            return load_model(source.path, source.companions, **flags)
+        return load_model(source, [], **flags)
 
     def view(self, root: Place) -> Program:
         return view(root)

@@ -6,6 +6,9 @@ whose callee is a `Primitive` holding the attributes that are not at their defau
 - `$outputs`, unless there is exactly one: which outputs are present. The call then gives a tuple, and
   each output in use is a `tuple_getitem` call named after it.
 - `$graphs`: the attribute names of the subgraphs, which are the call's last operands.
+
+The users of a value with a quantization annotation take a `quantization_annotation` call in its place. Its
+operands are the value and then its parameters, in the order of the attribute `keys`.
 """
 
 from typing import Any

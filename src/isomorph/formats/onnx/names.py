@@ -6,6 +6,7 @@ from urllib.parse import quote
 # Our primitives start with a small letter and hold no colon; `operator_name` makes no such name.
 MAKE_TUPLE = "make_tuple"
 TUPLE_GETITEM = "tuple_getitem"
+ANNOTATION = "quantization_annotation"
 ATTRIBUTE_REF = "attribute_ref"
 DENOTED_TYPE = "denoted_type"
 EMPTY_LIST = "empty_list"

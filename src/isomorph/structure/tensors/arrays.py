@@ -18,6 +18,7 @@ from isomorph.structure.classes.standard import IDENTITY, opaque
 from isomorph.structure.errors import UnsupportedTypeError
 from isomorph.structure.tensors.allowance import spend
 from isomorph.structure.tensors.content import Content, Index, Objects, Stored, aligned_bytes
+from isomorph.structure.tensors.mapped import check_unchanged
 
 Array = np.ndarray[Any, Any]
 DType = np.dtype[Any]
@@ -69,6 +70,7 @@ def _read_dtype(dtype: DType) -> tuple[object, ...]:
 
 def element_bytes(array: Array, index: Index = (...,)) -> Array:
     """The little-endian bytes of `array[index]`, with padding cleared."""
+    check_unchanged(array)
     dtype = array.dtype
     block = np.ascontiguousarray(array[index]).reshape(-1)
     if _is_big_endian(dtype):

@@ -1,16 +1,57 @@
-"""Gives back the pages of a mapped file once they are read, or the whole file would end up resident."""
+"""Tensors that are mapped from a file.
+
+Their pages are given back once they are read, or the whole file would end up resident. And their file is
+checked at each read: a mapping shows what was written since, and ends the process if the file has shrunk.
+"""
 
 import mmap
+import os
 import sys
+import time
 from contextlib import suppress
 from typing import Any
 
+from isomorph.structure.errors import StructureError
+
 # One fault may map this much around the byte that was asked for.
 _HUGE_PAGE = 1 << 21
+# The resolution of a file's times, in seconds: on most file systems, and on those that keep whole seconds.
+_TICK, _COARSE_TICK = 0.02, 2.0
+
+
+def map_file(path: os.PathLike[str]) -> Any:
+    """The bytes of a file as a read-only `memmap`, which `check_unchanged` holds to its present state."""
+    import numpy as np
+
+    with open(path, "rb") as stream:
+        state = os.fstat(stream.fileno())
+        whole: Any = np.memmap(stream, np.uint8, "r")
+    whole.mapped_from = os.path.abspath(path), state
+    # As git knows, a write in the same tick as the last one leaves the times as they are. So wait that out.
+    tick = _TICK if state.st_ctime_ns % 10**9 else _COARSE_TICK
+    time.sleep(max(0, min(tick, state.st_ctime + tick - time.time())))
+    return whole
+
+
+def check_unchanged(array: Any) -> None:
+    """Refuse a NumPy array whose file has shrunk, or has been written to since `map_file` mapped it."""
+    whole = None if array.base is None else _owner(array)
+    if whole is None or type(whole.base) is not mmap.mmap or not getattr(whole, "filename", None):
+        return
+    path, before = getattr(whole, "mapped_from", (whole.filename, None))
+    changed = whole.base.size() < whole.offset + whole.nbytes
+    with suppress(
+        OSError
+    ):  # A file that was deleted or replaced lives on, unchanged, for as long as it is mapped.
+        if before and os.path.samestat(before, now := os.stat(path)):
+            changed |= (before.st_mtime_ns, before.st_ctime_ns) != (now.st_mtime_ns, now.st_ctime_ns)
+    if changed:
+        raise StructureError(f"{path} has changed since it was loaded, and the tensors in it were not copied")
 
 
 def release(array: Any) -> None:
-    """Drop the pages under a NumPy array, if the next read would find the same bytes in the file again."""
+    """End a read of a NumPy array: check its file, and drop its pages if they can be fetched again."""
+    check_unchanged(array)
     # The blocks of a strided array share their pages, so each page would be fetched many times.
     if array.flags.writeable or not array.flags.c_contiguous or not array.size:
         return
@@ -24,6 +65,12 @@ def release(array: Any) -> None:
         whole.base.madvise(mmap.MADV_DONTNEED, first, end - first)
 
 
+def _owner(array: Any) -> Any:
+    while isinstance(array.base, sys.modules["numpy"].ndarray):
+        array = array.base
+    return array
+
+
 def _read_only_map(array: Any) -> Any:
     """The memmap that owns the array's memory, if that is shared with its file and cannot be written.
 
@@ -31,9 +78,8 @@ def _read_only_map(array: Any) -> Any:
     """
     import numpy as np
 
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    if type(array) is not np.memmap or array.mode != "r" or type(array.base) is not mmap.mmap:
+    array = _owner(array)
+    if type(array.base) is not mmap.mmap or type(array) is not np.memmap or array.mode != "r":
         return None
     with memoryview(array.base) as view:
         return array if view.readonly else None

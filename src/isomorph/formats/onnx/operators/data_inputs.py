@@ -3,8 +3,12 @@
 The tables list what is known to be harmless. Any input of any other operator is taken to decide.
 """
 
+import re
 import sys
 from collections.abc import Container
+
+from isomorph.formats.onnx.names import ANNOTATION
+from isomorph.formats.onnx.operators.schemas import find_schema
 
 FLEX_ATTENTION = "ai.onnx.preview::FlexAttention"
 _ALL = range(sys.maxsize)
@@ -41,6 +45,14 @@ _PURE = (
     | {FLEX_ATTENTION}
 )
 
+# What onnxruntime itself defines in the default domain, for the opsets at which the standard does not.
+_PURE_ADDED_BY_ONNXRUNTIME = frozenset(
+    """
+    Affine Crop ImageScaler LayerNormalization MeanVarianceNormalization MemcpyFromHost MemcpyToHost
+    ParametricSoftplus Scale ScaledTanh SimplifiedLayerNormalization ThresholdedRelu
+    """.split()  # noqa: SIM905
+)
+
 # The same for what onnxruntime's optimiser and quantisers write, in version 1 of its domain.
 _PURE_IN_ONNXRUNTIME = frozenset(
     f"com.microsoft::{name}"
@@ -51,8 +63,17 @@ _PURE_IN_ONNXRUNTIME = frozenset(
     QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax QLinearWhere
     QuantizeLinear QuickGelu RotaryEmbedding SkipGroupNorm SkipLayerNormalization
     SkipSimplifiedLayerNormalization
+    BiasAdd BiasDropout BiasSoftmax CDist FusedMatMulActivation GatherND GemmFloat8 GridSample MatMulInteger16
+    MoE NhwcFusedConv NhwcMaxPool QEmbedLayerNormalization QLinearReduceMean QMoE TransposeMatMul
     """.split()  # noqa: SIM905
-)
+) | {
+    f"com.microsoft.nchwc::{name}"
+    for name in """
+    AveragePool Conv GlobalAveragePool GlobalMaxPool MaxPool ReorderInput ReorderOutput Upsample
+    """.split()  # noqa: SIM905
+}
+# In this domain onnxruntime has standard operators with their channels last, under the same opset numbers.
+_CHANNELS_LAST = "com.ms.internal.nhwc"
 
 # The inputs that are plain data, for operators whose other inputs decide.
 _DATA_INPUTS: dict[str, tuple[int, ...]] = dict.fromkeys(
@@ -69,8 +90,35 @@ _DATA_INPUTS_IN_ONNXRUNTIME = {
     "com.microsoft::Attention": (0, 1, 2, 4, 5),
     "com.microsoft::GroupQueryAttention": (0, 1, 2, 3, 4, 7, 8, *range(10, 16)),
     "com.microsoft::MultiHeadAttention": (0, 1, 2, 3, 5, 6, 7),
+    "com.microsoft::PackedAttention": (0, 1, 2, 5),
+    "com.microsoft::PackedMultiHeadAttention": (0, 1, 2, 3, 6),
+    "com.microsoft::RelativePositionBias": (0,),
     "com.microsoft::QAttention": (0, 1, 2, 3, 4, 6, 7, 8),
 }
+
+# The data inputs that pick elements: indices, positions, lengths and masks. Training does not set those.
+INDEX_INPUTS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("OneHot", "Where", "com.microsoft::QLinearWhere"), (0,)),
+    **dict.fromkeys(
+        """
+        Gather GatherElements GatherND MaxUnpool NegativeLogLikelihoodLoss ReverseSequence Scatter
+        ScatterElements ScatterND SoftmaxCrossEntropyLoss Trilu ai.onnx.ml::ArrayFeatureExtractor
+        com.microsoft::GatherBlockQuantized com.microsoft::GatherND com.microsoft::RotaryEmbedding
+        """.split(),  # noqa: SIM905
+        (1,),
+    ),
+    **dict.fromkeys(("GroupedMatMul", "RoiAlign", "TensorScatter"), (2,)),
+    **dict.fromkeys(("GRU", "LSTM", "RNN", "com.microsoft::DynamicQuantizeLSTM"), (4,)),
+    "Attention": (6,),
+    "RotaryEmbedding": (3,),
+    "com.microsoft::EmbedLayerNormalization": (0, 1, 7, 8),
+    "com.microsoft::QEmbedLayerNormalization": (0, 1, 7),
+}
+# An index that comes out of one of these was chosen by the data, so their inputs may well be weights.
+MAKES_INDICES = re.compile(
+    r"Arg(Max|Min)|TopK|Multinomial|Bernoulli|Greater|Less|IsNaN|IsInf"
+    r"|MatMul|Gemm|Conv|Einsum|Norm|Attention|LSTM|GRU|RNN|Classifier|Regressor|TreeEnsemble"
+)
 
 # The inputs of which an operator reads only the shape or the type.
 UNREAD_INPUT = {"CastLike": 1} | dict.fromkeys(
@@ -78,10 +126,15 @@ UNREAD_INPUT = {"CastLike": 1} | dict.fromkeys(
 )
 
 
-def data_inputs(name: str, version: int | None, is_standard: bool) -> Container[int] | None:
+def data_inputs(name: str, domain: str, version: int | None, is_standard: bool) -> Container[int] | None:
     """The positions of an operator's inputs that are plain data; None for one that we do not know."""
+    if domain == _CHANNELS_LAST:
+        name = name.removeprefix(f"{domain}::")
+        is_standard = find_schema("", name, version) is not None
     if is_standard:
-        return _ALL if name in _PURE else _DATA_INPUTS.get(name, ())
+        return _ALL if name in _PURE or name == ANNOTATION else _DATA_INPUTS.get(name, ())
+    if name in _PURE_ADDED_BY_ONNXRUNTIME and find_schema("", "Identity", version):  # Not in a newer opset.
+        return _ALL
     if version != 1:
         return None
     return _ALL if name in _PURE_IN_ONNXRUNTIME else _DATA_INPUTS_IN_ONNXRUNTIME.get(name)

@@ -22,6 +22,9 @@ PER_AXIS_DEFAULTS = {
     "QLinearConv": _WINDOW,
 }
 
+# Likewise, the activations of one direction of a recurrent operator.
+_ACTIVATIONS = {"GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh"), "RNN": ("Tanh",)}
+
 # Before these opsets the operator had no `dilations` at all.
 _DILATIONS_SINCE = {"AveragePool": 19, "LpPool": 18, "MaxPool": 10}
 
@@ -34,6 +37,7 @@ class Schema:
     per_axis_defaults: dict[str, int]
     optional_inputs: frozenset[int]
     optional_outputs: frozenset[int]
+    activations: tuple[str, ...] = ()
 
 
 @cache
@@ -61,4 +65,5 @@ def find_schema(domain: str, op_type: str, opset: int | None) -> Schema | None:
         per_axis,
         frozenset(entry.get("optional_inputs", ())),
         frozenset(optional_outputs),
+        _ACTIVATIONS.get(op_type, ()),
     )

@@ -72,12 +72,14 @@ class AttributeReader:
     def read(self, protos: Iterable[AttributeProto], in_function: bool) -> tuple[Attributes, Subgraphs]:
         attributes: Attributes = {}
         subgraphs: Subgraphs = []
-        previous = None
+        previous: AttributeProto | None = None
         for proto in sorted(protos, key=lambda proto: text(proto.name)):
             name, field = attribute_name(proto.name), _value_field(proto)
-            if name == previous:
-                raise ModelError(f"attribute {name!r} is given twice")
-            previous = name
+            if previous is not None and proto.name == previous.name:
+                if proto.SerializeToString() == previous.SerializeToString():
+                    continue
+                raise ModelError(f"attribute {name!r} is given twice, with different values")
+            previous = proto
             if field is None:
                 if not in_function:
                     raise ModelError(f"attribute {name!r} has a ref_attr_name outside a function's body")
@@ -147,17 +149,9 @@ def drop_defaults(attributes: Attributes, defaults: Attributes) -> None:
             del attributes[name]
 
 
-def drop_per_axis_defaults(attributes: Attributes, schema: Schema) -> None:
-    """Drop `pads`, `strides` and the like where they hold the default for each axis."""
-    kernel = attributes.get("kernel_shape")
-    for name, number in schema.per_axis_defaults.items():
-        given = attributes.get(name)
-        if not isinstance(given, ir.ValueTuple):
-            continue
-        per_axis = 2 if name == "pads" else 1
-        axes = len(kernel) if isinstance(kernel, ir.ValueTuple) else len(given) // per_axis
-        # Beside automatic padding, leaving `pads` out does not mean zeros.
-        if name == "pads" and attributes.get("auto_pad") not in (None, ir.StringImm("VALID")):
-            continue
-        if structural_equal(given, ir.ValueTuple((ir.IntImm(number),) * (axes * per_axis))):
-            del attributes[name]
+def drop_default_activations(attributes: Attributes, schema: Schema) -> None:
+    """Drop a recurrent operator's `activations` if they are the default ones for each of its directions."""
+    direction = attributes.get("direction")
+    if schema.activations and (direction is None or isinstance(direction, ir.StringImm)):
+        directions = 2 if direction == ir.StringImm("bidirectional") else 1
+        drop_defaults(attributes, {"activations": ir.make_value(schema.activations * directions)})

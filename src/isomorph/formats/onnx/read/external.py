@@ -10,30 +10,33 @@ from numpy.typing import NDArray
 
 from isomorph.formats.onnx.names import text
 from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.programs.signatures import placeholder
 from isomorph.structure.tensors.content import RELEASE_FROM_BYTES
-from isomorph.structure.tensors.mapped import release
+from isomorph.structure.tensors.mapped import map_file, release
 from isomorph.structure.tensors.scratch import Scratch
 
-_KEYS = {"location", "offset", "length", "checksum", "basepath"}
+# With `prepacked_0`, onnxruntime points at a copy of the tensor in the layout of one of its kernels.
+_KEYS = re.compile(r"location|offset|length|checksum|basepath|prepacked_\d+")
 
 # A map keeps a file descriptor open, and some exporters write a file for every tensor.
 _MAP_FROM_BYTES = 1 << 16
+_START_BYTES = 256
 
 
 class ExternalFiles:
-    """Opens each data file once, read-only, and only if it belongs to the model."""
+    """Opens each data file once, read-only, and only if it belongs to the model. Lists it in `opened`."""
 
-    def __init__(self, model_path: Path | None) -> None:
-        self._model_path = model_path
+    def __init__(self, model_path: Path | None, opened: list[str]) -> None:
+        self._model_path, self._opened = model_path, opened
         self._files: dict[str, NDArray[np.uint8]] = {}
         self.scratch = Scratch()
 
     def read(self, tensor: onnx.TensorProto, size: int) -> NDArray[np.uint8]:
         """The tensor's `size` bytes: a view of the file, unless they are few."""
         entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
-        if len(entries) < len(tensor.external_data):
-            raise ModelError("an external data key is given twice")
-        if unknown := entries.keys() - _KEYS:
+        if any(entries[text(entry.key)] != text(entry.value) for entry in tensor.external_data):
+            raise ModelError("an external data key is given twice, with different values")
+        if unknown := [key for key in entries if not _KEYS.fullmatch(key)]:
             raise cannot_decide(f"unknown external data key {min(unknown)!r}")
         location = entries.get("location")
         if not location:
@@ -43,9 +46,12 @@ class ExternalFiles:
             raise ModelError(f"external data has length {length}, but the shape and type need {size} bytes")
         if location not in self._files:
             try:
-                self._files[location] = _open(self._locate(location))
+                self._opened.append(str(path := self._locate(location)))
+                self._files[location] = _open(path)
             except OSError as error:
                 raise ModelError(f"external data file {location!r}: {error.strerror}") from error
+            if what := placeholder(self._files[location][:_START_BYTES].tobytes()):
+                raise ModelError(f"external data file {location!r} is {what}")
         data = self._files[location]
         if offset + size > len(data):
             raise ModelError(
@@ -91,7 +97,7 @@ def _own_folders(model_path: Path) -> list[Path]:
 def _open(path: Path) -> NDArray[np.uint8]:
     if path.stat().st_size < _MAP_FROM_BYTES:
         return np.frombuffer(path.read_bytes(), np.uint8)
-    return np.asarray(np.memmap(path, np.uint8, "r"))
+    return np.asarray(map_file(path))
 
 
 def _number(entries: dict[str, str], key: str) -> int:

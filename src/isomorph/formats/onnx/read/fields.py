@@ -28,10 +28,10 @@ FIELDS = {
         "training_info configuration",
     ),
     "GraphProto": Fields(
-        "node initializer sparse_initializer input output",
+        "node initializer sparse_initializer input output quantization_annotation",
         "name doc_string value_info metadata_props",
-        "quantization_annotation",
     ),
+    "TensorAnnotation": Fields("tensor_name quant_parameter_tensor_names"),
     "FunctionProto": Fields(
         "name domain overload input output attribute attribute_proto node opset_import",
         "doc_string value_info metadata_props",

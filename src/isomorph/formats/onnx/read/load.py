@@ -26,7 +26,8 @@ from isomorph.formats.onnx.read.types import TypeReader
 from isomorph.formats.onnx.read.weights import deciding_values
 from isomorph.formats.onnx.read.wiring import Body
 from isomorph.formats.onnx.start import may_be_model
-from isomorph.programs.errors import ModelError, check_start
+from isomorph.programs.errors import ModelError
+from isomorph.programs.signatures import why_unreadable
 from isomorph.structure import Map
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.traversal import reachable
@@ -37,28 +38,24 @@ _PROTOBUF_LIMIT = 1 << 31
 @collector_paused()
 def load_model(
     source: str | os.PathLike[str] | onnx.ModelProto,
+    opened: list[str],
     skip_weights: bool = False,
     ignore_io_names: bool = False,
 ) -> Model:
     if isinstance(source, onnx.ModelProto):
-        return _convert(source, ExternalFiles(None), skip_weights, ignore_io_names)
+        return _convert(source, ExternalFiles(None, opened), skip_weights, ignore_io_names)
     path = Path(source)
     try:
-        return _convert(_parse(path), ExternalFiles(path), skip_weights, ignore_io_names)
+        return _convert(_parse(path), ExternalFiles(path, opened), skip_weights, ignore_io_names)
     except ModelError as error:
         raise ModelError(f"{os.fspath(source)}: {error}") from error.__cause__
-
-
-def _check_start(start: bytes) -> None:
-    check_start(start)
-    if not may_be_model(start):
-        raise ModelError("not an ONNX model in binary form; onnx.load and onnx.save convert the text forms")
 
 
 def _parse(path: Path) -> onnx.ModelProto:
     try:
         with path.open("rb") as file:
-            _check_start(file.peek())
+            if not may_be_model(start := file.peek()):
+                raise ModelError(why_unreadable(start, "an ONNX model in binary form"))
             # A pipe has no size, and may have no end.
             size = os.fstat(file.fileno()).st_size
             data = file.read(size or _PROTOBUF_LIMIT) if size < _PROTOBUF_LIMIT else None
@@ -91,7 +88,7 @@ def _convert(
 ) -> Model:
     opsets = _model_opsets(proto)
     check_fields(proto)
-    types = TypeReader(proto.domain)
+    types = TypeReader(proto)
     attributes = AttributeReader(files, types)
     library = Library(proto.functions, attributes)
     context = Context(proto.ir_version, files, types, attributes, library)

@@ -7,21 +7,30 @@ from typing import Any
 import onnx
 
 from isomorph import ir
-from isomorph.formats.onnx.names import GRAPHS, OUTPUTS, attribute_name, domain_name, operator_name, text
+from isomorph.formats.onnx.names import (
+    ANNOTATION,
+    GRAPHS,
+    OUTPUTS,
+    attribute_name,
+    domain_name,
+    operator_name,
+    text,
+)
 from isomorph.formats.onnx.operators.data_inputs import data_inputs
 from isomorph.formats.onnx.operators.schemas import Schema, find_schema
 from isomorph.formats.onnx.read.attributes import (
     AttributeReader,
     Attributes,
     Subgraphs,
+    drop_default_activations,
     drop_defaults,
-    drop_per_axis_defaults,
     schema_defaults,
 )
 from isomorph.programs.errors import ModelError, cannot_decide
 
 # Attributes of these types are small, so nodes that spell them alike can share one callee.
 _SMALL = frozenset(map(onnx.AttributeProto.AttributeType.Value, ("INT", "INTS", "FLOAT", "FLOATS", "STRING")))
+_NO_SCHEMA = Schema({}, {}, frozenset(), frozenset())
 
 
 class Opsets:
@@ -29,17 +38,19 @@ class Opsets:
 
     def __init__(self, imports: Iterable[onnx.OperatorSetIdProto], outer: "Opsets | None" = None) -> None:
         self._outer = outer
-        self._versions: dict[str, set[int]] = {}
+        self._versions: dict[str, list[int]] = {}
         for entry in imports:
-            self._versions.setdefault(domain_name(entry.domain), set()).add(entry.version)
+            self._versions.setdefault(domain_name(entry.domain), []).append(entry.version)
 
     def version(self, domain: str) -> int | None:
         versions = self._versions.get(domain)
         if versions is None:
             return self._outer.version(domain) if self._outer else None
-        if len(versions) > 1:  # The specification takes the highest, runtimes the last.
-            raise cannot_decide(f"domain {domain!r} is imported at versions {sorted(versions)}")
-        return min(versions)
+        if versions[-1] != max(versions):  # The specification takes the highest, and onnxruntime the last.
+            raise cannot_decide(
+                f"domain {domain!r} is imported at version {max(versions)}, then {versions[-1]}"
+            )
+        return versions[-1]
 
 
 class Library:
@@ -81,7 +92,11 @@ class Operator:
     defaults: Attributes
 
     def data_inputs(self) -> Container[int] | None:
-        return None if self.is_function else data_inputs(self.name, self.version, self.schema is not None)
+        return (
+            None
+            if self.is_function
+            else data_inputs(self.name, self.domain, self.version, self.schema is not None)
+        )
 
     def trim_inputs(self, names: list[str]) -> None:
         """Drop absent inputs from the end, where that means the same."""
@@ -133,7 +148,7 @@ class OperatorReader:
         attributes, subgraphs = self._attributes.read(protos, self._in_function)
         drop_defaults(attributes, operator.defaults)
         if operator.schema:
-            drop_per_axis_defaults(attributes, operator.schema)
+            drop_default_activations(attributes, operator.schema)
         if present != (True,):
             attributes[OUTPUTS] = ir.make_value(present)
         if subgraphs:
@@ -142,6 +157,11 @@ class OperatorReader:
         if key:
             self._callees[key] = callee
         return callee, subgraphs
+
+    def annotation(self, keys: tuple[str, ...]) -> tuple[Operator, ir.ValueNode]:
+        """The marker that a value passes through if it has a quantization annotation with these keys."""
+        operator = Operator(ANNOTATION, "", self._opsets.version(""), _NO_SCHEMA, False, {})
+        return operator, ir.ValueNode(ir.Primitive(ANNOTATION, {"keys": keys}))
 
     def _find(self, domain: str, op_type: str, overload: str) -> Operator:
         name, domain = operator_name(domain, op_type, overload), domain_name(domain)

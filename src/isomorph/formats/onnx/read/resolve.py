@@ -1,6 +1,6 @@
 """Ties each name in a graph or a function to its definition."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import onnx
@@ -9,13 +9,15 @@ from isomorph import ir
 from isomorph.formats.onnx.model import Scope
 from isomorph.formats.onnx.names import text
 from isomorph.formats.onnx.read.attributes import AttributeReader, Subgraphs
+from isomorph.formats.onnx.read.axes import drop_per_axis_defaults
 from isomorph.formats.onnx.read.external import ExternalFiles
 from isomorph.formats.onnx.read.operators import Library, Operator, OperatorReader, Opsets
 from isomorph.formats.onnx.read.scopes import Names
 from isomorph.formats.onnx.read.tensors import read_dense, read_sparse
 from isomorph.formats.onnx.read.types import Declared, TypeReader
 from isomorph.formats.onnx.read.wiring import Body, Call, Constant, Graph, Value, sort_calls
-from isomorph.programs.errors import ModelError
+from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.structure import structural_equal
 
 
 @dataclass
@@ -54,7 +56,9 @@ class Resolver:
         finished: dict[Call, bool] = {}
         live = sort_calls([output.call for output in graph.outputs if output.call], finished)
         operators = list(dict.fromkeys(call.operator for call in live))
-        return Body(graph, live, sort_calls(self._calls, finished), self._constants, operators)
+        dead = sort_calls(self._calls, finished)
+        drop_per_axis_defaults(live + dead)
+        return Body(graph, live, dead, self._constants, operators)
 
     def _graph(self, proto: onnx.GraphProto, names: Names) -> Graph:
         files, types = self._context.files, self._context.types
@@ -62,9 +66,9 @@ class Resolver:
         sparse = [(t.values.name, read_sparse(t, files)) for t in proto.sparse_initializer]
         initializers: dict[str, Constant] = {}
         for name, tensor in tensors + sparse:
-            if name in initializers:
-                raise ModelError(f"{text(name)!r} is defined twice")
-            initializers[name] = Constant(text(name), tensor, from_node=False)
+            first = initializers.setdefault(name, Constant(text(name), tensor, from_node=False)).tensor
+            if first is not tensor and not structural_equal(first.value(), tensor.value()):
+                raise ModelError(f"{text(name)!r} is defined twice, with different contents")
         self._constants += initializers.values()
 
         inputs = list(proto.input)
@@ -77,7 +81,8 @@ class Resolver:
         graph = self._start(
             text(proto.name), [(i.name, types.read(i.type)) for i in inputs], initializers, names
         )
-        self._finish(graph, proto.node, [(o.name, types.read(o.type)) for o in proto.output], names)
+        outputs = [(o.name, types.read(o.type)) for o in proto.output]
+        self._finish(graph, proto.node, outputs, names, proto.quantization_annotation)
         return graph
 
     def _start(
@@ -102,6 +107,7 @@ class Resolver:
         nodes: Iterable[onnx.NodeProto],
         outputs: list[tuple[str, Declared]],
         names: Names,
+        annotations: Iterable[onnx.TensorAnnotation] = (),
     ) -> None:
         # All definitions come before any use, since the nodes need not be sorted.
         pending: list[tuple[int, Call, list[str], Subgraphs]] = []
@@ -115,6 +121,11 @@ class Resolver:
                 labels.append((label, text(node.name)))
                 if defined := self._define(node, label, results, graph, names):
                     pending.append((names.position, *defined))
+        except ModelError as error:
+            raise ModelError(f"node {label!r}: {error}") from error.__cause__
+        names.position = len(labels)
+        names.annotated = dict(self._annotate(annotations, graph, names))
+        try:
             for names.position, call, inputs, subgraphs in pending:
                 label = call.name
                 call.inputs = [names.use(name) if name else None for name in inputs]
@@ -154,6 +165,27 @@ class Resolver:
                 names.define(name, Value(text(name), call, index))
         self._calls.append(call)
         return call, inputs, subgraphs
+
+    def _annotate(
+        self, annotations: Iterable[onnx.TensorAnnotation], graph: Graph, names: Names
+    ) -> Iterator[tuple[str, Value]]:
+        """A marker call for each annotated value, so that the annotation is wired and follows any renaming.
+
+        Optimisers leave annotations of values that they removed. Like dead nodes, those do not count.
+        """
+        parameters: dict[str, dict[str, str]] = {}
+        for annotation in annotations:
+            name = annotation.tensor_name
+            for entry in annotation.quant_parameter_tensor_names:
+                if parameters.setdefault(name, {}).setdefault(text(entry.key), entry.value) != entry.value:
+                    raise ModelError(f"{text(name)!r} is annotated with two values of {text(entry.key)!r}")
+        for name in filter(names.knows, parameters):
+            keys, sources = zip(*sorted(parameters[name].items()), strict=True)
+            call = Call(text(name), *self._operators.annotation(keys), graph.func_graph, gives_tuple=False)
+            call.inputs = [names.use(each) if names.knows(each) else None for each in (name, *sources)]
+            if any(value and value.call for value in call.inputs[1:]):  # It may depend on the value itself.
+                raise cannot_decide(f"the quantization annotation of {text(name)!r} names a computed value")
+            yield name, Value(call.name, call)
 
     def _subgraphs(self, owner: str, subgraphs: Subgraphs, names: Names) -> tuple[tuple[str, Graph], ...]:
         graphs = []

@@ -14,6 +14,7 @@ class Names:
         self.path = path
         self.outer = outer
         self._defined: dict[str, Value | Constant] = {}
+        self.annotated: dict[str, Value] = {}  # What stands for each name that has a quantization annotation.
         # The outputs that hide an outer name, each with its node's position, and the node being resolved.
         self._hiding: dict[str, int] = {}
         self.position = 0
@@ -53,13 +54,16 @@ class Names:
         if self.outer:
             self.outer._refuse_hiding(name, inner)
 
+    def knows(self, name: str) -> bool:
+        return name in self._defined or bool(self.outer and self.outer.knows(name))
+
     def use(self, name: str) -> Value:
         # A runtime that goes through the nodes in order gives such a use the outer value.
         if self._hiding and self._hiding.get(name, 0) > self.position:
             raise cannot_decide(
                 f"{text(name)!r} is used before a node that hides the outer value of that name"
             )
-        found = self._defined.get(name)
+        found = self.annotated.get(name) or self._defined.get(name)
         if isinstance(found, Value):
             return found
         if found:

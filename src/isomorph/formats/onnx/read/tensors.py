@@ -186,8 +186,8 @@ def _read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
     stores = [field for field in _TYPED_FIELDS if getattr(proto, field)]
     if raw:
         stores.append("raw_data")
-    if proto.data_location == onnx.TensorProto.EXTERNAL:
-        stores.append("external data")
+    if proto.data_location == onnx.TensorProto.EXTERNAL:  # Loaders pass over what was left beside it.
+        raw, stores = b"", ["external data"]
     if len(stores) > 1:
         raise ModelError(f"data is stored in both {stores[0]} and {stores[1]}")
     store = stores[0] if stores else own_field

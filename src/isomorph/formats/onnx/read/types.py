@@ -11,6 +11,8 @@ from isomorph.formats.onnx.read.tensors import element_type
 
 # Without an operator, a `dim_param` is one name, be it "batch size" or "/encoder/Add_dim_1".
 _NAME = re.compile(r"[^\W\d][\w.: ]*|/[\w.:/]+")
+# With hyphens it may be a name, "batch-size", or a subtraction.
+_HYPHENATED = re.compile(r"[^\W\d][\w.]*(-[^\W\d][\w.]*)+")
 # A name before "(" is a function, and stays: floor(N/2) is not ceil(N/2).
 _IDENTIFIER = re.compile(r"(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
 
@@ -25,8 +27,14 @@ class Declared(NamedTuple):
 class TypeReader:
     """Reads the types of one model, in which a `dim_param` means the same everywhere."""
 
-    def __init__(self, model_domain: str) -> None:
-        self._model_domain = model_domain
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model_domain = model.domain
+        # A hyphen subtracts only beside a name that the model's inputs and outputs also use on its own.
+        types = (each.type for each in (*model.graph.input, *model.graph.output))
+        sizes = {text(dim.dim_param) for each in types for dim in each.tensor_type.shape.dim}
+        self._operands = {
+            name for size in sizes if not _HYPHENATED.fullmatch(size) for name in _IDENTIFIER.findall(size)
+        }
         self._dims: dict[str, ir.Dim] = {}
 
     def read(self, proto: onnx.TypeProto) -> Declared:
@@ -68,7 +76,9 @@ class TypeReader:
         name = text(proto.dim_param)
         if not name:
             return None
-        if _NAME.fullmatch(name):
+        if _NAME.fullmatch(name) or (
+            _HYPHENATED.fullmatch(name) and self._operands.isdisjoint(name.split("-"))
+        ):
             return self._dim(name)
         pieces = enumerate(_IDENTIFIER.split(name))
         return ir.DimExpr(tuple(self._dim(piece) if i % 2 else piece for i, piece in pieces if piece))

@@ -1,6 +1,7 @@
-"""Which constants are weights: a backward data-flow analysis from the inputs that decide a shape or an axis.
+"""Which constants are weights: a backward data-flow analysis from the inputs that decide a shape or an index.
 
-A value *decides* if its contents reach such an input. A constant of which no use decides is a weight. Each
+A value *decides* if its contents reach such an input. A constant of which no use decides is a weight. Shapes
+and indices are followed separately, since an index is followed only back to the data that chose it. Each
 function is analysed once, into a summary that serves all its calls.
 """
 
@@ -8,7 +9,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from isomorph.formats.onnx.operators.data_inputs import FLEX_ATTENTION, UNREAD_INPUT
+from isomorph.formats.onnx.operators.data_inputs import (
+    FLEX_ATTENTION,
+    INDEX_INPUTS,
+    MAKES_INDICES,
+    UNREAD_INPUT,
+)
 from isomorph.formats.onnx.read.wiring import Body, Call, Value
 from isomorph.structure.traversal import reachable
 
@@ -24,11 +30,15 @@ class _Summary:
 
 def deciding_values(main: Body, functions: dict[str, Body]) -> set[Value]:
     """The values of all bodies that decide. `functions` lists each function after those that it calls."""
+    return _deciding(main, functions, _Flow) | _deciding(main, functions, _IndexFlow)
+
+
+def _deciding(main: Body, functions: dict[str, Body], analysis: "type[_Flow]") -> set[Value]:
     summaries: dict[str, _Summary] = {}
     for name, body in functions.items():
-        flow = _Flow(body, summaries)
+        flow = analysis(body, summaries)
         summaries[name] = _Summary(flow.reach(flow.seeds), flow.reach(body.graph.outputs), body.graph.inputs)
-    flow = _Flow(main, summaries)
+    flow = analysis(main, summaries)
     deciding = flow.reach(flow.seeds)
     if functions:
         called = _operators(deciding)
@@ -82,8 +92,11 @@ class _Flow:
         elif summary := self._summaries.get(name):
             self.seeds += _arguments(call, summary, summary.always)
         else:
-            data = call.operator.data_inputs() or ()
-            self.seeds += [value for i, value in enumerate(call.inputs) if i not in data]
+            self.seeds += self._deciding_inputs(call)
+
+    def _deciding_inputs(self, call: Call) -> list[Value | None]:
+        data = call.operator.data_inputs() or ()
+        return [value for i, value in enumerate(call.inputs) if i not in data]
 
     def _seed_subgraphs(self, call: Call) -> None:
         name, (_, body) = call.operator.name, call.subgraphs[0]
@@ -104,6 +117,18 @@ class _Flow:
             self._into_input[value] += _at(call.inputs, i)
             if name != "SequenceMap":
                 self._into_input[value] += _at(body.outputs, i - 1 if name == "Loop" else i)
+
+
+class _IndexFlow(_Flow):
+    """The same for indices and masks, which lead back only as far as an ArgMax, a comparison or a layer."""
+
+    def _deciding_inputs(self, call: Call) -> list[Value | None]:
+        return [value for i in INDEX_INPUTS.get(call.operator.name, ()) for value in _at(call.inputs, i)]
+
+    def _read_inputs(self, call: Call) -> list[Value | None]:
+        if not call.operator.is_function and MAKES_INDICES.search(call.operator.name):
+            return []
+        return super()._read_inputs(call)
 
 
 def _is_plain_iteration(call: Call) -> bool:

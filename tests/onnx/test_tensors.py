@@ -1,7 +1,9 @@
 """Tensor storage, inside the model and beside it."""
 
+import copy
 import mmap
 import os
+import pickle
 import struct
 from functools import partial
 
@@ -244,12 +246,22 @@ def test_a_data_file_that_changes_after_loading(tmp_path, data, keep_times):
     for call in (iso.structural_equal, iso.diff):
         with pytest.raises(ValueError, match=r"w\.bin has changed since it was loaded"):
             call(before, other)
-    for call in (iso.structural_hash, iso.fingerprint, iso.dumps):
+    for call in (iso.structural_hash, iso.fingerprint, iso.dumps, pickle.dumps, copy.deepcopy, as_text):
         with pytest.raises(ValueError, match=r"w\.bin has changed"):
             call(before)
     for call in (models.show, partial(models.diff, other, atol=9)):
         with pytest.raises(ModelError, match=r"w\.bin has changed"):
             call(before)
+
+
+def as_text(loaded):
+    return iso.ir.to_text(loaded.graph, full=True)
+
+
+def test_a_copy_outlives_the_data_file(tmp_path):
+    kept = copy.deepcopy(load(external(tmp_path, WEIGHT.tobytes())))
+    (tmp_path / "w.bin").write_bytes(b"")
+    assert iso.structural_equal(kept, load(holding(WEIGHT)))
 
 
 def test_a_data_file_that_is_replaced_or_deleted_lives_on(tmp_path):

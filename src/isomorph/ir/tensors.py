@@ -8,13 +8,14 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from isomorph.ir import types
 from isomorph.ir.base import Piece, Value, quoted
 from isomorph.ir.checks import as_tuple, put, wrong
 from isomorph.ir.shapes import as_size, shape_text
 from isomorph.ir.types.scalars import as_element
+from isomorph.structure.tensors.mapped import check_unchanged
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract
@@ -101,7 +102,21 @@ class TensorValue(Value, name="isomorph.ir.TensorValue"):
 
         return AbstractTensor(self.element, self.shape, self)
 
+    def _check_unchanged(self) -> None:
+        """Before the elements are read by other code than the engine's: they may be mapped from a file."""
+        if is_instance_of(self.value, "numpy", "ndarray"):
+            check_unchanged(self.value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._check_unchanged()
+        return super().__reduce__()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        self._check_unchanged()
+        return super().__deepcopy__(memo)
+
     def _pieces(self, dump: bool) -> Sequence[Piece]:
+        self._check_unchanged()
         if is_instance_of(self.value, "numpy", "ndarray"):
             first = list(self.value.flat[:_ELEMENTS_SHOWN])
         else:

@@ -30,6 +30,7 @@ def tensor_text(tensor: TensorValue, full: bool) -> str:
     if not full and math.prod(tensor.shape) > _SMALL:
         content = f'digest "{fingerprint(tensor.value).partition("-")[2][:32]}"'
     else:
+        tensor._check_unchanged()
         content = _content(_as_numpy(tensor.value), tensor.element)
     text = f"{tensor.element}[{','.join(map(str, tensor.shape))}]{{{content}}}"
     return f'{text} as "{form}"' if form else text

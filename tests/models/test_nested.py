@@ -7,6 +7,7 @@ import pytest
 import isomorph as iso
 from isomorph import ir, models
 from tests.golden.cases import CLOSURE, MODELS
+from tests.onnx.models import model
 from tests.onnx.test_report import CASES
 
 
@@ -84,7 +85,10 @@ def test_a_shared_model_is_reported_once():
 def test_a_model_that_only_one_side_shares():
     a, b, c = load("network", "network", "network")
     [change] = iso.diff([a, a], [b, c])
-    assert "shared on the left" in change.message
+    assert "the left one shares its graph" in change.message
+    edited, retrained = load("tanh", "retrained")
+    messages = [change.message for change in iso.diff([a, a], [edited, retrained])]
+    assert messages == [change.message for other in (edited, retrained) for change in iso.diff(a, other)]
 
 
 def test_the_groups_of_two_graphs_stay_apart():
@@ -93,3 +97,11 @@ def test_the_groups_of_two_graphs_stay_apart():
 
     longer = CLOSURE.replace("%r = @g(%y)", "%m = neg(%y) %n = abs(%m) %r = @g(%n)")
     assert len(iso.diff(graphs(CLOSURE), graphs(longer)).to_json()["groups"]) == 2
+
+
+def test_a_list_of_models_is_aligned():
+    def stages(*operators):
+        return [models.load(model(f"y = {operator}(x)")) for operator in operators]
+
+    [change] = iso.diff(stages("Abs", "Relu", "Neg", "Exp"), stages("Relu", "Neg", "Exp"))
+    assert (change.kind, repr(change.left)) == ("removed", "<root>[0]")

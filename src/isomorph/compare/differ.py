@@ -115,6 +115,12 @@ class Differ:
         )
         return find_edits(left, right, self.pairing, self.options[0], self.same, self._progress)
 
+    def separate(self, x: object, y: object, options: tuple[bool, bool]) -> "Differ":
+        """A differ for two parts that starts with no pairs, and whose changes join this one's."""
+        inner = Differ(x, y, *options, progress=self._progress)
+        inner._nesting, inner.group_numbers = self._nesting, self.group_numbers
+        return inner
+
     def first_mismatch(self, a: Place, b: Place) -> Change:
         """The fallback: where the engine stopped. It covers what the differ misses, such as binding order."""
         paths = get_first_structural_mismatch(a.value, b.value, *self.options)
@@ -179,8 +185,7 @@ def _compare_keys(a: Place, b: Place, differ: Differ) -> Findings | None:
     options = x.map_free_vars, x.skip_tensor_content
     if options != (y.map_free_vars, y.skip_tensor_content):
         return None
-    inner = Differ(x.key, y.key, *options)
-    inner._nesting, inner.group_numbers = differ._nesting, differ.group_numbers
+    inner = differ.separate(x.key, y.key, options)
     return inner._merged(tuple(inner.compare(a.attr("key"), b.attr("key"))))
 
 

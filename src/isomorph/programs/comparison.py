@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from isomorph.compare.differ import Differ
-from isomorph.compare.pairing import LEFT
+from isomorph.compare.pairing import LEFT, RIGHT
 from isomorph.programs.explain import explain
 from isomorph.programs.lockstep import paired_nodes
 from isomorph.programs.notes import doubted_weights, what_does_not_count
 from isomorph.programs.program import Program
 from isomorph.programs.tolerance import Judge
+from isomorph.report.diff import Change
 from isomorph.report.records import Findings
 from isomorph.structure import structural_equal
 from isomorph.structure.collector import collector_paused
@@ -50,17 +51,23 @@ class Comparison:
         return found._replace(ignored=ignored, equal=self.equal, within_tolerance=self.within_tolerance)
 
 
-def compare_inside(left: Program, right: Program, differ: Differ) -> Findings | None:
+def compare_inside(left: Program, right: Program, differ: Differ) -> Findings:
     """The handler for two models that `isomorph.diff` meets, at the root or at any depth."""
     x, y = left.root.value, right.root.value
     if differ.pairing.partner(x, LEFT) is y:  # Both are shared, and have been reported.
         return Findings()
-    if left.graph and right.graph and not differ.is_unpaired(left.graph.value, right.graph.value):
-        return None
     differ.pairing.pair(x, y)
+    graphs = [each.graph.value if each.graph else None for each in (left, right)]
+    mates = [differ.pairing.partner(graph, side) for side, graph in enumerate(graphs)]
     # At the root, the engine has found them different already.
-    if left.root.path.depth and structural_equal(x, y, *differ.options):
+    if not left.root.path.depth or not structural_equal(x, y, *differ.options):
+        # A graph that has been compared with another can only be compared again from scratch.
+        return explain(left, right, differ.separate(x, y, differ.options) if any(mates) else differ)
+    if not any(mates):
         for pair in paired_nodes(x, y):
             differ.pairing.pair(*pair)
-        return Findings()
-    return explain(left, right, differ)
+    elif mates[LEFT] is not graphs[RIGHT]:
+        side = "left" if mates[LEFT] else "right"
+        message = f"the models are equal, but the {side} one shares its graph with an earlier place"
+        return Findings((Change("changed", left.root.path, right.root.path, message),))
+    return Findings()

@@ -40,8 +40,8 @@ class Aligner:
         positional = [(i, i) for i in range(min(len(left), len(right)))]
         if not positional or len(left) == len(right) == 1:
             return positional
-        ours = [self._summaries[LEFT].of(item) for item in left]
-        theirs = [self._summaries[RIGHT].of(item) for item in right]
+        ours = [self._summaries[LEFT].of_item(item) for item in left]
+        theirs = [self._summaries[RIGHT].of_item(item) for item in right]
         # No alignment has fewer changes than this, so one that comes within a change of it will do.
         least = max(abs(len(left) - len(right)), 1)
         best, best_cost = positional, float("inf")

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from isomorph.compare.handlers import HANDLERS
 from isomorph.structure import CycleError, structural_hash
 from isomorph.structure._engine import Layout, layout_of, take_apart
 from isomorph.structure.parts import KEYED, is_leaf
@@ -69,6 +70,13 @@ class Summaries:
                 if not stack:
                     return summary
                 stack[-1][3].append(summary)
+
+    def of_item(self, value: object) -> Summary:
+        """The summary by which to align an item. A model's graph is a blank, so its hash must tell it."""
+        summary = self.of(value)
+        if type(value) in HANDLERS and summary.blanks and layout_of(type(value)).kind == "tree":
+            return summary._replace(shape=structural_hash(value, True, self._skip))
+        return summary
 
     def _of_leaf(self, value: object) -> Summary:
         if type(value) in (int, str, float):

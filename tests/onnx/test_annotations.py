@@ -43,8 +43,18 @@ def test_a_changed_scale_is_one_change():
 
 @pytest.mark.parametrize(
     ("annotation", "cause"),
-    [("t SCALE=y", "cannot decide: .* 't' names a computed value"), ("t SCALE=s SCALE=z", "two values")],
+    [("t SCALE=y", "cannot decide: .* 't' names a computed"), ("t SCALE=s SCALE=z", "two values")],
 )
 def test_what_is_refused(annotation, cause):
     with pytest.raises(ModelError, match=cause):
         load(annotated(annotation))
+
+
+def test_no_annotation_of_a_value_in_use_is_lost():
+    with pytest.raises(ModelError, match=r"cannot decide: .* or annotated value"):
+        load(annotated("t SCALE=s", "s SCALE=z"))
+    nested = model("t = Neg(x) y = local.Op<body = g () => (x) {}>(t)", s=1.0)
+    annotation = nested.graph.node[1].attribute[0].g.quantization_annotation.add(tensor_name="t")
+    annotation.quant_parameter_tensor_names.add(key="SCALE", value="s")
+    with pytest.raises(ModelError, match=r"cannot decide: .* in another graph"):
+        load(nested)

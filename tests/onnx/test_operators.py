@@ -135,6 +135,7 @@ def runs(proto):
         "y = Conv<{}>(x, w)",
         "y = ConvTranspose<{}>(x, w)",
         "t = Relu(x) u = Add(t, t) y = Conv<{}>(u, t)",
+        "t = Softmax(x) v = Abs(x) y = Conv<{}>(t, v)",
         "t = Exp(x) v = Transpose(w) y = Conv<{}>(t, v)",
         "y = MaxPool<kernel_shape=[1], {}>(x)",
         "y = AveragePool<kernel_shape=[1], {}>(x)",

@@ -279,3 +279,12 @@ def test_a_memmap_whose_file_has_shrunk(tmp_path):
     os.truncate(tmp_path / "w.bin", 0)
     with pytest.raises(ValueError, match=r"w\.bin has changed"):
         iso.fingerprint(mapped[5000:])
+
+
+def test_a_data_file_that_is_moved_and_then_overwritten(tmp_path):
+    before = load(external(tmp_path / "a", WEIGHT.tobytes()))
+    (tmp_path / "a").rename(tmp_path / "old")
+    assert iso.structural_equal(before, load(holding(WEIGHT)))
+    (tmp_path / "old/w.bin").write_bytes((WEIGHT + 1).tobytes())
+    with pytest.raises(ValueError, match="has changed"):
+        iso.structural_equal(before, load(holding(WEIGHT + 1)))

@@ -1,5 +1,6 @@
 """Declared types and symbolic dimensions."""
 
+import pytest
 from onnx import TypeProto, helper
 
 from isomorph.formats.onnx.read.tensors import ENCODINGS
@@ -77,3 +78,16 @@ def test_a_name_with_a_hyphen():
     assert not same(sized("batch-size", "input-size"), sized("N", "N"))
     assert all_differ(sized("N", "M", "N-M"), sized("N", "M", "M-N"), sized("N", "M", "K"))
     assert all_differ(sized("N-1"), sized("N-2"), sized("N"))
+
+
+@pytest.mark.parametrize(
+    ("io", "body"),
+    [
+        ('(seq(float[N,M]) x) => (float["SIZE"] y)', "y = local.Op(x)"),
+        ("(x) => (y)", 'y = local.Op<body = g () => (float[N,M,"SIZE"] x) {}>()'),
+        ('(float["N-M"] x) => (float["SIZE"] y)', "y = local.Op(x)"),
+    ],
+)
+def test_a_hyphen_subtracts_wherever_its_operands_stand(io, body):
+    sizes = "N-M", "M-N", "P-Q"
+    assert all_differ(*(model(body.replace("SIZE", size), io.replace("SIZE", size)) for size in sizes))

@@ -25,8 +25,8 @@ def scan(text, inputs):
     return f"Scan<num_scan_inputs = 1, body = g (p, q) => (p2, q2) {{ {text} }}>({inputs})"
 
 
-def is_skipped(body, **options):
-    a, b = (model(body, functions=FUNCTIONS, w=w, **options) for w in ([1, 2], [2, 1]))
+def is_skipped(body, dtype=np.int64, **options):
+    a, b = (model(body, functions=FUNCTIONS, w=np.array(w, dtype), **options) for w in ([1, 2], [2, 1]))
     assert not same(a, b)
     skipped = same(a, b, skip_weights=True)
     assert ("w" in [node.name for node in load(a).source.weights]) == skipped
@@ -159,6 +159,8 @@ def test_equal_constants_stay_interchangeable():
         "t = Add(x, w) u = Unsqueeze(t, x) y = Gather(x, u)",
         "t = ArgMax(x) u = Add(t, w) y = Gather(x, u)",
         "t = local.Plus(x, w) y = Gather(x, t)",
+        "v, i = TopK(w, x) y = Gather(x, v)",
+        "m = Less(x, w) y = Where(m, x, x)",
         f"y = {branch('r = Gather(x, w)')}",
         f"y, z = {loop('p2 = Gather(p, q) q2 = Neg(q)', 'x, w')}",
     ],
@@ -176,10 +178,29 @@ def test_indices_and_masks_count(body):
         "t = Add(x, w) v, i = TopK(t, x) y = GatherElements(x, i)",
         "t = Add(x, w) m = Greater(t, x) y = Where(m, x, x)",
         "t = MatMul(x, w) i = Cast<to=7>(t) y = Gather(x, i)",
+        "t = PRelu(x, w) v, i = MaxPool(t) y = MaxUnpool(v, i)",
+        "t = Add(x, w) m = Equal(t, x) y = Where(m, t, x)",
     ],
 )
 def test_what_only_chooses_an_index_is_a_weight(body):
-    assert is_skipped(body)
+    assert is_skipped(body, np.float32)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Shape(x) f = Cast<to=1>(s) t = Mul(f, w) i = Cast<to=7>(t) y = Gather(x, i)",
+        "t = local.Plus(w, w) i = Cast<to=7>(t) y = Gather(x, i)",
+        "y = MaxRoiPool(x, w)",
+    ],
+)
+def test_floats_that_spell_an_index_count(body):
+    assert not is_skipped(body, np.float32)
+
+
+def test_a_mask_of_attention_counts_but_a_bias_does_not():
+    assert not is_skipped("m = Cast<to=9>(w) y = Attention(x, x, x, m)", opset=23)
+    assert is_skipped("y = Attention(x, x, x, w)", np.float32, opset=23)
 
 
 @pytest.mark.parametrize(

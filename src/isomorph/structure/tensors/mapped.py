@@ -8,6 +8,7 @@ import mmap
 import os
 import sys
 import time
+import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,7 @@ from isomorph.structure.errors import StructureError
 _HUGE_PAGE = 1 << 21
 # The resolution of a file's times, in seconds: on most file systems, and on those that keep whole seconds.
 _TICK, _COARSE_TICK = 0.02, 2.0
+_SPARE_DESCRIPTORS = 128
 
 
 def map_file(path: os.PathLike[str]) -> Any:
@@ -26,7 +28,11 @@ def map_file(path: os.PathLike[str]) -> Any:
     with open(path, "rb") as stream:
         state = os.fstat(stream.fileno())
         whole: Any = np.memmap(stream, np.uint8, "r")
-    whole.mapped_from = os.path.abspath(path), state
+        # A descriptor follows a file that is moved. But a model may have more files than we could keep.
+        descriptor = os.dup(stream.fileno()) if stream.fileno() < _SPARE_DESCRIPTORS else None
+    if descriptor is not None:
+        weakref.finalize(whole, os.close, descriptor)
+    whole.mapped_from = state, descriptor
     # As git knows, a write in the same tick as the last one leaves the times as they are. So wait that out.
     tick = _TICK if state.st_ctime_ns % 10**9 else _COARSE_TICK
     time.sleep(max(0, min(tick, state.st_ctime + tick - time.time())))
@@ -38,13 +44,16 @@ def check_unchanged(array: Any) -> None:
     whole = None if array.base is None else _owner(array)
     if whole is None or type(whole.base) is not mmap.mmap or not getattr(whole, "filename", None):
         return
-    path, before = getattr(whole, "mapped_from", (whole.filename, None))
+    path = whole.filename
     changed = whole.base.size() < whole.offset + whole.nbytes
-    with suppress(
-        OSError
-    ):  # A file that was deleted or replaced lives on, unchanged, for as long as it is mapped.
-        if before and os.path.samestat(before, now := os.stat(path)):
-            changed |= (before.st_mtime_ns, before.st_ctime_ns) != (now.st_mtime_ns, now.st_ctime_ns)
+    if hasattr(whole, "mapped_from"):
+        before, descriptor = whole.mapped_from
+        changed |= descriptor is not None and os.fstat(descriptor).st_mtime_ns != before.st_mtime_ns
+        # Nobody can set the change time back. It tells nothing of a file that was moved or deleted, though.
+        with suppress(OSError):
+            changed |= (
+                os.path.samestat(before, now := os.stat(path)) and now.st_ctime_ns != before.st_ctime_ns
+            )
     if changed:
         raise StructureError(f"{path} has changed since it was loaded, and the tensors in it were not copied")
 

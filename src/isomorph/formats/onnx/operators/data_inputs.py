@@ -107,18 +107,19 @@ INDEX_INPUTS: dict[str, tuple[int, ...]] = {
         """.split(),  # noqa: SIM905
         (1,),
     ),
-    **dict.fromkeys(("GroupedMatMul", "RoiAlign", "TensorScatter"), (2,)),
+    **dict.fromkeys(("GroupedMatMul", "TensorScatter"), (2,)),
     **dict.fromkeys(("GRU", "LSTM", "RNN", "com.microsoft::DynamicQuantizeLSTM"), (4,)),
     "Attention": (6,),
+    "MaxRoiPool": (1,),
+    "RoiAlign": (1, 2),
     "RotaryEmbedding": (3,),
     "com.microsoft::EmbedLayerNormalization": (0, 1, 7, 8),
     "com.microsoft::QEmbedLayerNormalization": (0, 1, 7),
 }
-# An index that comes out of one of these was chosen by the data, so their inputs may well be weights.
-MAKES_INDICES = re.compile(
-    r"Arg(Max|Min)|TopK|Multinomial|Bernoulli|Greater|Less|IsNaN|IsInf"
-    r"|MatMul|Gemm|Conv|Einsum|Norm|Attention|LSTM|GRU|RNN|Classifier|Regressor|TreeEnsemble"
-)
+# The masks that are boolean, or else a bias that may have been learned.
+MASK_INPUTS: dict[str, tuple[int, ...]] = {"Attention": (3,)}
+# The operators that apply weights to data. What comes out of one is no index that its weights spell.
+LAYERS = re.compile(r"MatMul|Gemm|Conv|Einsum|Norm|Attention|LSTM|GRU|RNN|Dequantize|Classifier|Regressor")
 
 # The inputs of which an operator reads only the shape or the type.
 UNREAD_INPUT = {"CastLike": 1} | dict.fromkeys(

@@ -20,9 +20,12 @@ _RANK_FROM = dict.fromkeys(
     DequantizeLinear Dropout DynamicQuantizeLinear Elu Gelu GroupNormalization HardSigmoid HardSwish Identity
     InstanceNormalization LRN LayerNormalization LeakyRelu LpPool MaxPool Neg PRelu Pad QLinearConv
     QuantizeLinear Relu Resize Sigmoid Slice Tanh Tile Transpose
+    Abs Ceil Celu Cos CumSum DepthToSpace Erf Exp Floor GlobalAveragePool GlobalMaxPool Log LogSoftmax
+    LpNormalization Mish RMSNormalization Reciprocal Round Selu Sign Sin Softmax Softplus Softsign
+    SpaceToDepth Split Sqrt Swish Upsample
     """.split(),  # noqa: SIM905
     1,
-) | {ANNOTATION: 1, "Add": 2, "Div": 2, "Mul": 2, "Sub": 2}
+) | {ANNOTATION: 1, "Add": 2, "Div": 2, "Mul": 2, "Pow": 2, "Sub": 2}
 
 
 def drop_per_axis_defaults(calls: Sequence[Call]) -> None:

@@ -14,7 +14,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from isomorph.formats.onnx.model import Function, Model, Source
-from isomorph.formats.onnx.names import text
+from isomorph.formats.onnx.names import ANNOTATION, text
 from isomorph.formats.onnx.read.attributes import AttributeReader
 from isomorph.formats.onnx.read.build import Builder
 from isomorph.formats.onnx.read.external import ExternalFiles
@@ -166,4 +166,4 @@ def _unknown_operators(bodies: list[Body]) -> tuple[str, ...]:
 
 
 def _versions(body: Body) -> dict[str, int | None]:
-    return {operator.domain: operator.version for operator in body.operators}
+    return {operator.domain: operator.version for operator in body.operators if operator.name != ANNOTATION}

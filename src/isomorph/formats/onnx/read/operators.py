@@ -160,7 +160,7 @@ class OperatorReader:
 
     def annotation(self, keys: tuple[str, ...]) -> tuple[Operator, ir.ValueNode]:
         """The marker that a value passes through if it has a quantization annotation with these keys."""
-        operator = Operator(ANNOTATION, "", self._opsets.version(""), _NO_SCHEMA, False, {})
+        operator = Operator(ANNOTATION, "", None, _NO_SCHEMA, False, {})
         return operator, ir.ValueNode(ir.Primitive(ANNOTATION, {"keys": keys}))
 
     def _find(self, domain: str, op_type: str, overload: str) -> Operator:

@@ -36,7 +36,7 @@ class Resolver:
     """Reads one body: the main graph or a function, with the subgraphs in it."""
 
     def __init__(self, context: Context, opsets: Opsets, in_function: bool) -> None:
-        self._context = context
+        self._context, self._in_function = context, in_function
         self._operators = OperatorReader(opsets, context.library, context.attributes, in_function)
         self._bare_callees: dict[Operator, ir.ValueNode] = {}
         self._calls: list[Call] = []
@@ -58,7 +58,7 @@ class Resolver:
         operators = list(dict.fromkeys(call.operator for call in live))
         dead = sort_calls(self._calls, finished)
         drop_per_axis_defaults(live + dead)
-        return Body(graph, live, dead, self._constants, operators)
+        return Body(graph, live, dead, self._constants, operators, self._in_function)
 
     def _graph(self, proto: onnx.GraphProto, names: Names) -> Graph:
         files, types = self._context.files, self._context.types
@@ -183,8 +183,11 @@ class Resolver:
             keys, sources = zip(*sorted(parameters[name].items()), strict=True)
             call = Call(text(name), *self._operators.annotation(keys), graph.func_graph, gives_tuple=False)
             call.inputs = [names.use(each) if names.knows(each) else None for each in (name, *sources)]
-            if any(value and value.call for value in call.inputs[1:]):  # It may depend on the value itself.
-                raise cannot_decide(f"the quantization annotation of {text(name)!r} names a computed value")
+            what = f"the quantization annotation of {text(name)!r}"
+            if not names.defines(name):  # The marker would be lost unless this subgraph used the value.
+                raise cannot_decide(f"{what} is in another graph than that value")
+            if parameters.keys() & sources or any(value and value.call for value in call.inputs[1:]):
+                raise cannot_decide(f"{what} names a computed or annotated value")  # Which may form a cycle.
             yield name, Value(call.name, call)
 
     def _subgraphs(self, owner: str, subgraphs: Subgraphs, names: Names) -> tuple[tuple[str, Graph], ...]:

@@ -54,8 +54,11 @@ class Names:
         if self.outer:
             self.outer._refuse_hiding(name, inner)
 
+    def defines(self, name: str) -> bool:
+        return name in self._defined
+
     def knows(self, name: str) -> bool:
-        return name in self._defined or bool(self.outer and self.outer.knows(name))
+        return self.defines(name) or bool(self.outer and self.outer.knows(name))
 
     def use(self, name: str) -> Value:
         # A runtime that goes through the nodes in order gives such a use the outer value.

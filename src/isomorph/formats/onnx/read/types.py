@@ -1,13 +1,17 @@
 """Declared types, as abstract values whose symbolic dimensions are variables."""
 
 import re
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import onnx
 
 from isomorph import ir
 from isomorph.formats.onnx.names import text
 from isomorph.formats.onnx.read.tensors import element_type
+from isomorph.structure.traversal import reachable
 
 # Without an operator, a `dim_param` is one name, be it "batch size" or "/encoder/Add_dim_1".
 _NAME = re.compile(r"[^\W\d][\w.: ]*|/[\w.:/]+")
@@ -28,13 +32,7 @@ class TypeReader:
     """Reads the types of one model, in which a `dim_param` means the same everywhere."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._model_domain = model.domain
-        # A hyphen subtracts only beside a name that the model's inputs and outputs also use on its own.
-        types = (each.type for each in (*model.graph.input, *model.graph.output))
-        sizes = {text(dim.dim_param) for each in types for dim in each.tensor_type.shape.dim}
-        self._operands = {
-            name for size in sizes if not _HYPHENATED.fullmatch(size) for name in _IDENTIFIER.findall(size)
-        }
+        self._model, self._model_domain = model, model.domain
         self._dims: dict[str, ir.Dim] = {}
 
     def read(self, proto: onnx.TypeProto) -> Declared:
@@ -76,17 +74,32 @@ class TypeReader:
         name = text(proto.dim_param)
         if not name:
             return None
-        if _NAME.fullmatch(name) or (
-            _HYPHENATED.fullmatch(name) and self._operands.isdisjoint(name.split("-"))
-        ):
+        if _NAME.fullmatch(name) or (_HYPHENATED.fullmatch(name) and name not in self._subtractions):
             return self._dim(name)
         pieces = enumerate(_IDENTIFIER.split(name))
         return ir.DimExpr(tuple(self._dim(piece) if i % 2 else piece for i, piece in pieces if piece))
+
+    @cached_property
+    def _subtractions(self) -> set[str]:
+        """The hyphenated sizes whose parts the model also uses alone, in a formula, or in another order."""
+        dims = (each for each in reachable([self._model], _may_hold_types, id) if hasattr(each, "dim_param"))
+        sizes = {text(dim.dim_param) for dim in dims}
+        parts = {size: frozenset(size.split("-")) for size in sizes if _HYPHENATED.fullmatch(size)}
+        operands = {name for size in sizes - parts.keys() for name in _IDENTIFIER.findall(size)}
+        orders = Counter(parts.values())
+        return {size for size, names in parts.items() if names & operands or orders[names] > 1}
 
     def _dim(self, name: str) -> ir.Dim:
         if name not in self._dims:
             self._dims[name] = ir.Dim(name)
         return self._dims[name]
+
+
+def _may_hold_types(message: Any) -> Iterator[Any]:
+    """The messages inside this one, apart from tensors and from `value_info`, which does not count."""
+    for field, value in message.ListFields():
+        if field.message_type and "TensorProto" not in field.message_type.name and field.name != "value_info":
+            yield from [value] if hasattr(value, "ListFields") else value
 
 
 def _element(data_type: int) -> ir.types.Type:

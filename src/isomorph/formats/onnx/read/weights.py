@@ -1,8 +1,10 @@
 """Which constants are weights: a backward data-flow analysis from the inputs that decide a shape or an index.
 
-A value *decides* if its contents reach such an input. A constant of which no use decides is a weight. Shapes
-and indices are followed separately, since an index is followed only back to the data that chose it. Each
+A value *decides* if its contents reach such an input. A constant of which no use decides is a weight. Each
 function is analysed once, into a summary that serves all its calls.
+
+Indices are often chosen by a network, whose weights must stay weights. So they are followed on their own: to
+integer and boolean constants as far as the nearest layer, and to other constants only where no data flows.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,9 +14,11 @@ from typing import Any
 from isomorph.formats.onnx.operators.data_inputs import (
     FLEX_ATTENTION,
     INDEX_INPUTS,
-    MAKES_INDICES,
+    LAYERS,
+    MASK_INPUTS,
     UNREAD_INPUT,
 )
+from isomorph.formats.onnx.read.tensors import Dense, numpy_dtype
 from isomorph.formats.onnx.read.wiring import Body, Call, Value
 from isomorph.structure.traversal import reachable
 
@@ -30,7 +34,13 @@ class _Summary:
 
 def deciding_values(main: Body, functions: dict[str, Body]) -> set[Value]:
     """The values of all bodies that decide. `functions` lists each function after those that it calls."""
-    return _deciding(main, functions, _Flow) | _deciding(main, functions, _IndexFlow)
+    deciding = _deciding(main, functions, _Flow)
+    if any(
+        operator.name in INDEX_INPUTS for body in (main, *functions.values()) for operator in body.operators
+    ):
+        deciding.update(filter(_is_integral, _deciding(main, functions, _IndexFlow)))
+        deciding |= _deciding(main, functions, _FixedIndexFlow)
+    return deciding
 
 
 def _deciding(main: Body, functions: dict[str, Body], analysis: "type[_Flow]") -> set[Value]:
@@ -120,15 +130,41 @@ class _Flow:
 
 
 class _IndexFlow(_Flow):
-    """The same for indices and masks, which lead back only as far as an ArgMax, a comparison or a layer."""
+    """The flow into indices and masks, as far back as the nearest layer."""
+
+    tables: tuple[dict[str, tuple[int, ...]], ...] = INDEX_INPUTS, MASK_INPUTS
 
     def _deciding_inputs(self, call: Call) -> list[Value | None]:
-        return [value for i in INDEX_INPUTS.get(call.operator.name, ()) for value in _at(call.inputs, i)]
+        positions = (i for table in self.tables for i in table.get(call.operator.name, ()))
+        return [value for i in positions for value in _at(call.inputs, i)]
 
     def _read_inputs(self, call: Call) -> list[Value | None]:
-        if not call.operator.is_function and MAKES_INDICES.search(call.operator.name):
-            return []
-        return super()._read_inputs(call)
+        is_layer = not call.operator.is_function and LAYERS.search(call.operator.name)
+        return [] if is_layer else super()._read_inputs(call)
+
+
+class _FixedIndexFlow(_IndexFlow):
+    """The flow into indices through only those calls that read none of the data that the model is given."""
+
+    tables = (INDEX_INPUTS,)
+
+    def __init__(self, body: Body, summaries: dict[str, _Summary]) -> None:
+        super().__init__(body, summaries)
+        inputs = set(() if body.is_function else body.graph.inputs)  # A function may be given constants.
+        self._reads_data: set[Call] = set()
+        for call in body.calls if inputs else ():
+            unread = UNREAD_INPUT.get(call.operator.name)
+            read = (value for i, value in enumerate(call.inputs) if value and i != unread)
+            if any(value in inputs or value.call in self._reads_data for value in read):
+                self._reads_data.add(call)
+
+    def _read_inputs(self, call: Call) -> list[Value | None]:
+        return [] if call in self._reads_data else super()._read_inputs(call)
+
+
+def _is_integral(value: Value) -> bool:
+    tensor = value.constant.tensor if value.constant else None
+    return isinstance(tensor, Dense) and numpy_dtype(tensor.data_type).name in ("bool", "int32", "int64")
 
 
 def _is_plain_iteration(call: Call) -> bool:

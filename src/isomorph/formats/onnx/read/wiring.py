@@ -75,6 +75,7 @@ class Body:
     dead_calls: list[Call]
     constants: list[Constant]
     operators: list[Operator]  # Of the live calls, each once.
+    is_function: bool
 
     def graphs(self) -> list[Graph]:
         return [self.graph, *(graph for call in self.calls for _, graph in call.subgraphs)]

@@ -59,8 +59,8 @@ def _elements_message(a: Any, b: Any) -> str:
     largest: Any = np.zeros(2)
     measured = False
     for index in block_indices(shape, 16):
-        ours, theirs = _block(a, index), _block(b, index)
-        where = np.flatnonzero(_differing(ours, theirs))
+        (our_bits, ours), (their_bits, theirs) = _block(a, index), _block(b, index)
+        where = np.flatnonzero(_differing(our_bits, their_bits))
         if len(where) and not first:
             at = _index_text(np.unravel_index(offset + where[0], shape))
             first = f"{at}: {_element_pair(ours[where[0]], theirs[where[0]])}"
@@ -80,17 +80,17 @@ def _elements_message(a: Any, b: Any) -> str:
     return message + f"; largest error {absolute:.3g} absolute, {relative:.3g} relative" * measured
 
 
-def _block(tensor: Any, index: Any) -> Any:
-    """A flat NumPy array of `tensor[index]`."""
+def _block(tensor: Any, index: Any) -> tuple[Any, Any]:
+    """Two flat NumPy arrays of `tensor[index]`: one with its exact bits, and one with its values."""
     import numpy as np
 
     if layout_of(type(tensor)).name != "torch.Tensor":
-        return np.ascontiguousarray(np.asarray(tensor)[index]).reshape(-1)
-    block = tensor.detach()[index].resolve_conj().resolve_neg().cpu().reshape(-1)
-    try:
-        return np.ascontiguousarray(block.numpy())
-    except TypeError:  # NumPy lacks the dtype, and a wider one holds each of its values.
-        return (block.cfloat() if block.is_complex() else block.float()).numpy()
+        block = np.ascontiguousarray(np.asarray(tensor)[index]).reshape(-1)
+        return block, block
+    from isomorph.structure.tensors.pytorch import element_bytes, element_values
+
+    raw = element_bytes(tensor, index)
+    return raw.view(f"V{tensor.element_size()}"), element_values(raw, tensor.dtype)
 
 
 def _differing(ours: Any, theirs: Any) -> Any:
@@ -115,6 +115,8 @@ def _element_pair(ours: Any, theirs: Any) -> str:
     """`a -> b` for two elements, with few digits but enough to tell them apart."""
     if not hasattr(ours, "dtype") or ours.dtype.kind in "SU":
         return f"{brief(_plain(ours), 60)} -> {brief(_plain(theirs), 60)}"
+    if ours.dtype.name.startswith("void") and ours.dtype.names is None:
+        return f"bytes {bytes(ours).hex()} -> {bytes(theirs).hex()}"
     if "float" in ours.dtype.name:
         for digits in (4, 8, 17):
             texts = [repr(float(f"{float(each):.{digits}g}")) for each in (ours, theirs)]

@@ -1,6 +1,8 @@
 """PyTorch tensors, on any device."""
 
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from math import prod
 from typing import Any
@@ -10,22 +12,110 @@ import numpy as np
 from isomorph.structure._engine import Layout
 from isomorph.structure.classes.standard import by_position, from_items, opaque
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
+from isomorph.structure.naming import qualified_name
 from isomorph.structure.tensors.arrays import checked_shape, raw_elements
 from isomorph.structure.tensors.content import Content, Index
 
 torch: Any = sys.modules["torch"]
+_functorch = torch._C._functorch
+_INTEGERS = {1: torch.uint8, 2: torch.int16}
 
 
-def _element_bytes(tensor: Any, index: Index) -> Any:
+def _unwrapped(tensor: Any) -> Any:
+    """The tensor below the wrappers that `torch.func` and functionalization put around it."""
+    while True:
+        if _functorch.is_batchedtensor(tensor) or _functorch.is_legacy_batchedtensor(tensor):
+            raise UnsupportedTypeError(
+                "a tensor inside vmap stands for a whole batch, and has no content of its own; "
+                "use it outside vmap, or pass skip_tensor_content=True"
+            )
+        if torch._is_functional_tensor(tensor):
+            torch._sync(tensor)  # Applies what was written to its base or to another view.
+            tensor = torch._from_functional_tensor(tensor)
+        elif _functorch.is_functorch_wrapped_tensor(tensor):
+            tensor = _functorch.get_unwrapped(tensor)
+        else:
+            return tensor
+
+
+def _check_storage(tensor: Any) -> None:
+    """Refuse a tensor whose elements are not in memory. PyTorch would read whatever lies there."""
+    if type(tensor) not in _LAYOUTS:
+        raise UnsupportedTypeError(
+            f"this tensor wraps a {qualified_name(type(tensor))}, which has no content"
+        )
     if tensor.is_meta:
         raise StructureError("a tensor on the meta device has no content; pass skip_tensor_content=True")
-    block = tensor[index].resolve_conj().resolve_neg().contiguous().cpu()
+    if not tensor.is_cpu and tensor.device.type in ("lazy", "xla"):
+        return  # It is computed when it is copied to the CPU.
+    if tensor.is_contiguous():
+        span = tensor.numel()
+    else:
+        span = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + span) * tensor.element_size()
+    held = tensor.untyped_storage().nbytes()
+    if held < needed:
+        raise StructureError(
+            f"this tensor's storage was freed or shrunk: it has {held} of {needed} bytes; "
+            "restore it, or pass skip_tensor_content=True"
+        )
+
+
+def _unobserved(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call it past any active transform, mode or trace, which would wrap, fake or record its tensors."""
+    if (trace := torch._C._get_tracing_state()) is not None:
+        torch._C._set_tracing_state(None)
+    try:
+        with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+            return function(*arguments)
+    finally:
+        if trace is not None:
+            torch._C._set_tracing_state(trace)
+
+
+def element_bytes(tensor: Any, index: Index = (...,)) -> Any:
+    """The little-endian bytes of `tensor[index]`, as a NumPy array."""
+    return _unobserved(_plain_bytes, _unwrapped(tensor), index)
+
+
+def _plain_bytes(tensor: Any, index: Index) -> Any:
+    if tensor._is_zerotensor():  # Autograd's zeros have no storage.
+        tensor = torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
+    _check_storage(tensor)
+    block = tensor.detach()
+    if index != (...,):
+        block = block[index]
+    if block.is_conj() or block.is_neg():
+        block = block.resolve_conj().resolve_neg()
+    if not (block.is_cpu and block.is_contiguous()):
+        # As integers, since PyTorch cannot copy some of its narrow dtypes.
+        block = block.view(_INTEGERS.get(block.element_size(), block.dtype)).contiguous().cpu()
     # `contiguous` leaves any stride on an axis of length 1, which `view` would refuse.
     flat = block.as_strided((block.numel(),), (1,)).view(torch.uint8)
     raw = np.from_dlpack(flat)  # Unlike `.numpy()`, this leaves the caller's tensor resizable.
     if sys.byteorder == "big":
         return raw.view(f"u{tensor.element_size() // (1 + tensor.is_complex())}").byteswap().view("u1")
     return raw
+
+
+def element_values(raw: Any, dtype: Any) -> Any:
+    """What `element_bytes` gave, as a flat NumPy array: of numbers, or of raw items if PyTorch has none."""
+    return _unobserved(_plain_values, raw, dtype)
+
+
+def _plain_values(raw: Any, dtype: Any) -> Any:
+    block = _from_bytes(raw if raw.flags.writeable else raw.copy(), dtype)
+    with suppress(TypeError):
+        return block.numpy()
+    with suppress(RuntimeError):  # NumPy lacks the dtype, and a wider one holds each of its values.
+        return (block.cfloat() if dtype.is_complex else block.float()).numpy()
+    return raw.view(f"V{dtype.itemsize}")
+
+
+def _from_bytes(raw: Any, dtype: Any) -> Any:
+    if sys.byteorder == "big":
+        raw = raw.view(f"u{dtype.itemsize // (1 + dtype.is_complex)}").byteswap().view("u1")
+    return torch.from_numpy(raw).view(dtype)
 
 
 def _dtype_name(dtype: Any) -> str:
@@ -38,7 +128,9 @@ def _read_tensor(tensor: Any) -> tuple[object, ...]:
             "a sparse, quantised or nested torch.Tensor is not supported; compare its dense form or its parts"
         )
     shape = tuple(tensor.shape)
-    content = Content(shape, tensor.element_size(), partial(_element_bytes, tensor.detach()), writable=True)
+    if shape and type(shape[0]) is not int:  # Under `jit.trace`, sizes are tensors.
+        shape = tuple(_unobserved(tensor.size))
+    content = Content(shape, tensor.element_size(), partial(element_bytes, tensor), writable=True)
     return _dtype_name(tensor.dtype), shape, content
 
 
@@ -54,10 +146,8 @@ def _rebuild_tensor(cls: Any, /, dtype: Any, shape: Any, content: Any) -> Any:
     if dtype.startswith(("qint", "quint")):  # PyTorch crashes on such a tensor that has no scale.
         raise ValueError("a quantised torch.Tensor is not supported")
     raw = raw_elements(content, prod(checked_shape(shape)) * target.itemsize, writable=True)
-    if sys.byteorder == "big":
-        raw = raw.view(f"u{target.itemsize // (1 + target.is_complex)}").byteswap().view("u1")
     if raw.size:
-        tensor = torch.from_numpy(raw).view(target).reshape(shape)
+        tensor = _from_bytes(raw, target).reshape(shape)
     else:
         tensor = torch.empty(shape, dtype=target, device="cpu")
     return tensor if cls is torch.Tensor else cls(tensor, target.is_floating_point or target.is_complex)

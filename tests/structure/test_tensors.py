@@ -247,6 +247,33 @@ def test_jax_arrays(jax):
     assert_same(jax.device_put(host), jax.device_put(host + 1), skip_tensor_content=True)
 
 
+def test_a_weak_type_counts_and_is_saved(jax):
+    jnp = jax.numpy
+    for weak in (
+        jnp.asarray(2),
+        jnp.asarray(-0.0),
+        jnp.asarray(1e-45),
+        jnp.full((2, 0), 1j),
+        jnp.full(3, np.nan),
+    ):
+        strong = jax.device_put(np.asarray(weak))
+        assert weak.weak_type and not strong.weak_type
+        assert_differ(weak, strong)
+        assert_differ(weak, strong, skip_tensor_content=True)
+        for array in (weak, strong):
+            loaded = iso.loads(iso.dumps(array))
+            assert loaded.weak_type == array.weak_type
+            assert_same(loaded, array)
+    assert "dtype weak i32 -> i32" in str(iso.diff(jnp.asarray(2), jnp.asarray(2, "int32")))
+
+
+def test_a_deleted_jax_array_is_refused(jax):
+    array = jax.numpy.ones(3)
+    array.delete()
+    assert_refused([array], iso.StructureError, "deleted", at="<root>[0]")
+    assert_same(array, jax.numpy.ones(3), skip_tensor_content=True)
+
+
 def test_jax_tracers_and_random_keys_are_refused(jax):
     assert_refused(jax.random.key(0))
     jax.eval_shape(assert_refused, np.zeros(2, "f4"))

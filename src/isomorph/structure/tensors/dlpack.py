@@ -1,6 +1,7 @@
 """JAX arrays, and the tensors of any other library that exports DLPack."""
 
 import ctypes
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from isomorph.structure._engine import Layout
 from isomorph.structure.classes.standard import opaque
-from isomorph.structure.errors import UnsupportedTypeError
+from isomorph.structure.errors import StructureError, UnsupportedTypeError
 from isomorph.structure.naming import qualified_name
 from isomorph.structure.tensors.arrays import element_bytes, from_elements
 from isomorph.structure.tensors.content import Content, Index
 
 _CPU = 1  # kDLCPU
+_WEAK = "weak "  # Before the dtype of a weakly typed JAX array, which promotes as a Python number does.
 
 
 class _DLTensor(ctypes.Structure):
@@ -102,21 +104,31 @@ def _read_producer(producer: Any) -> tuple[object, ...]:
     return export.dtype, export.shape, Content(export.shape, export.itemsize, export.read)
 
 
-def _read_jax(array: Any) -> tuple[object, ...]:
+def _jax_bytes(array: Any, index: Index) -> Any:
+    if array.is_deleted():
+        raise StructureError("this JAX array was deleted or donated; pass skip_tensor_content=True")
     # Through NumPy, which also gathers a sharded array. JAX keeps that copy, and on a CPU it is a view.
-    content = Content(
-        array.shape, array.dtype.itemsize, lambda index: element_bytes(np.asarray(array), index)
-    )
-    return array.dtype.name, tuple(array.shape), content
+    return element_bytes(np.asarray(array), index)
+
+
+def _read_jax(array: Any) -> tuple[object, ...]:
+    content = Content(array.shape, array.dtype.itemsize, partial(_jax_bytes, array))
+    return _WEAK * array.weak_type + array.dtype.name, tuple(array.shape), content
+
+
+def weakly_typed(array: Any) -> Any:
+    """A weakly typed copy of a JAX array. `jax.numpy` makes one only from a Python number."""
+    convert = import_module("jax.extend.core.primitives").convert_element_type_p
+    return convert.bind(array, new_dtype=array.dtype, weak_type=True, sharding=None)
 
 
 def _rebuild_jax(_: type, /, dtype: Any, shape: Any, content: Any) -> Any:
     jax = import_module("jax")
-    target = np.dtype(np.sctypeDict[dtype])  # JAX has had ml_dtypes add its names.
+    target = np.dtype(np.sctypeDict[dtype.removeprefix(_WEAK)])  # JAX has had ml_dtypes add its names.
     array = jax.device_put(from_elements(target, shape, content))
     if array.dtype != target:
         raise ValueError(f"JAX would narrow an array of {dtype}; turn on jax_enable_x64")
-    return array
+    return weakly_typed(array) if dtype.startswith(_WEAK) else array
 
 
 _JAX = opaque("jax.Array", "dtype shape content", _rebuild_jax, _read_jax, frozen=False)

@@ -19,7 +19,10 @@ def tensor_label(tensor: Any) -> str:
 
 
 def dtype_label(tensor: Any) -> str:
-    dtype = tensor.dtype
+    return "weak " * (getattr(tensor, "weak_type", False) is True) + _short_name(tensor.dtype)
+
+
+def _short_name(dtype: Any) -> str:
     name = str(dtype if getattr(dtype, "kind", "U") in "SUT" or dtype.names else dtype.name)
     name = name.removeprefix("torch.").lstrip("<>|")
     for long, short in _SHORT_NAMES:

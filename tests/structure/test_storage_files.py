@@ -129,3 +129,36 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, error):
 def test_a_missing_folder_is_reported_by_the_given_path(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"a\.iso"):
         iso.save(1, tmp_path / "missing" / "a.iso")
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root may give a file away")
+def test_a_replaced_file_keeps_its_owner(tmp_path):
+    path = tmp_path / "a.iso"
+    iso.save("old", path)
+    os.chown(path, 1234, 5678)
+    path.chmod(0o4750)
+    iso.save("new", path)
+    assert (path.stat().st_uid, path.stat().st_gid, stat.S_IMODE(path.stat().st_mode)) == (1234, 5678, 0o4750)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's access lists")
+def test_a_replaced_file_keeps_its_access_list(tmp_path):
+    path, name = tmp_path / "a.iso", "system.posix_acl_access"
+    iso.save("old", path)
+    # The owner and user 1234 may read and write, and the group may not.
+    entries = [(1, 6, -1), (2, 6, 1234), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
+    listed = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, name, listed)
+    except OSError:
+        pytest.skip("this file system has no access lists")
+    iso.save("new", path)
+    assert os.getxattr(path, name) == listed
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a folder cannot be opened")
+def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
+    path, synced = tmp_path / "a.iso", []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
+    iso.save(1, path)
+    assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]

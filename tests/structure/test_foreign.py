@@ -329,3 +329,72 @@ def test_a_hooks_temporaries_are_not_mistaken_for_each_other():
 @pytest.mark.parametrize("parts", [[1], [("a",)], [(1, 2)], [("a", 1), ("a", 2)], [("a", 1, "bind")]])
 def test_a_bad_hook_is_refused(parts):
     assert_refused([Hooked(*parts)], iso.StructureError, "__structure__", at="<root>[0]")
+
+
+def scaled(base, decorate=lambda cls: cls):
+    """A class with a hook, and a subclass that adds a field."""
+
+    @decorate
+    class Size(base):
+        n: int
+
+        def __structure__(self):
+            yield "size", self.n
+
+    @decorate
+    class Scaled(Size):
+        unit: str
+
+    return Scaled
+
+
+@pytest.mark.parametrize(
+    "cls",
+    [
+        *map(scaled, (iso.Node, msgspec.Struct, pydantic.BaseModel)),
+        *(scaled(object, decorate) for decorate in (dataclasses.dataclass, attrs.define)),
+    ],
+)
+def test_a_field_that_an_inherited_hook_leaves_out_is_refused(cls):
+    for each in (cls, type(cls)("Below", (cls,), {})):
+        assert_refused([each(n=1, unit="m")], iso.StructureError, "'unit'.*from Size", at="<root>[0]")
+
+    class Vouched(cls):
+        __structure__ = cls.__structure__
+
+    assert_same(Vouched(n=1, unit="m"), Vouched(n=1, unit="s"), stable=False)
+
+
+def test_so_is_what_a_plain_subclass_stores():
+    class Private(Hooked):
+        def __init__(self, unit):
+            self.parts, self._unit = (), unit
+
+    class Converted(Hooked):
+        def __init__(self, text):
+            self.parts, self.unit = (), text.lower()
+
+    class Cached(Hooked):
+        def __init__(self, n):
+            self.parts, self._cache = [("n", n)], object()
+
+    assert_refused(Private("m"), iso.StructureError, "'_unit'")
+    assert_refused(Converted("m"), iso.StructureError, "'unit'")
+    assert_same(Cached(1), Cached(1), stable=False)
+
+
+def test_an_inherited_hook_may_read_or_yield_the_new_fields():
+    class Commutative:
+        __slots__ = ()
+
+        def __structure__(self):
+            yield "sorted", sorted(self.terms)
+            yield from ((name, getattr(self, name)) for name in self.__match_args__[1:2])
+
+    class Sum(Commutative, iso.Node, name="test.Sum"):
+        terms: tuple
+        start: int
+        line: int = iso.field(role="ignore")
+
+    assert_same(Sum((1, 2), 0, 10), Sum((2, 1), 0, 20))
+    assert_differ(Sum((1, 2), 0, 10), Sum((1, 2), 1, 10), at="<root>.start")

@@ -41,6 +41,7 @@ class Layout:
         stored: bool = ...,
         skippable: bool = ...,
         foreign: bool = ...,
+        imitates: Callable[[Layout], bool] | None = ...,
     ) -> None: ...
 
 class NodeBase: ...

@@ -6,7 +6,7 @@ and keeps its own rules for sharing, for cycles and for classes that we know not
 
 import copy
 import copyreg
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from operator import attrgetter
@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 
 from isomorph.structure._engine import ABSENT, NodeBase, layout_of
 from isomorph.structure.classes.libraries import LIBRARIES, PLAIN
+from isomorph.structure.classes.standard import BUILT_IN
 from isomorph.structure.errors import StructureError
 from isomorph.structure.key import StructuralKey
-from isomorph.structure.map import Map
 
 Reader: TypeAlias = Callable[[Any], Iterable[object]]
 # The actions of a schedule.
@@ -50,7 +50,7 @@ def _stored(record: Any) -> Iterable[object]:
 
 _CONTAINERS: dict[type, Reader] = {
     **dict.fromkeys((tuple, list, set, frozenset, deque), tuple),
-    **dict.fromkeys((dict, Map, OrderedDict, Counter, defaultdict), _entry_parts),
+    **{cls: _entry_parts for cls, layout in BUILT_IN.items() if layout.shape in ("mapping", "ordered")},
     slice: attrgetter("start", "stop", "step"),
     StructuralKey: lambda key: (key.key,),
 }

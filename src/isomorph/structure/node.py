@@ -5,23 +5,25 @@ from __future__ import annotations
 import copyreg
 from collections.abc import Callable
 from functools import cache
-from threading import RLock
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
 from weakref import WeakValueDictionary
 
 from isomorph.structure import _engine
 from isomorph.structure._engine import NodeBase, NodeLayout, fingerprint, structural_equal, structural_hash
-from isomorph.structure.classes.hooks import read_hook, rebuild_by_hook
+from isomorph.structure.classes.hooks import hook_reader, rebuild_by_hook
+from isomorph.structure.classes.namesakes import imitation_test
 from isomorph.structure.errors import StructureError
 from isomorph.structure.fields import Field, Kind, check_kind, check_name, check_order, field, take_fields
 from isomorph.structure.key import StructuralKey
+from isomorph.structure.locks import ProcessLock
 from isomorph.structure.naming import qualified_name
 
 if TYPE_CHECKING:
     from inspect import Signature
 
-_assigning = RLock()  # So that of two threads only one assigns a late field.
+_assigning = ProcessLock()  # So that of two threads only one assigns a late field.
+_interning = ProcessLock()  # So that two threads get one singleton.
 
 
 def eq_by_structure(self: object, other: object) -> bool:
@@ -147,10 +149,17 @@ def _member(cls: type, name: str) -> MemberDescriptorType:
 
 def _layout(cls: type, kind: Kind, name: str | None, fields: tuple[Field, ...]) -> NodeLayout:
     common: dict[str, Any] = {"kind": kind, "named": name is not None, "frozen": True}
+    common["imitates"] = imitation_test(cls, name)
     name = name or qualified_name(cls)
     if hasattr(cls, "__structure__"):
+
+        def counted(base: type) -> list[str]:
+            declared = fields if base is cls else base.__layout__.fields if isinstance(base, NodeMeta) else ()
+            return [f.name for f in declared if f.role != "ignore"]
+
+        read = hook_reader(cls, counted)
         return NodeLayout(
-            name, "record", read=read_hook, rebuild=rebuild_by_hook(cls), dynamic=True, foreign=True, **common
+            name, "record", read=read, rebuild=rebuild_by_hook(cls), dynamic=True, foreign=True, **common
         )
     names, roles = tuple(f.name for f in fields), tuple(f.role for f in fields)
     return NodeLayout(name, "node", names=names, roles=roles, **common)
@@ -159,7 +168,6 @@ def _layout(cls: type, kind: Kind, name: str | None, fields: tuple[Field, ...]) 
 def _interner() -> Callable[[object, tuple[object, ...]], object]:
     """Hash-consing for one singleton class: a function that gives the one live node with these values."""
     instances: WeakValueDictionary[StructuralKey, object] = WeakValueDictionary()
-    lock = RLock()
 
     def intern(node: object, values: tuple[object, ...]) -> object:
         if _engine.constant_hash(values) is None:
@@ -167,7 +175,7 @@ def _interner() -> Callable[[object, tuple[object, ...]], object]:
                 f"the singleton {node!r} may not hold a variable, a dag node or a mutable value"
             )
         key = StructuralKey(values)
-        with lock:
+        with _interning.current:
             return instances.setdefault(key, node)
 
     return intern
@@ -211,7 +219,7 @@ class Node(NodeBase, metaclass=NodeMeta):
             at = next((at for at, f in enumerate(layout.fields) if f.late and f.name == name), None)
             if at is None:
                 raise AttributeError(f"cannot assign {name!r}: {type(self).__name__} is immutable")
-            with _assigning:
+            with _assigning.current:
                 if layout.field_values(self)[at] is not _engine.ABSENT:
                     raise AttributeError(f"the late field {type(self).__name__}.{name} is assigned already")
                 object.__setattr__(self, name, value)

@@ -50,7 +50,8 @@ def compared_fields(node: Node) -> tuple[Any, ...]:
     layout = node.__layout__
     if layout.dynamic:
         # The class has a `__structure__` hook, whose names count too.
-        return tuple([entry[:2] for entry in node.__structure__() if entry[2:] != ("ignore",)])  # type: ignore[attr-defined]
+        shown, fields, _ = take_apart(node)
+        return tuple([(shown.names[i], fields[i]) for i in shown.compared])
     values = layout.field_values(node)
     return values if len(values) == len(layout.compared) else tuple([values[i] for i in layout.compared])
 

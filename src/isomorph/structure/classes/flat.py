@@ -98,7 +98,15 @@ class Maker:
             return None if self.layout.skippable else self.cls()
         if self.cls is SimpleNamespace:
             return SimpleNamespace()
-        return None if self._record is None or self._record.is_tuple else self._record.restore(self.cls, {})
+        if self._record is None or self._record.is_tuple:
+            return None
+        members = [getattr(self.cls, name, None) for name in self._record.fields]
+        if any(isinstance(member, property) and member.fset is None for member in members):
+            return None
+        try:
+            return self._record.restore(self.cls, {})
+        except Exception:  # It has a built-in base, or a constructor that cannot be passed over and objects.
+            return None
 
     def fill(self, blank: Any, parts: list[Any]) -> None:
         names, parts = self._completed(parts)

@@ -7,10 +7,11 @@ an attribute or by a base that is imported already, so it imports nothing until 
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import repeat
-from types import FunctionType
+from itertools import repeat, takewhile
+from types import FunctionType, MemberDescriptorType
 from typing import Any, NamedTuple
 
+from isomorph.structure.classes.generics import generic_name
 from isomorph.structure.errors import StructureError
 from isomorph.structure.fields import Field, Role
 
@@ -25,6 +26,7 @@ class Declaration(NamedTuple):
     frozen: bool = False
     optional: bool = False  # An instance may lack a field.
     native_base: type = object  # A base written in C that is known to hide no state.
+    overruled: tuple[str, ...] = ()  # Ignored by one library, but counted by that of a subclass.
 
 
 def base_in(cls: type, module: str, name: str) -> type | None:
@@ -64,6 +66,9 @@ class Library:
         """A function that gives each default. Classes that imitate named tuples list theirs as those do."""
         return {name: repeat(v).__next__ for name, v in dict(getattr(cls, "_field_defaults", {})).items()}
 
+    def name(self, cls: Any) -> str | None:
+        """A name that holds in any process, for a class that the library makes on demand."""
+
     def caches(self, base: type) -> Iterable[str]:
         """The cached properties that the library has moved out of the body of this one class."""
         return ()
@@ -71,6 +76,10 @@ class Library:
     def empty(self, cls: Any, declared: Iterable[str], values: Mapping[str, Any]) -> Any:
         """A new instance on which to set attributes. `values` serve a class that cannot start without."""
         return object.__new__(cls)
+
+    def getter(self) -> Callable[[Any, str], object]:
+        """A `getattr` for declared fields."""
+        return getattr
 
     def setter(self) -> Callable[[Any, str, Any], None]:
         """A `setattr` that works on frozen instances too."""
@@ -168,6 +177,7 @@ class _Msgspec(Library):
 
     base = ("msgspec", "Struct")
     packages = ("msgspec",)
+    bookkeeping = ("__msgspec_cached_hash__",)
 
     def declare(self, cls: Any) -> Declaration:
         struct = sys.modules["msgspec"].Struct
@@ -183,6 +193,13 @@ class _Msgspec(Library):
 
     def setter(self) -> Callable[[Any, str, Any], None]:
         return sys.modules["msgspec"].structs.force_setattr  # type: ignore[no-any-return]
+
+
+def _set_in_model(model: Any, name: str, value: object) -> None:
+    if name in type(model).model_fields:  # The descriptor of a deprecated field refuses to set it.
+        vars(model)[name] = value
+    else:
+        object.__setattr__(model, name, value)
 
 
 class _Pydantic(Library):
@@ -204,9 +221,20 @@ class _Pydantic(Library):
         instance = object.__new__(cls)
         allows_extra = cls.model_config.get("extra") == "allow"
         object.__setattr__(instance, "__pydantic_fields_set__", set(declared))
-        object.__setattr__(instance, "__pydantic_extra__", {} if allows_extra else None)
-        object.__setattr__(instance, "__pydantic_private__", {} if cls.__private_attributes__ else None)
+        for slot, is_used in zip(self.stores, (allows_extra, cls.__private_attributes__), strict=True):
+            if isinstance(getattr(cls, slot), MemberDescriptorType):  # A RootModel hides both slots.
+                object.__setattr__(instance, slot, {} if is_used else None)
         return instance
+
+    def name(self, cls: Any) -> str | None:
+        return generic_name(cls)
+
+    def getter(self) -> Callable[[Any, str], object]:
+        """Past the descriptor of a deprecated field, which warns."""
+        return lambda model, name: vars(model)[name] if name in vars(model) else getattr(model, name)
+
+    def setter(self) -> Callable[[Any, str, Any], None]:
+        return _set_in_model
 
     def spread(self, slot: str, store: Any, found: dict[str, object], declared: Roles) -> None:
         for name, item in (store or {}).items():
@@ -216,6 +244,8 @@ class _Pydantic(Library):
             found[name if plain else f"{slot}[{name!r}]"] = item
 
     def store_for(self, instance: Any, name: str) -> Any:
+        if name in self.stores:  # As a RootModel keeps its private attributes.
+            return vars(instance)
         store = instance.__pydantic_private__ if name.startswith("_") else instance.__pydantic_extra__
         return vars(instance) if store is None else store
 
@@ -249,5 +279,20 @@ def libraries_of(cls: type) -> list[Library]:
 
 def declaration(cls: type) -> Declaration | None:
     """What its library says of a class, or None for a plain class."""
-    library = libraries_of(cls)[0]
-    return None if library is PLAIN else library.declare(cls)
+    first, *others = libraries_of(cls)
+    if first is PLAIN:
+        return None
+    declared = first.declare(cls)
+    if not (others and first.marker):
+        return declared
+    below = list(takewhile(lambda base: first.marker not in vars(base), cls.__mro__))
+    decorated = cls.__mro__[min(len(below), len(cls.__mro__) - 1)]
+    # A library that has built a subclass of the decorated class has the last word on what is ignored.
+    overruled = tuple(
+        name
+        for library in others
+        if not library.owns(decorated) or any(library.marker in vars(base) for base in below)
+        for name, role in library.declare(cls).fields.items()
+        if role is None and declared.fields.get(name) == "ignore"
+    )
+    return declared._replace(fields=declared.fields | dict.fromkeys(overruled), overruled=overruled)

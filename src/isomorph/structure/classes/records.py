@@ -65,7 +65,9 @@ class RecordAccessor:
         self.library, self.storage = libraries[0], libraries[-1]  # Which declares, and which stores.
         self.fields = {name: roles.get(name, role) for name, role in declared.fields.items()}
         self.roles = roles
-        self.optional = declared.optional
+        self.optional, self.overruled = declared.optional, declared.overruled
+        # A field that may be absent is not asked of `__getattr__`, which may invent any attribute.
+        self._get = object.__getattribute__ if self.optional else self.storage.getter()
         self.listed_only = listed_only
         self.parameters: Any = None  # The constructor's, or False if unusable. Rebuilding fills it in.
         self.is_tuple = declared.native_base is tuple
@@ -108,9 +110,7 @@ class RecordAccessor:
         return dict(zip(self.fields, items, strict=True))
 
     def _declared(self, value: object) -> dict[str, object]:
-        # A field that may be absent is not asked of `__getattr__`, which may invent any attribute.
-        read = object.__getattribute__ if self.optional else getattr
-        found = {}
+        read, found = self._get, {}
         for name, role in self.fields.items():
             try:
                 found[name] = read(value, name)
@@ -125,6 +125,9 @@ class RecordAccessor:
         others = {name: part for name, part in list(state.items()) if name not in self.skipped}
         if not all(type(name) is str for name in others):
             raise StructureError(f"this {type(value).__name__} has an attribute whose name is not a str")
+        for slot in self.storage.stores:  # Where a subclass hides the slot, an empty store may lie here.
+            if others.get(slot) is None:
+                others.pop(slot, None)
         for position, slot in self.slots:
             base = type(value).__mro__[position]
             try:

@@ -8,13 +8,15 @@ from weakref import WeakKeyDictionary
 
 from isomorph.structure import _engine
 from isomorph.structure._engine import Layout, NodeBase
-from isomorph.structure.classes.hooks import Rebuild, read_hook, rebuild_by_hook
-from isomorph.structure.classes.libraries import PLAIN, Declaration, declaration
+from isomorph.structure.classes.enums import enum_layout
+from isomorph.structure.classes.hooks import Rebuild, attributes_used, hook_reader, rebuild_by_hook
+from isomorph.structure.classes.libraries import PLAIN, Declaration, declaration, libraries_of
+from isomorph.structure.classes.namesakes import imitation_test
 from isomorph.structure.classes.records import RecordAccessor, hidden_base
-from isomorph.structure.classes.standard import IDENTITY, enum_layout, standard_layout
+from isomorph.structure.classes.standard import IDENTITY, REGISTRABLE, standard_layout
 from isomorph.structure.errors import UnsupportedTypeError
 from isomorph.structure.fields import Kind, Role, check_kind, check_name, check_role
-from isomorph.structure.naming import qualified_name
+from isomorph.structure.naming import portable_name, qualified_name
 from isomorph.structure.tensors import tensor_layout
 from isomorph.structure.traversal import reachable
 
@@ -58,7 +60,8 @@ def register(
     """
     if not isinstance(cls, type):
         raise TypeError(f"register takes a class, not {cls!r}")
-    if issubclass(cls, NodeBase) or standard_layout(cls) is not None:
+    standard = standard_layout(cls)
+    if issubclass(cls, NodeBase) or (standard is not None and standard.name not in REGISTRABLE):
         raise TypeError(f"{qualified_name(cls)} is described already, and cannot be registered")
     check_kind(kind)
     check_name(name)
@@ -101,6 +104,26 @@ def declared_layout(cls: type) -> Layout | None:
     return _engine.layout_of(cls) if issubclass(cls, NodeBase) or cls in registrations else None
 
 
+def lasting_name(thing: object) -> str | None:
+    """What other processes call a class or a built-in function that has no `name=`, if they can tell."""
+    has_metaclass = isinstance(thing, type) and type(thing) is not type  # As those that a library makes have.
+    return (name_from_library(thing) if has_metaclass else None) or portable_name(thing)
+
+
+def name_from_library(cls: Any) -> str | None:
+    """The name of a class that its library makes on demand, which no module reliably holds."""
+    return libraries_of(cls)[-1].name(cls)
+
+
+def _counted_fields(cls: type) -> list[str]:
+    """What a class declares and does not ignore, what its constructor takes, and what that sets in public."""
+    declared = declaration(cls)
+    methods = [vars(base).get(name) for base in cls.__mro__ for name in ("__init__", "__post_init__")]
+    stored = [name for method in methods for name in attributes_used(method, "STORE_ATTR") if name[0] != "_"]
+    fields = dict.fromkeys(stored) | PLAIN.declare(cls).fields | (declared.fields if declared else {})
+    return [name for name, role in fields.items() if role != "ignore"]
+
+
 def describe(cls: type) -> Layout:
     """Make the layout of a class. The engine calls this when it first meets one, and keeps the result."""
     if issubclass(cls, NodeBase):
@@ -124,23 +147,26 @@ def describe(cls: type) -> Layout:
 
 def _record_layout(cls: Any, registration: Registration, registered: bool) -> Layout | None:
     """The layout of a class with fields, a hook or enum members. None if nothing says what it is made of."""
-    name = registration.name or qualified_name(cls)
+    chosen = registration.name or name_from_library(cls)
+    name = chosen or qualified_name(cls)
     declared = declaration(cls)
     common: dict[str, Any] = {
         "kind": registration.kind,
-        "named": registration.name is not None,
+        "named": chosen is not None,
+        "imitates": imitation_test(cls, registration.name),
         "frozen": declared is not None and declared.frozen,
         "rebuild": registration.rebuild or rebuild_by_hook(cls),
         "dynamic": True,
         "foreign": True,
     }
     if registration.fields is not None:
-        marked = declared.fields if declared else {}
-        declared = Declaration({each: marked.get(each) for each in registration.fields})
+        marked = declared or Declaration({})
+        listed = {each: marked.fields.get(each) for each in registration.fields}
+        declared = Declaration(listed, overruled=marked.overruled)
     elif hasattr(cls, "__structure__"):
-        return Layout(name, "record", read=read_hook, **common)
+        return Layout(name, "record", read=hook_reader(cls, _counted_fields), **common)
     elif issubclass(cls, enum.Enum):
-        return enum_layout(cls, name, named=common["named"])
+        return enum_layout(cls, name, named=common["named"], imitates=common["imitates"])
     elif declared is None and not registered:
         return None
     else:

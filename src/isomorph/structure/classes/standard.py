@@ -3,8 +3,8 @@
 Each has a name of its own, because the standard library moves classes between its modules.
 """
 
+import builtins
 import collections
-import enum
 import sys
 import types
 from collections.abc import Callable
@@ -70,23 +70,6 @@ def _read_namespace(namespace: types.SimpleNamespace) -> Reading:
     return names, (None,) * len(names), tuple(state[name] for name in names)
 
 
-def _read_member(member: enum.Enum) -> tuple[object, ...]:
-    name = getattr(member, "_name_", None)
-    if name is not None and type(member).__members__.get(name) is member:
-        return (name,)
-    return ((name, member._value_),)  # Made by `_missing_`, which may give one name to many values.
-
-
-def _rebuild_member(cls: Any, /, name: Any) -> object:
-    return cls[name] if isinstance(name, str) else cls(name[1])
-
-
-def enum_layout(cls: type[enum.Enum], name: str, named: bool) -> Layout:
-    if issubclass(cls, enum.Flag):  # A combination of flags has no name.
-        return opaque(name, "value", by_position, lambda flag: (flag._value_,), named=named, foreign=True)
-    return opaque(name, "name", _rebuild_member, _read_member, named=named, foreign=True)
-
-
 _KEY_FIELDS = ("key", "map_free_vars", "skip_tensor_content")
 _FUNCTIONS = (
     types.FunctionType,
@@ -125,6 +108,10 @@ BUILT_IN: dict[type, Layout] = {
     complex: opaque("complex", "real imag", by_position),
     bytearray: opaque("bytearray", "content", _from_only(bytes), lambda raw: (bytes(raw),), frozen=False),
 }
+if frozendict := vars(builtins).get("frozendict"):  # From Python 3.15.
+    BUILT_IN[frozendict] = Layout(
+        "builtins.frozendict", "mapping", frozen=True, read=dict, rebuild=_from_pairs
+    )
 
 
 def _read_timezone(zone: Any) -> tuple[object, ...]:
@@ -161,7 +148,10 @@ LIBRARY: dict[str, tuple[Any, ...]] = {
     "fractions.Fraction": ("numerator denominator", _from_only(int)),
     "uuid.UUID": ("int", _by_keyword, lambda uuid: (uuid.int,)),
     **{f"pathlib.{name}": ("text", by_position, lambda path: (str(path),)) for name in _PATHS},
+    "msgspec.UnsetType": ("", lambda _: sys.modules["msgspec"].UNSET, lambda _: ()),
 }
+# Release 0.1.0 did not know these, so a program may register them.
+REGISTRABLE = ("builtins.frozendict", "msgspec.UnsetType")
 
 
 @cache

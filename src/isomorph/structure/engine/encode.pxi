@@ -200,12 +200,13 @@ cdef class Encoder:
         self.keep(<PyObject*>atom, start, 0)
 
     cdef int write_identity(self, object value) except -1:
-        from isomorph.structure.classes.registry import declared_layout
+        from isomorph.structure.classes.registry import declared_layout, lasting_name
 
         cdef Layout layout = declared_layout(value) if isinstance(value, type) else None
         cdef bytes name
-        if (layout is not None and layout.named) or found_by_name(value):
-            name = spelled(qualified_name(value)) if layout is None else layout.description
+        lasting = None if layout is not None and layout.named else lasting_name(value)
+        if lasting is not None or (layout is not None and layout.named):
+            name = spelled(lasting) if layout is None else layout.description
             return write_sized(&self.text, c"c", name, len(name))
         if self.is_loose():
             return write_counted(&self.text, c"&", <uintptr_t><PyObject*>value)

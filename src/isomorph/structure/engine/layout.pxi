@@ -61,13 +61,14 @@ cdef class Layout:
 
     `compared` has the positions of the fields that are not ignored. `named` says that `name` was chosen, and
     so holds in any process. A `stored` record may be read straight from its `__dict__`. The items of a
-    `skippable` value are tensor content, which `skip_tensor_content` leaves out.
+    `skippable` value are tensor content, which `skip_tensor_content` leaves out. `imitates(layout)` says
+    whether the description would be that of a library's class, from which it must then be told apart.
     """
 
     cdef Plan plan
     cdef readonly str name, shape, kind
     cdef readonly tuple names, roles, compared
-    cdef readonly object read, rebuild
+    cdef readonly object read, rebuild, imitates
     cdef readonly bint named, frozen, opaque, dynamic, stored, skippable
     cdef readonly bytes description
     cdef readonly Layout base
@@ -77,7 +78,7 @@ cdef class Layout:
     def __init__(
         self, str name, str shape, *, str kind="tree", tuple names=(), tuple roles=None, read=None,
         rebuild=None, bint named=True, bint frozen=False, bint opaque=False, bint dynamic=False,
-        bint stored=False, bint skippable=False, bint foreign=False,
+        bint stored=False, bint skippable=False, bint foreign=False, imitates=None,
     ):
         cdef Py_ssize_t at
         if self.names is not None:
@@ -88,13 +89,15 @@ cdef class Layout:
             raise TypeError("only a NodeLayout can read slots")
         self.name, self.shape, self.kind, self.names = name, shape, kind, names
         self.roles = (None,) * len(names) if roles is None else roles
-        self.read, self.rebuild = read, rebuild
+        self.read, self.rebuild, self.imitates = read, rebuild, imitates
         self.named, self.frozen, self.opaque = named, frozen, opaque
         self.dynamic, self.stored, self.skippable = dynamic, stored, skippable
         self.compared = tuple([i for i, role in enumerate(self.roles) if role != "ignore"])
         words = [name, kind]
         for i in self.compared:
             words += [names[i], self.roles[i] or ""]
+        if imitates is not None and imitates(self):
+            words.append("user")
         self.description = b"".join([spelled(word) for word in words])
 
         self.plan.shape = SHAPES.index(shape)
@@ -156,7 +159,7 @@ def variant(Layout base, tuple names, tuple roles):
     """The layout of those instances of a dynamic class that have these fields."""
     cdef Layout layout = Layout(
         base.name, "record", kind=base.kind, names=names, roles=roles, rebuild=base.rebuild,
-        named=base.named, frozen=base.frozen, opaque=base.opaque, foreign=True,
+        named=base.named, frozen=base.frozen, opaque=base.opaque, foreign=True, imitates=base.imitates,
     )
     layout.base = base
     return layout

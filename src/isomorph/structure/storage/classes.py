@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 from isomorph.structure._engine import Layout, NodeBase, layout_of
-from isomorph.structure.classes.registry import registrations
+from isomorph.structure.classes.registry import name_from_library, registrations
 from isomorph.structure.classes.standard import BUILT_IN, LIBRARY, standard_layout
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
 from isomorph.structure.naming import found_by_name, qualified_name
@@ -67,7 +67,8 @@ def _array_class(name: str) -> type | None:
 def _user_name(cls: Any) -> str:
     if issubclass(cls, NodeBase) and (layout := vars(cls).get("__layout__")):
         return str(layout.name)
-    return (registrations[cls].name if cls in registrations else None) or qualified_name(cls)
+    given = registrations[cls].name if cls in registrations else None
+    return given or name_from_library(cls) or qualified_name(cls)
 
 
 class Namer:

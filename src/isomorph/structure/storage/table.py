@@ -69,7 +69,7 @@ def to_sections(value: object) -> list[Iterable[Any]]:
             raise UnsupportedTypeError(
                 f"cannot save the function {qualified_name(part)}: a file holds no code"
             )
-        elif layout.name.startswith("dlpack:") and layout.rebuild is None:
+        elif layout.opaque and layout.name.startswith("dlpack:") and layout.rebuild is None:
             raise UnsupportedTypeError(
                 f"cannot save a {qualified_name(cls)}, since it could not be loaded; convert it to NumPy"
             )
@@ -177,7 +177,8 @@ def _fit(entry: Entry, finder: Finder) -> tuple[type, Layout, tuple[str, ...]]:
         raise ValueError(f"{misfit}: its kind was {entry.kind!r} and is now {layout.kind!r}")
     # A registered class may give roles to attributes that it does not declare.
     roles = dict(getattr(layout.read, "roles", {})) | dict(zip(layout.names, layout.roles, strict=True))
+    overruled = getattr(layout.read, "overruled", ())  # Release 0.1.0 saved these as ignored.
     for name, role in zip(entry.fields, entry.roles, strict=True):
-        if roles.get(name, role) != role:
+        if roles.get(name, role) != role and not (role == "ignore" and name in overruled):
             raise ValueError(f"{misfit}: the role of {name!r} was {role!r} and is now {roles[name]!r}")
     return cls, layout, entry.fields

@@ -54,6 +54,12 @@ def test_free_variables_are_mapped_only_on_request():
     assert tokenize(iso.StructuralKey(1, True)) != tokenize(iso.StructuralKey(1))
 
 
+def test_sharing_between_arguments_counts_when_they_are_one_key():
+    one, other = Call(Op("random"), ()), Call(Op("random"), ())
+    assert tokenize(iso.StructuralKey((one, one))) != tokenize(iso.StructuralKey((one, other)))
+    assert tokenize(iso.StructuralKey((one, one))) == tokenize(iso.StructuralKey((other, other)))
+
+
 def test_two_workers_give_renamed_programs_one_key(client):
     futures = [
         client.submit(token_there, name, workers=[worker])

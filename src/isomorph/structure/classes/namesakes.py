@@ -12,7 +12,7 @@ from isomorph.structure.naming import qualified_name
 
 _COMPOUND = ("record", "tuple", "list", "sequence", "ordered", "mapping", "set")
 # The fields of each class that has a fixed name. Other tensors hold a content, which no field can.
-_FIELDS = {
+_FIELDS: dict[str, str] = {
     **{layout.name: " ".join(layout.names) for layout in BUILT_IN.values() if layout.shape in _COMPOUND},
     **{name: fields for name, (fields, *_) in LIBRARY.items()},
     "builtins.frozendict": "",

@@ -53,7 +53,8 @@ def _check_storage(tensor: Any) -> None:
     else:
         span = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     needed = (tensor.storage_offset() + span) * tensor.element_size()
-    held = tensor.untyped_storage().nbytes()
+    storage = tensor.untyped_storage()
+    held = storage.nbytes() if storage.data_ptr() else 0
     if held < needed:
         raise StructureError(
             f"this tensor's storage was freed or shrunk: it has {held} of {needed} bytes; "
@@ -78,6 +79,17 @@ def element_bytes(tensor: Any, index: Index = (...,)) -> Any:
     return _unobserved(_plain_bytes, _unwrapped(tensor), index)
 
 
+class _Memory:
+    """Shows NumPy the bytes of a contiguous tensor on the CPU, and keeps it alive.
+
+    Unlike `.numpy()`, this leaves the caller's tensor resizable, and it is quicker than DLPack.
+    """
+
+    def __init__(self, block: Any) -> None:
+        self.block, data = block, (block.data_ptr(), True)
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (block.nbytes,), "data": data}
+
+
 def _plain_bytes(tensor: Any, index: Index) -> Any:
     if tensor._is_zerotensor():  # Autograd's zeros have no storage.
         tensor = torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
@@ -90,9 +102,7 @@ def _plain_bytes(tensor: Any, index: Index) -> Any:
     if not (block.is_cpu and block.is_contiguous()):
         # As integers, since PyTorch cannot copy some of its narrow dtypes.
         block = block.view(_INTEGERS.get(block.element_size(), block.dtype)).contiguous().cpu()
-    # `contiguous` leaves any stride on an axis of length 1, which `view` would refuse.
-    flat = block.as_strided((block.numel(),), (1,)).view(torch.uint8)
-    raw = np.from_dlpack(flat)  # Unlike `.numpy()`, this leaves the caller's tensor resizable.
+    raw = np.asarray(_Memory(block))
     if sys.byteorder == "big":
         return raw.view(f"u{tensor.element_size() // (1 + tensor.is_complex())}").byteswap().view("u1")
     return raw
@@ -104,7 +114,7 @@ def element_values(raw: Any, dtype: Any) -> Any:
 
 
 def _plain_values(raw: Any, dtype: Any) -> Any:
-    block = _from_bytes(raw if raw.flags.writeable else raw.copy(), dtype)
+    block = _from_bytes(raw.copy(), dtype)
     with suppress(TypeError):
         return block.numpy()
     with suppress(RuntimeError):  # NumPy lacks the dtype, and a wider one holds each of its values.

@@ -163,6 +163,16 @@ def test_tensors_keep_their_library():
     grid = torch.arange(40).reshape(8, 5)
     round_trip(holding((grid.T, grid.bfloat16(), grid[:0], grid[0, 0].bool(), grid[0].cfloat().conj())))
     round_trip(holding((jnp.ones((2, 3), jnp.bfloat16), jnp.arange(40))))
+    round_trip(holding((jnp.asarray(2), jnp.full((8, 5), 0.5))))
+
+
+def test_a_torch_tensor_is_written_only_from_real_storage():
+    torch = pytest.importorskip("torch")
+    torch.func.functionalize(lambda x: round_trip(holding(x + 1)))(torch.ones(3))
+    freed = torch.ones(100)
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="freed"):
+        ir.TensorValue(freed)
 
 
 def test_the_golden_file():

@@ -48,6 +48,11 @@ def _frozen(array: Any) -> Any:
         torch = sys.modules["torch"]
         if type(array) not in (torch.Tensor, torch.nn.Parameter) or array.layout != torch.strided:
             raise wrong(what, "a plain dense tensor", array)
+        if array.numel() and not array.is_meta:
+            from isomorph.structure.tensors.pytorch import element_bytes
+
+            # Refuses a tensor that has no content. Cloning one whose storage was freed would crash.
+            element_bytes(array, (slice(1),) * array.ndim)
         return array.detach().clone()
     numpy = sys.modules["numpy"]
     # A subclass may carry state, such as a mask or a unit, that no tensor type describes.

@@ -18,7 +18,7 @@ from isomorph.structure.printing import brief
 # A tensor with more elements is large.
 _SMALL = 32
 _MAX_RANK = 64  # NumPy's.
-_LIBRARIES = ("torch", "jax")
+_LIBRARIES = ("torch", "jax", "weak jax")
 
 
 def bytes_text(data: bytes) -> str:
@@ -39,7 +39,7 @@ def tensor_text(tensor: TensorValue, full: bool) -> str:
 def _storage_tag(array: Any) -> str:
     """What follows ``as``: the library if not NumPy, or the dtype of strings that are not objects."""
     if not is_instance_of(array, "numpy", "ndarray"):
-        return "torch" if is_instance_of(array, "torch", "Tensor") else "jax"
+        return "torch" if is_instance_of(array, "torch", "Tensor") else "weak " * array.weak_type + "jax"
     dtype = array.dtype
     if dtype.kind == "T":
         if dtype != type(dtype)():
@@ -73,11 +73,12 @@ def _as_numpy(array: Any) -> Any:
     import numpy as np
 
     if is_instance_of(array, "torch", "Tensor"):
+        from isomorph.structure.tensors.pytorch import element_bytes
+
         # By way of bytes, since PyTorch hands NumPy no bfloat16.
-        torch = _library("torch")
-        flat = torch.empty(array.numel(), dtype=array.dtype).copy_(array.reshape(-1))
-        data = flat.view(torch.uint8).numpy().tobytes() if array.numel() else b""
-        return np.frombuffer(data, _dtype(types.from_dtype(array.dtype))).reshape(tuple(array.shape))
+        data = element_bytes(array).tobytes() if array.numel() else b""
+        dtype = _dtype(types.from_dtype(array.dtype)).newbyteorder("<")
+        return np.frombuffer(data, dtype).reshape(tuple(array.shape))
     return np.asarray(array)
 
 
@@ -173,11 +174,15 @@ def read_tensor(
     if is_text or not form:
         return TensorValue(flat.reshape(shape))
     if form not in _LIBRARIES:
-        raise ValueError(f'expected "torch" or "jax", found {brief(form)}')
-    if form == "jax":
+        raise ValueError(f'expected "torch", "jax" or "weak jax", found {brief(form)}')
+    if form != "torch":
         array = _library("jax.numpy").asarray(flat)
         if array.dtype != flat.dtype:
             raise ValueError(f"JAX holds no {element} unless jax_enable_x64 is set")
+        if form == "weak jax":
+            from isomorph.structure.tensors.dlpack import weakly_typed
+
+            array = weakly_typed(array)
     else:
         torch = _library("torch")
         if not hasattr(torch, flat.dtype.name):

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from isomorph.compiler.runtime import drive
 from isomorph.structure import StructuralKey
 from isomorph.structure.naming import found_by_name
 
+Source = Callable[..., Any] | ir.FuncGraph
+
 _CACHED_PROGRAMS = 512
 _VERSIONS = 16  # Of one function, for the different functions that it is given as arguments.
 
@@ -33,6 +36,16 @@ class _Build(NamedTuple):
 # By structure, so that functions that differ only in their names compile once.
 _builds: OrderedDict[tuple[StructuralKey, bool], _Build] = OrderedDict()
 _lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """A forked child lacks the thread that may hold the lock. The cache is whole at every step."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _build(graph: ir.FuncGraph, optimize: bool) -> _Build:
@@ -67,11 +80,14 @@ class Compiled:
     """
 
     def __init__(
-        self, fn: Callable[..., Any], mode: str, argnum: int | tuple[int, ...], optimize: bool
+        self, fn: Source, mode: str, argnum: int | tuple[int, ...], optimize: bool
     ) -> None:
-        if not callable(fn):
-            raise TypeError(f"{mode} takes a function, not {fn!r}")
-        functools.update_wrapper(self, fn, updated=())
+        if isinstance(fn, ir.FuncGraph):
+            self.__name__ = self.__qualname__ = fn.name or "graph"
+        elif callable(fn):
+            functools.update_wrapper(self, fn, updated=())
+        else:
+            raise TypeError(f"{mode} takes a function or a FuncGraph, not {fn!r}")
         self._compiled_from = fn, mode, argnum
         self._optimize = optimize
         # By the addresses of the functions among the arguments, which each entry keeps alive.
@@ -102,7 +118,7 @@ class Compiled:
 
     def __repr__(self) -> str:
         fn, mode, _ = self._compiled_from
-        return f"{mode}({getattr(fn, '__qualname__', fn)})"
+        return f"{mode}({getattr(self, '__qualname__', fn)})"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         if found_by_name(self):  # As a decorator it has taken the name of its function.
@@ -114,6 +130,10 @@ class Compiled:
         fn: Any = self
         while isinstance(fn, Compiled):
             fn = fn._compiled_from[0]
+        if isinstance(fn, ir.FuncGraph):
+            if keywords or len(arguments) != len(fn.parameters):
+                raise TypeError(f"the graph @{fn.name} takes {len(fn.parameters)} arguments, by position")
+            return arguments
         if not isinstance(fn, functools.partial) and not inspect.isfunction(fn) and not keywords:
             return arguments  # Such as `np.sin`, whose signature has more than the compiler takes.
         bound = inspect.signature(fn, follow_wrapped=False).bind(*arguments, **keywords)
@@ -141,10 +161,10 @@ def _is_function(argument: object) -> bool:
     return callable(argument) and not isinstance(argument, type)
 
 
-def jit(fn: Callable[..., Any], *, optimize: bool = True) -> Compiled:
+def jit(fn: Source, *, optimize: bool = True) -> Compiled:
     """Return `fn` as generated Python code, compiled on its first call.
 
-    It sees changes to the globals and captured values that it uses.
+    It sees changes to the globals and captured values that it uses. `fn` may also be a graph.
 
     >>> from isomorph import compiler
     >>> @compiler.jit
@@ -156,7 +176,7 @@ def jit(fn: Callable[..., Any], *, optimize: bool = True) -> Compiled:
     return Compiled(fn, "jit", 0, optimize)
 
 
-def grad(fn: Callable[..., Any], argnum: int | tuple[int, ...] = 0, *, optimize: bool = True) -> Compiled:
+def grad(fn: Source, argnum: int | tuple[int, ...] = 0, *, optimize: bool = True) -> Compiled:
     """Return the gradient of a function that returns one number. It has the structure of argument `argnum`.
 
     >>> from isomorph import compiler
@@ -169,7 +189,7 @@ def grad(fn: Callable[..., Any], argnum: int | tuple[int, ...] = 0, *, optimize:
 
 
 def value_and_grad(
-    fn: Callable[..., Any], argnum: int | tuple[int, ...] = 0, *, optimize: bool = True
+    fn: Source, argnum: int | tuple[int, ...] = 0, *, optimize: bool = True
 ) -> Compiled:
     """As `grad`, but the new function returns `(value, gradient)`.
 

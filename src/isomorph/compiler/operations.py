@@ -42,6 +42,8 @@ class Operation:
 
 
 OPERATIONS: dict[str, Operation] = {}
+# Primitives that never run: their calls are replaced by the graphs of gradients.
+TRANSFORMS = ("grad", "value_and_grad")
 
 
 def define(operation: Operation) -> Operation:
@@ -90,5 +92,5 @@ def primitive(
         label += f"_{os.urandom(8).hex()}"
     # The name is all that a graph holds, so a second primitive of one name must not pass for the first.
     names = (label if number == 1 else f"{label}_{number}" for number in count(1))
-    unique = next(each for each in names if each not in OPERATIONS and each not in ("grad", "value_and_grad"))
+    unique = next(each for each in names if each not in OPERATIONS and each not in TRANSFORMS)
     return define(Operation(unique, fn, rules, infer=infer, takes_zero=False))

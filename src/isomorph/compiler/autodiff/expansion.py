@@ -10,11 +10,11 @@ from isomorph.compiler.autodiff.reverse import ReverseMode
 from isomorph.compiler.errors import CompileError, Location, locations
 from isomorph.compiler.frontend import Program
 from isomorph.compiler.graphs import branches_of, emit, finish, graph_in
-from isomorph.compiler.operations import Operation, define, primitive_name
+from isomorph.compiler.operations import TRANSFORMS, Operation, define, primitive_name
 from isomorph.compiler.optimizer import optimize
 from isomorph.ir.analysis.cloning import Copier
+from isomorph.structure.traversal import reachable
 
-_MODES = ("grad", "value_and_grad")
 
 
 def _seed(result: Any) -> Any:
@@ -31,14 +31,14 @@ def _seed(result: Any) -> Any:
     return np.ones(result.shape, result.dtype if result.dtype.kind == "f" else float)[()]
 
 
+def _contents(value: Any) -> Any:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
+
+
 def _require_data(value: Any) -> Any:
     """`value`, unless it holds a function: one that arrives only at run time has no forward graph."""
-    pending = [value]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, tuple | list | dict):
-            pending += part.values() if isinstance(part, dict) else part
-        elif callable(part):
+    for part in reachable([value], _contents, key=id):
+        if callable(part):
             raise CompileError(
                 "a differentiated function uses a function that is only chosen as the program runs; "
                 "make that choice inside the differentiated function"
@@ -91,7 +91,7 @@ def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph,
 
 def _gradient_calls(analysis: ir.Analysis) -> list[ir.CNode]:
     return [
-        call for graph in analysis.graphs for call in analysis.calls(graph) if primitive_name(call) in _MODES
+        call for graph in analysis.graphs for call in analysis.calls(graph) if primitive_name(call) in TRANSFORMS
     ]
 
 

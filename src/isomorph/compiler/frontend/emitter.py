@@ -18,6 +18,7 @@ import numpy as np
 from isomorph import ir
 from isomorph.compiler import primitives
 from isomorph.compiler.errors import CompileError, Location
+from isomorph.compiler.frontend.adoption import adopt
 from isomorph.compiler.frontend.externals import SCALARS, Externals, is_data
 from isomorph.compiler.frontend.prelude import BUILTINS
 from isomorph.compiler.frontend.syntax import Definition
@@ -174,6 +175,9 @@ class Emitter:
         if wrapped := getattr(value, "_compiled_from", None):
             inner, mode, argnum = wrapped
             return self.transformed(mode, self.function(inner), ir.ValueNode(argnum))
+        if isinstance(value, ir.FuncGraph):
+            graph = ir.ValueNode(adopt(value))
+            return Function(value.name, _positional(len(value.parameters)), lambda *_: graph)
         if type(value) is functools.partial:
             return self._partial(value)
         if (arity := self._arity(value)) is not None:

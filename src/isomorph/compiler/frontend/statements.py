@@ -6,7 +6,7 @@ is tail-called for each iteration. Parameters do the work of the phi nodes of SS
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from isomorph import ir
@@ -15,7 +15,7 @@ from isomorph.compiler.frontend.emitter import Static, Value
 from isomorph.compiler.frontend.expressions import Expressions
 from isomorph.compiler.frontend.liveness import CHECKED, Liveness, jumps_out
 from isomorph.compiler.frontend.scope import Context, Translator
-from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, walk, writes
+from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, lazy, walk, writes
 from isomorph.compiler.graphs import finish
 
 
@@ -74,7 +74,7 @@ class Statements(Expressions):
             return self.definition in self.translator.effects.effectful
         return isinstance(node, ast.AugAssign) and self.is_visible(node)
 
-    @cached_property
+    @lazy
     def _aliasing(self) -> AliasAnalysis:
         hidden, function = set(self.context.enclosing), self.context.function
         return self._summaries.analyse(function, self.definition, self._liveness, hidden, set(self._owned))

@@ -1,9 +1,9 @@
 """The subset of Python's syntax that compiles, and the local, captured and free names of a function."""
 
 import ast
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
+from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 from isomorph.compiler.errors import CompileError
@@ -48,6 +48,20 @@ _DESCRIPTIONS = {
     "TryStar": "'try'",
     "YieldFrom": "'yield from'",
 }
+
+
+_T = TypeVar("_T")
+
+
+class lazy(Generic[_T]):
+    """A `functools.cached_property` without its lock, on which a forked child can block in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> _T:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 def defaults_of(node: FunctionNode) -> list[ast.expr]:
@@ -140,19 +154,19 @@ class Definition:
         self.captured = inner & self.locals
         self.free: set[str] = (reads(*self.body) | inner) - self.locals
 
-    @cached_property
+    @lazy
     def updated(self) -> frozenset[str]:
         """The parameters that are targets of augmented assignments."""
         targets = [node.target for node in self.nodes if isinstance(node, ast.AugAssign)]
         return frozenset(writes(*targets).intersection(self.parameters))
 
-    @cached_property
+    @lazy
     def returned(self) -> set[ast.expr]:
         """The expressions in tail position."""
         found = [node.value for node in self.nodes if isinstance(node, ast.Return) and node.value]
         return set(reachable(found, lambda n: (n.body, n.orelse) if isinstance(n, ast.IfExp) else ()))
 
-    @cached_property
+    @lazy
     def passed_on(self) -> set[str]:
         """The names that it uses other than by calling them."""
         callees = {node.func for node in self.nodes if isinstance(node, ast.Call)}

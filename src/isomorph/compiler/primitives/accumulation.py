@@ -14,6 +14,7 @@ from isomorph.compiler.primitives.symbolic import ZERO, Deferred
 from isomorph.compiler.runtime import drive
 
 _CONTAINERS = (dict, tuple, list)
+_DOUBLE = np.dtype(float)
 
 
 def _add_parts(a: Any, b: Any) -> Any:
@@ -88,19 +89,25 @@ def env_setitem(env: Any, key: Any, value: Any) -> Any:
     return {**env, key: value}
 
 
-def _materialize_parts(d: Any, like: Any) -> Generator[Any, Any, Any]:
+def _materialize_parts(d: Any, like: Any, around: set[int]) -> Generator[Any, Any, Any]:
+    if id(like) in around:
+        raise TypeError(f"a {type(like).__name__} that holds itself has no gradient")
+    around.add(id(like))
     parts = []
     for key, item in like.items() if isinstance(like, dict) else enumerate(like):
         is_nested = isinstance(item, _CONTAINERS)
-        parts.append((yield _materialize_parts(d[key], item)) if is_nested else _materialize(d[key], item))
+        parts.append((yield _materialize_parts(d[key], item, around)) if is_nested else _materialize(d[key], item))
+    around.remove(id(like))
     if isinstance(like, dict):
         return dict(zip(like, parts, strict=True))
     return parts if isinstance(like, list) else getattr(type(like), "_make", tuple)(parts)
 
 
 def _materialize(d: Any, like: Any) -> Any:
+    if type(d) is type(like) is np.ndarray and d.shape == like.shape and d.dtype is like.dtype is _DOUBLE:
+        return d.copy()
     if isinstance(like, _CONTAINERS):
-        return drive(_materialize_parts(d, like))
+        return drive(_materialize_parts(d, like, set()))
     if np.iscomplexobj(like) or (d is not ZERO and np.iscomplexobj(d)):
         raise TypeError("cannot differentiate through complex numbers")
     if d is ZERO:

@@ -4,13 +4,15 @@
 # mypy: disable-error-code="has-type"
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from isomorph.compiler.operations import Operation, Rule, define
 from isomorph.compiler.primitives.bindings import expose, native, operation
-from isomorph.compiler.primitives.broadcasting import conform, dense, floating, reshape_like, unbroadcast
+from isomorph.compiler.primitives.broadcasting import conform, dense, floating, joined, reshape_like, unbroadcast
+from isomorph.compiler.primitives.masking import masked, picked_in
 from isomorph.compiler.primitives.symbolic import ZERO
 
 native("shape", np.shape, None)
@@ -49,8 +51,8 @@ def spread(d: Any, x: Any, axis: Any) -> Any:
         return ZERO
     shape = np.shape(x)
     result = np.empty(shape, np.result_type(d, floating(x)))
-    result[...] = d if axis is None else np.reshape(d, _kept_shape(shape, axis))
-    return result
+    result[...] = d = d if axis is None else np.reshape(d, _kept_shape(shape, axis))
+    return masked(result, picked_in(d))
 
 
 @operation(lambda h, out, g, d, axis: spread(h, g, axis))
@@ -62,14 +64,16 @@ def collapse(g: Any, d: Any, axis: Any) -> Any:
 @operation()
 def reduced_count(x: Any, out: Any) -> int:
     """How many elements of `x` went into each element of `out`; at least 1."""
-    return max(int(np.size(x)) // max(int(np.size(out)), 1), 1)
+    size = x.size if type(x) is np.ndarray else int(np.size(x))
+    return max(size // max(int(np.size(out)), 1), 1)
 
 
 @operation()
 def winners(x: Any, out: Any, axis: Any) -> Any:
     """Shaped like `x`: 1/n at each of the n elements that equal `out`, its extreme over `axis`, else 0."""
     hits = np.equal(x, np.reshape(out, _kept_shape(np.shape(x), axis)))
-    return np.divide(hits, np.sum(hits, axis, keepdims=True), dtype=floating(out))
+    shares = np.divide(hits, np.sum(hits, axis, keepdims=True), dtype=floating(out))
+    return masked(shares, shares != 0)
 
 
 def _reduction(name: str, rule: Rule, *functions: Any) -> None:
@@ -128,8 +132,10 @@ def split(d: Any, parts: Any, axis: Any) -> Any:
         return ZERO
     shapes = [np.shape(part) for part in parts]
     ends = np.cumsum([math.prod(shape) if axis is None else shape[axis] for shape in shapes])
-    pieces = zip(np.split(d, ends[:-1], axis or 0), shapes, parts, strict=True)
-    return conform(tuple([conform(piece.reshape(shape), part) for piece, shape, part in pieces]), parts)
+    before = (slice(None),) * ((axis or 0) % d.ndim)
+    cuts = [d[(*before, slice(start, end))] for start, end in pairwise([0, *ends])]
+    pieces = zip(cuts, shapes, parts, strict=True)
+    return conform(tuple([conform(np.reshape(cut, shape), part) for cut, shape, part in pieces]), parts)
 
 
 @operation(lambda h, out, g, parts, axis: split(h, parts, axis))
@@ -137,8 +143,8 @@ def join(g: Any, parts: Any, axis: Any) -> Any:
     """The transpose of `split`: the concatenation of `g`, a gradient of `parts`."""
     if g is ZERO:
         return ZERO
-    pieces = zip(map(dense, g), parts, strict=True)
-    return np.concatenate([np.zeros(np.shape(x), floating(x)) if d is ZERO else d for d, x in pieces], axis)
+    blanks = [np.zeros(np.shape(x), floating(x)) for x in parts]
+    return joined(lambda each: np.concatenate(each, axis), list(map(dense, g)), blanks)
 
 
 expose(_reshape, lambda a, shape: (a, shape), np.reshape)

@@ -72,6 +72,18 @@ def _signature(run: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(lambda *operands: operands)
 
 
+def operand_count(operation: Operation) -> int | None:
+    """How many operands a call of a primitive has in a graph. None if that varies."""
+    if operation.run in (range, slice):
+        return 3
+    entry = _BINDINGS.get(id(operation.run))
+    is_native = entry is not None and entry[1].operation is operation
+    parameters = (entry[1].signature if entry and is_native else _signature(operation.run)).parameters.values()
+    if any(p.kind is p.VAR_POSITIONAL or p.default is not p.empty for p in parameters):
+        return None
+    return len(parameters)
+
+
 def expose(operation: Operation, arrange: Arrange | int, *functions: object) -> None:
     """Compile calls of `functions` to `operation`. A number stands for that many positional arguments."""
     if isinstance(arrange, int):

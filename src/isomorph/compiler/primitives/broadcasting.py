@@ -3,11 +3,13 @@
 # Rules name primitives that are defined further down.
 # mypy: disable-error-code="has-type"
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from isomorph.compiler.primitives.bindings import operation
+from isomorph.compiler.primitives.masking import Masked, carried, masked, picked_in, plain
 from isomorph.compiler.primitives.symbolic import ZERO
 
 SEQUENCES = (tuple, list)
@@ -31,8 +33,20 @@ def dense(d: Any) -> Any:
     known = next((part for part in parts if part is not ZERO), ZERO)
     if known is ZERO:
         return ZERO
-    blank = np.zeros_like(known)
-    return np.array([blank if part is ZERO else part for part in parts])
+    blank = np.zeros_like(plain(known))
+    return joined(np.array, parts, [blank] * len(parts))
+
+
+def joined(join: Callable[[list[Any]], Any], parts: Sequence[Any], blanks: Sequence[Any]) -> Any:
+    """`join(parts)` with its mask, for gradients that may be ZERO. `blanks` are zeros to use for those."""
+    values = [blank if part is ZERO else plain(part) for part, blank in zip(parts, blanks, strict=True)]
+    if not any(part is ZERO or type(part) is Masked for part in parts):
+        return join(values)
+    masks = [
+        np.full(np.shape(value), part is not ZERO) if picked_in(part) is None else part.picked
+        for part, value in zip(parts, values, strict=True)
+    ]
+    return masked(join(values), join(masks))
 
 
 def conform(d: Any, like: Any) -> Any:
@@ -56,15 +70,24 @@ def sum_to(d: Any, like: Any) -> Any:
         return d
     if not isinstance(d, np.ndarray) or not isinstance(like, (NUMERIC, SEQUENCES)):
         return conform(d, like)
-    shape = np.shape(like)
+    shape = like.shape if type(like) is np.ndarray else np.shape(like)
+    if kind is not Masked:
+        d = _summed(d, shape)
+    elif d.shape != shape:
+        d = carried(lambda each: _summed(each, shape), d)
     if not shape:
-        total = d.sum()
-        return total.item() if type(like) in (float, int) else total
-    if d.ndim > len(shape):
-        d = d.sum(tuple(range(d.ndim - len(shape))))
-    if d.shape != shape:
-        d = d.sum(tuple([axis for axis, size in enumerate(shape) if size == 1]), keepdims=True)
+        return d.item() if type(like) in (float, int) and d is not ZERO else d
     return d if type(like) is np.ndarray else conform(d, like)
+
+
+def _summed(d: Any, shape: tuple[int, ...]) -> Any:
+    if not shape:
+        return np.add.reduce(d, None)
+    if d.ndim > len(shape):
+        d = np.add.reduce(d, tuple(range(d.ndim - len(shape))))
+    if d.shape != shape:
+        d = np.add.reduce(d, tuple([axis for axis, size in enumerate(shape) if size == 1]), keepdims=True)
+    return d
 
 
 def stretch_to(d: Any, like: Any) -> Any:
@@ -72,7 +95,7 @@ def stretch_to(d: Any, like: Any) -> Any:
     d = conform(d, like)
     if d is ZERO or not isinstance(like, np.ndarray) or np.shape(d) == like.shape:
         return d
-    return np.full(like.shape, d, np.result_type(d, floating(like)))
+    return carried(lambda each: np.full(like.shape, each, np.result_type(each, floating(like))), d)
 
 
 # `d` summed over the axes that broadcasting added to `like`, in the structure of `like`.
@@ -114,9 +137,11 @@ def keep_if(d: Any, condition: Any) -> Any:
 
 @operation(lambda g, out, d, condition, wanted: mask(g, condition, wanted))
 def mask(d: Any, condition: Any, wanted: bool) -> Any:
-    """`d` where the truth of `condition` is `wanted`, and 0 elsewhere; it has the shape of `d`."""
+    """`d` where the truth of `condition` is `wanted`, and the symbolic zero elsewhere; it has the shape of `d`."""
     if d is ZERO:
         return ZERO
     if isinstance(condition, SCALARS):
         return d if bool(condition) == wanted else ZERO
-    return np.where(condition, d, 0.0) if wanted else np.where(condition, 0.0, d)
+    picked = np.asarray(condition, bool) if wanted else np.logical_not(condition)
+    before = picked_in(d)
+    return masked(np.where(picked, plain(d), 0.0), picked if before is None else picked & before)

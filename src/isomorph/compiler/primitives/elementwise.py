@@ -10,26 +10,67 @@ import numpy as np
 
 from isomorph.compiler.primitives.bindings import expose, native, operation
 from isomorph.compiler.primitives.broadcasting import as_real, floating, mask, unbroadcast
+from isomorph.compiler.primitives.masking import masked
 from isomorph.compiler.primitives.operators import ratio
 
 _LN2 = math.log(2)
 _LN10 = math.log(10)
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _DEGREE = math.pi / 180
+_LARGEST_COSH = 700.0
+
+
+# The textbook forms of these four slopes cancel or overflow in a tail, and so would their own derivatives.
+
+
+@operation(lambda g, out, x: -2.0 * g * x)
+def one_minus_square(x: Any) -> Any:
+    return (1.0 - x) * (1.0 + x)
+
+
+@operation(lambda g, out, x: -2.0 * g * out * np.tanh(x))
+def tanh_slope(x: Any) -> Any:
+    """`1 / cosh(x) ** 2`."""
+    if type(x) is float:
+        return 0.0 if abs(x) > _LARGEST_COSH else math.cosh(x) ** -2
+    with np.errstate(over="ignore"):
+        inverse = 1.0 / np.cosh(x)
+    inverse *= inverse
+    return inverse
+
+
+@operation(lambda g, out, x: 0.25 * g * tanh_slope(0.5 * x))
+def logistic(x: Any) -> Any:
+    """`1 / (1 + exp(-x))`."""
+    return np.exp(np.minimum(x, 0.0)) / (1.0 + np.exp(-abs(x)))
+
+
+@operation(
+    lambda g, out, x, y: unbroadcast(ratio(g * cosine(y, x), np.hypot(x, y)) * cosine(y, x), x),
+    lambda g, out, x, y: unbroadcast(ratio(-g * out, np.hypot(x, y)) * cosine(y, x), y),
+)
+def cosine(x: Any, y: Any) -> Any:
+    """`x / hypot(x, y)`, which is NaN at the origin."""
+    return ratio(x, math.hypot(x, y)) if type(x) is type(y) is float else x / np.hypot(x, y)
+
+
+def _cosine(x: Any, y: Any) -> Any:
+    return cosine(as_real(x), as_real(y))
+
 
 # The rules of `math` call `math`, which is quicker on a float and keeps it one.
 native("math.sin", math.sin, lambda d, out, x: d * math.cos(x))
 native("math.cos", math.cos, lambda d, out, x: -d * math.sin(x))
 native("math.tan", math.tan, lambda d, out, x: d * (1.0 + out * out))
-native("math.asin", math.asin, lambda d, out, x: ratio(d, math.sqrt(1.0 - x * x)))
-native("math.acos", math.acos, lambda d, out, x: ratio(-d, math.sqrt(1.0 - x * x)))
-native("math.atan", math.atan, lambda d, out, x: d / (1.0 + x * x))
+native("math.asin", math.asin, lambda d, out, x: ratio(d, math.sqrt(one_minus_square(x))))
+native("math.acos", math.acos, lambda d, out, x: ratio(-d, math.sqrt(one_minus_square(x))))
+native("math.atan", math.atan, lambda d, out, x: d / math.hypot(x, 1.0) / math.hypot(x, 1.0))
 native("math.sinh", math.sinh, lambda d, out, x: d * math.cosh(x))
 native("math.cosh", math.cosh, lambda d, out, x: d * math.sinh(x))
-native("math.tanh", math.tanh, lambda d, out, x: d * (1.0 - out * out))
+native("math.tanh", math.tanh, lambda d, out, x: d * tanh_slope(float(x)))
 native("math.asinh", math.asinh, lambda d, out, x: d / math.hypot(x, 1.0))
-native("math.acosh", math.acosh, lambda d, out, x: ratio(d, math.sqrt(x * x - 1.0)))
-native("math.atanh", math.atanh, lambda d, out, x: d / (1.0 - x * x))
+native("math.acosh", math.acosh, lambda d, out, x: ratio(d, math.sqrt(x - 1.0) * math.sqrt(x + 1.0)))
+native("math.atanh", math.atanh, lambda d, out, x: d / one_minus_square(x))
 native("math.exp", math.exp, lambda d, out, x: d * out)
 native("math.exp2", math.exp2, lambda d, out, x: d * out * _LN2)
 native("math.expm1", math.expm1, lambda d, out, x: d * math.exp(x))
@@ -45,14 +86,14 @@ native("math.degrees", math.degrees, lambda d, out, x: d / _DEGREE)
 native(
     "math.atan2",
     math.atan2,
-    lambda d, out, y, x: ratio(d * x, x * x + y * y),
-    lambda d, out, y, x: ratio(-d * y, x * x + y * y),
+    lambda d, out, y, x: ratio(d * _cosine(x, y), math.hypot(x, y)),
+    lambda d, out, y, x: ratio(-d * _cosine(y, x), math.hypot(x, y)),
 )
 native(
     "math.hypot",
     math.hypot,
-    lambda d, out, x, y: ratio(d * x, out),
-    lambda d, out, x, y: ratio(d * y, out),
+    lambda d, out, x, y: d * _cosine(x, y),
+    lambda d, out, x, y: d * _cosine(y, x),
 )
 for _name in ("floor", "ceil", "trunc", "isnan", "isinf", "isfinite"):
     native(f"math.{_name}", getattr(math, _name), None)
@@ -84,7 +125,7 @@ expose(_log, lambda x, base=None, /: (x, base), math.log)
 
 
 def _one_minus_square(x: Any) -> Any:
-    return 1.0 - np.square(as_real(x))
+    return one_minus_square(as_real(x))
 
 
 # NumPy takes a list for an array, so these rules end in `unbroadcast`, which gives back its structure.
@@ -93,12 +134,12 @@ native("np.cos", np.cos, lambda d, out, x: unbroadcast(-d * np.sin(x), x))
 native("np.tan", np.tan, lambda d, out, x: unbroadcast(d * (1.0 + out * out), x))
 native("np.arcsin", np.arcsin, lambda d, out, x: unbroadcast(d / np.sqrt(_one_minus_square(x)), x))
 native("np.arccos", np.arccos, lambda d, out, x: unbroadcast(-d / np.sqrt(_one_minus_square(x)), x))
-native("np.arctan", np.arctan, lambda d, out, x: unbroadcast(d / (1.0 + np.square(as_real(x))), x))
+native("np.arctan", np.arctan, lambda d, out, x: unbroadcast(d / np.hypot(x, 1.0) / np.hypot(x, 1.0), x))
 native("np.sinh", np.sinh, lambda d, out, x: unbroadcast(d * np.cosh(x), x))
 native("np.cosh", np.cosh, lambda d, out, x: unbroadcast(d * np.sinh(x), x))
-native("np.tanh", np.tanh, lambda d, out, x: unbroadcast(d * (1.0 - out * out), x))
+native("np.tanh", np.tanh, lambda d, out, x: unbroadcast(d * tanh_slope(as_real(x)), x))
 native("np.arcsinh", np.arcsinh, lambda d, out, x: unbroadcast(d / np.hypot(x, 1.0), x))
-native("np.arccosh", np.arccosh, lambda d, out, x: unbroadcast(d / np.sinh(out), x))
+native("np.arccosh", np.arccosh, lambda d, out, x: unbroadcast(d / (np.sqrt(as_real(x) - 1.0) * np.sqrt(as_real(x) + 1.0)), x))
 native("np.arctanh", np.arctanh, lambda d, out, x: unbroadcast(d / _one_minus_square(x), x))
 native("np.exp", np.exp, lambda d, out, x: unbroadcast(d * out, x))
 native("np.exp2", np.exp2, lambda d, out, x: unbroadcast(d * out * _LN2, x))
@@ -118,20 +159,20 @@ native("np.degrees", np.degrees, lambda d, out, x: unbroadcast(d / _DEGREE, x))
 native(
     "np.arctan2",
     np.arctan2,
-    lambda d, out, y, x: unbroadcast(d * x / np.square(np.hypot(x, y)), y),
-    lambda d, out, y, x: unbroadcast(-d * y / np.square(np.hypot(x, y)), x),
+    lambda d, out, y, x: unbroadcast(d * _cosine(x, y) / np.hypot(x, y), y),
+    lambda d, out, y, x: unbroadcast(-d * _cosine(y, x) / np.hypot(x, y), x),
 )
 native(
     "np.hypot",
     np.hypot,
-    lambda d, out, x, y: unbroadcast(d * x / out, x),
-    lambda d, out, x, y: unbroadcast(d * y / out, y),
+    lambda d, out, x, y: unbroadcast(d * _cosine(x, y), x),
+    lambda d, out, x, y: unbroadcast(d * _cosine(y, x), y),
 )
 native(
     "np.logaddexp",
     np.logaddexp,
-    lambda d, out, x, y: unbroadcast(d * np.exp(x - out), x),
-    lambda d, out, x, y: unbroadcast(d * np.exp(y - out), y),
+    lambda d, out, x, y: unbroadcast(d * logistic(as_real(x) - as_real(y)), x),
+    lambda d, out, x, y: unbroadcast(d * logistic(as_real(y) - as_real(x)), y),
 )
 for _name in ("sign", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite", "logical_not"):
     native(f"np.{_name}", getattr(np, _name), None)
@@ -143,7 +184,9 @@ for _name in ("logical_and", "logical_or", "logical_xor"):
 def share(out: Any, x: Any, y: Any) -> Any:
     """Shaped like `out`: 1 where only `x` equals `out`, 0.5 where `y` does too, else 0."""
     dtype = floating(out)
-    return np.divide(out == x, np.add(out == y, out == x, dtype=dtype).clip(1), dtype=dtype)
+    is_x, is_y = out == x, out == y
+    shares = np.divide(is_x, np.add(is_y, 1, dtype=dtype), dtype=dtype)
+    return masked(shares, is_x | ~is_y)  # If neither equals it, it is NaN, and no gradient is to hide that.
 
 
 for _name in ("maximum", "minimum"):

@@ -15,12 +15,13 @@ import numpy as np
 
 from isomorph.compiler.primitives.bindings import expose, native, operation
 from isomorph.compiler.primitives.broadcasting import sum_to, unbroadcast
+from isomorph.compiler.primitives.masking import carried
 from isomorph.compiler.primitives.symbolic import ZERO
 
 
 def _as_matrices(d: Any, x: Any, y: Any) -> tuple[Any, Any, Any]:
     """Put back the axes that `@` adds to a vector and drops from its result."""
-    d = np.asarray(d, np.result_type(d, x, y))
+    d = d if isinstance(d, np.ndarray) else np.asarray(d, np.result_type(d, x, y))
     if y.ndim == 1:
         d, y = d[..., None], y[:, None]
     if x.ndim == 1:
@@ -41,7 +42,7 @@ def matmul_left(d: Any, x: Any, y: Any) -> Any:
     if y.ndim == 2:
         return d @ y.T
     d, left, right = _as_matrices(d, x, y)
-    return sum_to(d @ right.swapaxes(-1, -2), left).reshape(x.shape)
+    return np.reshape(sum_to(d @ right.swapaxes(-1, -2), left), x.shape)
 
 
 @operation(
@@ -56,7 +57,7 @@ def matmul_right(d: Any, x: Any, y: Any) -> Any:
     if x.ndim == 2:
         return x.T @ d
     d, left, right = _as_matrices(d, x, y)
-    return sum_to(left.swapaxes(-1, -2) @ d, right).reshape(y.shape)
+    return np.reshape(sum_to(left.swapaxes(-1, -2) @ d, right), y.shape)
 
 
 def _contracted_first(y: Any) -> Any:
@@ -97,8 +98,8 @@ def dot_right(d: Any, x: Any, y: Any) -> Any:
         return x.T @ d
     shape = _contracted_first(y).shape
     height, width = math.prod(x.shape[:-1]), math.prod(shape[1:])
-    result = (x.reshape(height, shape[0]).T @ np.reshape(d, (height, width))).reshape(shape)
-    return np.moveaxis(result, 0, -2) if y.ndim > 2 else result
+    result = np.reshape(x.reshape(height, shape[0]).T @ np.reshape(d, (height, width)), shape)
+    return carried(lambda each: np.moveaxis(each, 0, -2), result) if y.ndim > 2 else result
 
 
 _MATMUL_RULES = (

@@ -19,9 +19,10 @@ from isomorph.compiler.primitives.broadcasting import (
     keep_if,
     unbroadcast,
 )
+from isomorph.compiler.primitives.masking import masked, picked_in, plain
 from isomorph.compiler.primitives.symbolic import ZERO, Deferred, Item
 
-_LARGE = 64  # A container with more items is worth a Deferred gradient.
+_LARGE = 64  # A sequence with more items is worth a Deferred gradient. So is a small part of an array.
 
 # The reverse-mode transform differentiates these four itself.
 define(Operation("switch", lambda c, a, b: a if c else b, None, "{1} if {0} else {2}"))
@@ -51,7 +52,7 @@ def key_gradient(key: Any) -> Any:
     return ZERO
 
 
-def _is_basic(index: Any) -> bool:
+def is_basic(index: Any) -> bool:
     """Whether an array index is sure to select no element twice."""
     parts = index if isinstance(index, tuple) else (index,)
     return all(part is None or part is ... or isinstance(part, (int, slice, np.integer)) for part in parts)
@@ -71,11 +72,13 @@ def scatter(d: Any, x: Any, index: Any) -> Any:
     if not isinstance(x, (np.ndarray, np.generic, float)):
         return ZERO
     result = np.zeros(np.shape(x), np.result_type(d, floating(x)))
-    if _is_basic(index):
-        result[index] = d
+    picked, some = np.zeros(result.shape, bool), picked_in(d)
+    if is_basic(index):
+        result[index], picked[index] = d, True if some is None else some
     else:
-        np.add.at(result, index, d)
-    return result
+        np.add.at(result, index, plain(d))
+        np.logical_or.at(picked, index, True if some is None else some)
+    return masked(result, picked)
 
 
 @operation(lambda g, out, d, x, index: gather(g, index))
@@ -84,7 +87,7 @@ def scatter_later(d: Any, x: Any, index: Any) -> Any:
     if d is ZERO:
         return ZERO
     if isinstance(x, np.ndarray):
-        worth_it = x.size > _LARGE and 8 * np.size(d) < x.size and _is_basic(index)
+        worth_it = (x.size <= _LARGE or 8 * np.size(d) < x.size) and is_basic(index)
     else:
         worth_it = isinstance(x, SEQUENCES) and len(x) > _LARGE and not isinstance(index, slice)
     return Deferred(Item(d, x, index)) if worth_it else scatter.run(d, x, index)
@@ -109,9 +112,14 @@ def settle(d: Any) -> Any:
     x = items[0].container if items else None
     if isinstance(x, np.ndarray):
         dense: Any = np.zeros(x.shape, np.result_type(items[0].d, floating(x)))
+        picked = np.zeros(x.shape, bool)
         for item in items:
-            dense[item.key] += item.d
-        whole = add_gradients(whole, dense)
+            dense[item.key] += plain(item.d)
+            if (some := picked_in(item.d)) is None:
+                picked[item.key] = True
+            else:
+                picked[item.key] |= some
+        whole = add_gradients(whole, masked(dense, picked))
     elif items:
         dense = [ZERO] * len(x or ())
         for item in items:

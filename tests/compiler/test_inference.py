@@ -108,6 +108,7 @@ INDICES = [
     [0, 1],
     np.array([[1], [0]]),
     True,
+    ...,
 ]
 INDICES += [np.array([True, False, True]), np.array(1)]
 

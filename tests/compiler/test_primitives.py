@@ -1,5 +1,7 @@
 """Every gradient rule against finite differences, and the corners where those say nothing."""
 
+import builtins
+import collections
 import functools
 import importlib.util
 import math
@@ -13,7 +15,9 @@ import pytest
 from isomorph import compiler, ir
 from isomorph.compiler.operations import OPERATIONS, Operation, primitive_name
 from isomorph.compiler.primitives import ZERO, lookup
+from isomorph.compiler.primitives.library.table import ENTRIES
 from tests.compiler.primitive_cases import CASES
+from tests.compiler.test_inference import holds
 
 # The weights differ, so a gradient in the wrong place shows. The sine makes second derivatives non-zero.
 PROGRAM = """
@@ -33,10 +37,11 @@ def load(path, expression):
     path.write_text(PROGRAM.format(expression=expression))
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
-    vars(module).update({name: op for name, op in OPERATIONS.items() if op.run.__name__ != "<lambda>"})
-    for name in ["abs", "float", "list", "tuple", "pow", "range", "len"]:
-        del vars(module)[name]
-    vars(module).update(np=np, math=math, compiler=compiler)
+    names = {
+        name.removeprefix("np."): op for name, op in OPERATIONS.items() if name.startswith("np.")
+    } | OPERATIONS
+    vars(module).update({name: op for name, op in names.items() if not hasattr(builtins, name)})
+    vars(module).update(np=np, math=math, compiler=compiler, Pair=collections.namedtuple("Pair", "a b"))
     spec.loader.exec_module(module)
     return module
 
@@ -54,7 +59,7 @@ def moved(point, direction, step):
 
 def test_no_rule_is_left_unchecked():
     ours = {name: op for name, op in OPERATIONS.items() if op.takes_zero}  # Not those that tests define.
-    assert {name for name, op in ours.items() if any(op.gradients or ())} <= set(CASES)
+    assert {name for name, op in ours.items() if any(op.gradients or ()) or op.model} <= set(CASES)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -72,6 +77,7 @@ def test_first_and_second_derivatives(name, tmp_path):
         point = draw(rng, shapes)
         module.weights = np.asarray(rng.uniform(0.5, 1.5, np.shape(module.expression(*point))))
         module.direction = direction = draw(rng, shapes)
+        check_analyses(name, module.expression, point)
         step, where = 1e-6, f"{expression} at {shapes}"
         after, before = moved(point, direction, step), moved(point, direction, -step)
 
@@ -82,6 +88,16 @@ def test_first_and_second_derivatives(name, tmp_path):
         assert along == pytest.approx(expected, rel=1e-6, abs=1e-7), where
         for got, high, low in zip(second(point), first(after), first(before), strict=True):
             np.testing.assert_allclose(got, (high - low) / (2 * step), rtol=1e-5, atol=1e-6, err_msg=where)
+
+
+def check_analyses(name, function, point):
+    """Inference holds of the result, and a primitive that is said to make new arrays does."""
+    value, graph = function(*point), compiler.parse(function)
+    if name in ENTRIES:
+        blurred = [ir.make_value(x).to_abstract().broaden() for x in point]
+        assert holds(compiler.infer(graph, *blurred)[graph.output], value)
+        parts = value if isinstance(value, tuple | list) else [value]
+        assert ENTRIES[name].may_view or not any(np.shares_memory(part, x) for part in parts for x in point)
 
 
 def primitives_in(graph):
@@ -189,7 +205,7 @@ def test_binding_fills_defaults():
 
 @pytest.mark.parametrize(
     ("function", "args", "keywords"),
-    [(np.sin, [1], {"out": 2}), (np.add, [1, 2, 3], {}), (np.sum, [1, 0, float], {}), (np.where, [1], {})],
+    [(np.sin, [1], {"out": 2}), (np.add, [1, 2, 3], {}), (np.max, [1, 0, None], {}), (np.where, [1], {})],
 )
 def test_binding_refuses_what_it_would_have_to_ignore(function, args, keywords):
     with pytest.raises(TypeError, match="compiled code supports np"):

@@ -14,6 +14,7 @@ from isomorph.compiler import optimizer
 from isomorph.compiler.autodiff.expansion import expand_gradients
 from isomorph.compiler.backend.boundary import check_arguments, check_no_aliasing, exported
 from isomorph.compiler.backend.codegen import Code, generate
+from isomorph.compiler.errors import Location
 from isomorph.compiler.frontend import Program, read_program
 from isomorph.compiler.runtime import drive
 from isomorph.structure import StructuralKey
@@ -34,7 +35,7 @@ class _Build(NamedTuple):
 
 
 # By structure, so that functions that differ only in their names compile once.
-_builds: OrderedDict[tuple[StructuralKey, bool], _Build] = OrderedDict()
+_builds: OrderedDict[tuple[StructuralKey, bool, tuple[Location, ...]], _Build] = OrderedDict()
 _lock = threading.RLock()
 
 
@@ -48,9 +49,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _build(graph: ir.FuncGraph, optimize: bool) -> _Build:
-    """Differentiate, optimise and generate code for `graph`, through a least-recently-used cache."""
-    key = StructuralKey(graph), optimize
+def _build(program: Program, optimize: bool) -> _Build:
+    """Differentiate, optimise and generate code for a program, through a least-recently-used cache."""
+    graph = program.graph
+    key = StructuralKey(graph), optimize, program.places
     with _lock:
         build = _builds.pop(key, None)
         if build is None or not all(rule.is_current() for rule in build.rules):
@@ -79,9 +81,7 @@ class Compiled:
     <BLANKLINE>
     """
 
-    def __init__(
-        self, fn: Source, mode: str, argnum: int | tuple[int, ...], optimize: bool
-    ) -> None:
+    def __init__(self, fn: Source, mode: str, argnum: int | tuple[int, ...], optimize: bool) -> None:
         if isinstance(fn, ir.FuncGraph):
             self.__name__ = self.__qualname__ = fn.name or "graph"
         elif callable(fn):
@@ -103,8 +103,11 @@ class Compiled:
             arguments = tuple(each for each in arguments if not _is_function(each))
         program, build = self._version(functions)
         check = functools.partial(check_arguments, program.attributes, build.differentiates)
+        inputs = program.inputs()
         check(arguments)
-        arguments = (*program.inputs(), *arguments)
+        if inputs and program.attributes:  # Globals are plain data, but a named tuple may have a field `T`.
+            check_arguments(program.attributes, False, inputs)
+        arguments = (*inputs, *arguments)
         check_no_aliasing(program.updated, arguments)
         return exported(drive(build.code.entry(*arguments)), check)
 
@@ -153,7 +156,7 @@ class Compiled:
         program = read_program(self, lift=True, functions=dict(functions))
         if len(self._versions) >= _VERSIONS:
             self._versions.clear()
-        known = self._versions[key] = program, _build(program.graph, self._optimize), functions
+        known = self._versions[key] = program, _build(program, self._optimize), functions
         return known[:2]
 
 
@@ -188,9 +191,7 @@ def grad(fn: Source, argnum: int | tuple[int, ...] = 0, *, optimize: bool = True
     return Compiled(fn, "grad", argnum, optimize)
 
 
-def value_and_grad(
-    fn: Source, argnum: int | tuple[int, ...] = 0, *, optimize: bool = True
-) -> Compiled:
+def value_and_grad(fn: Source, argnum: int | tuple[int, ...] = 0, *, optimize: bool = True) -> Compiled:
     """As `grad`, but the new function returns `(value, gradient)`.
 
     >>> from isomorph import compiler

@@ -27,10 +27,10 @@ class CompileError(Exception):
 
     >>> from isomorph import compiler
     >>> try:
-    ...     compiler.parse(lambda xs: [x for x in xs])
+    ...     compiler.parse(lambda xs: {x for x in xs})
     ... except compiler.CompileError as error:
     ...     print(error.message)
-    a comprehension is not supported in compiled code
+    a set is not supported in compiled code
     """
 
     def __init__(self, message: str, location: Location | None = None) -> None:

@@ -16,7 +16,6 @@ from isomorph.ir.analysis.cloning import Copier
 from isomorph.structure.traversal import reachable
 
 
-
 def _seed(result: Any) -> Any:
     """The gradient of a result with respect to itself."""
     if type(result) is float or type(result) is int or type(result) is bool:
@@ -91,7 +90,10 @@ def expand_gradients(graph: ir.FuncGraph, simplify: bool) -> tuple[ir.FuncGraph,
 
 def _gradient_calls(analysis: ir.Analysis) -> list[ir.CNode]:
     return [
-        call for graph in analysis.graphs for call in analysis.calls(graph) if primitive_name(call) in TRANSFORMS
+        call
+        for graph in analysis.graphs
+        for call in analysis.calls(graph)
+        if primitive_name(call) in TRANSFORMS
     ]
 
 

@@ -10,6 +10,7 @@ Ultimate Backpropagator" (2008).
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, reduce
+from itertools import compress
 
 from isomorph import ir
 from isomorph.compiler.autodiff.activity import active_nodes
@@ -46,6 +47,7 @@ class ReverseMode:
         self.values: dict[ir.GraphNode, ir.GraphNode] = dict(outside)
         self.results: dict[ir.CNode, ir.CNode] = {}  # The `(result, back)` of each call of a graph.
         self.rules: dict[Rule, Program] = {}  # Users' rules, which may read globals that change.
+        self._models: dict[tuple[Rule, tuple[bool, ...]], ir.FuncGraph] = {}
         self._remapper = KeyRemapper(analysis)
         self._keys: dict[ir.GraphNode, ir.ValueNode] = {}
         # All graphs come first and are linked afterwards, so that recursion resolves.
@@ -102,11 +104,22 @@ class ReverseMode:
 
     def _call(self, forward: ir.FuncGraph, call: ir.CNode, inputs: list[ir.GraphNode]) -> None:
         at = locations.get(call)
-        if primitive_name(call) is not None:
+        if (name := primitive_name(call)) is not None:
             self.values[call] = emit(forward, *inputs, name=call.name, at=at)
+            if call in self.active and name in OPERATIONS and (model := OPERATIONS[name].model):
+                self.results[call] = emit(forward, self._model(model, call), *inputs[1:], at=at)
         else:
             self.results[call] = emit(forward, *inputs, at=at)
             self.values[call] = emit(forward, "getitem", self.results[call], 0, name=call.name, at=at)
+
+    def _model(self, model: Rule, call: ir.CNode) -> ir.FuncGraph:
+        """The forward graph of a primitive's model, for the operands that are active in `call`."""
+        wanted = tuple(node in self.active for node in call.inputs[1:])
+        if (model, wanted) not in self._models:
+            graph = _read_rule(model).graph
+            transform = ReverseMode(ir.Analysis(graph), list(compress(graph.parameters, wanted)), {})
+            self._models[model, wanted] = transform.forward[graph]
+        return self._models[model, wanted]
 
     def _result(
         self, graph: ir.FuncGraph, forward: ir.FuncGraph, calls: list[ir.CNode], branch: ir.FuncGraph | None
@@ -175,6 +188,10 @@ class _Backward:
             gradients = emit(graph, emit(graph, "getitem", transform.results[call], 1), d)
             for position, node in enumerate(inputs):
                 self._contribute(node, emit(graph, "getitem", gradients, position))
+        elif call in transform.results:  # A primitive with a model.
+            gradients = emit(graph, emit(graph, "getitem", transform.results[call], 1), d)
+            for position, node in enumerate(inputs[1:], 1):
+                self._contribute(node, emit(graph, "getitem", gradients, position))
         elif (branches := branches_of(call)) is not None:
             self._distribute(branches[1:], d)  # The closure that was not chosen wrote nothing.
         elif name == "switch":
@@ -209,9 +226,22 @@ class _Backward:
         if operation is None or operation.gradients is None:
             raise CompileError(f"the primitive {name} has no gradient", at)
         out, *arguments = [transform.value(node) for node in (call, *call.inputs[1:])]
+        graph = self._graph
         if not operation.takes_zero:
-            d = emit(self._graph, "materialize", d, out)
-        for node, rule in zip(call.inputs[1:], operation.gradients, strict=False):
-            if rule is not None and self._is_active(node):
-                rule_graph = transform.rule_graph(rule, is_built_in=operation.takes_zero)
-                self._contribute(node, emit(self._graph, rule_graph, d, out, *arguments, at=at))
+            d = emit(graph, "materialize", d, out)
+        for position, (node, rule) in enumerate(zip(call.inputs[1:], operation.gradients, strict=False)):
+            if rule is None or not self._is_active(node):
+                continue
+            rule_graph = transform.rule_graph(rule, is_built_in=operation.takes_zero)
+            if operation.packs_operands:
+                operands = emit(graph, "make_tuple", *arguments)
+                gradient = emit(graph, rule_graph, d, out, name, position, operands, at=at)
+            elif operation.dense:
+                # The rule must not run for a result that is unused, where it may fail or give NaN.
+                skip, run = ir.FuncGraph([], self._zero, "skip"), ir.FuncGraph([], name="rule")
+                whole = emit(run, rule_graph, emit(run, "materialize", d, out), out, *arguments, at=at)
+                finish(run, emit(run, "unbroadcast", whole, arguments[position]))
+                gradient = emit(graph, emit(graph, "switch", emit(graph, "is_", d, self._zero), skip, run))
+            else:
+                gradient = emit(graph, rule_graph, d, out, *arguments, at=at)
+            self._contribute(node, gradient)

@@ -14,6 +14,7 @@ from isomorph.compiler.runtime import drive
 from isomorph.structure.naming import qualified_name
 
 _PLAIN = ATOMS | {np.ndarray, np.memmap, complex, bytes, slice}
+_ALSO_PLAIN = (np.generic, np.dtype, type, Enum)
 _CONTAINERS = (tuple, list, dict)
 _OPERATORS = ("__add__", "__mul__", "__matmul__", "__or__", "__getitem__", "__float__")
 # A subclass of one of these that keeps its operators computes as it does.
@@ -57,16 +58,22 @@ def check_arguments(attributes: Collection[str], differentiated: bool, arguments
     """
     for value in _inside(arguments if attributes or differentiated else ()):
         cls = type(value)
-        if cls in _PLAIN or isinstance(value, np.generic | np.dtype | type | Enum):
+        if cls in _PLAIN or cls in _CONTAINERS or isinstance(value, _ALSO_PLAIN):
             continue
         if differentiated and _has_own_operators(cls):
             raise TypeError(
                 f"gradients hold only for numbers and plain NumPy arrays, not a {qualified_name(cls)}"
             )
-        if not isinstance(value, np.ndarray) and (own := [n for n in attributes if hasattr(value, n)]):
+        if not isinstance(value, np.ndarray) and (own := [n for n in attributes if _has_own(value, n)]):
             raise TypeError(
                 f"compiled code reads .{min(own)} as a NumPy array's, but a {qualified_name(cls)} has its own"
             )
+
+
+def _has_own(value: object, attribute: str) -> bool:
+    """A method is written `name()`. A field by that name is no rival, since it could not be called."""
+    name = attribute.removesuffix("()")
+    return hasattr(value, name) and (name == attribute or callable(getattr(value, name)))
 
 
 def _has_own_operators(cls: type) -> bool:
@@ -79,9 +86,13 @@ def exported(result: Any, check: Check) -> Any:
     The optimiser computes two equal arrays once, and the caller may go on to change one of them.
     `check` sees the arguments of each call of a closure.
     """
-    if type(result) in _CONTAINERS:
+    if _is_container(result):
         return drive(_Exporter(check).container(result))
     return _callable(result, check)
+
+
+def _is_container(value: object) -> bool:
+    return type(value) in _CONTAINERS or (isinstance(value, tuple) and hasattr(value, "_make"))
 
 
 def _callable(value: Any, check: Check) -> Any:
@@ -117,10 +128,10 @@ class _Exporter:
             return value
         self._left_alone.add(id(value))
         cls, owners = type(value), len(self._owners)
-        is_new = cls is not tuple and not self._claim(value)
+        is_new = not isinstance(value, tuple) and not self._claim(value)
         parts = []
         for old in value.values() if cls is dict else value:
-            if type(old) in _CONTAINERS:
+            if _is_container(old):
                 new = yield self.container(old)
             elif isinstance(old, np.ndarray):
                 new = old if self._claim(_owner(old)) else old.copy()
@@ -132,7 +143,7 @@ class _Exporter:
             self._left_alone.remove(id(value))
         if not is_new:
             return value
-        return dict(zip(value, parts, strict=True)) if cls is dict else cls(parts)
+        return dict(zip(value, parts, strict=True)) if cls is dict else getattr(cls, "_make", cls)(parts)
 
     def _claim(self, owner: object) -> bool:
         """Record that `owner` is handed out, and return whether this is the first time."""

@@ -115,6 +115,8 @@ class _Module:
             items = "".join(f"{operand}, " for operand in operands).rstrip()
             return f"({items})" if name == "make_tuple" else f"[{items}]"
         function = self.bound(operation, name, operation.run)
+        if operation.located and (at := locations.get(call)):
+            return f"{function}({', '.join(operands)}, at={self.bound(at, 'place', at)})"
         # A template may repeat an operand, so a closure, which is made anew each time, does not go into one.
         if operation.template is None or any(map(graph_in, call.inputs)):
             return f"{function}({', '.join(operands)})"

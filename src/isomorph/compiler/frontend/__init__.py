@@ -1,8 +1,8 @@
 """The front end: from the source of a Python function to a graph.
 
-`source` finds the syntax tree and `syntax` checks it. `liveness` and `aliasing` analyse it. It is translated
-by one class in four layers, `Emitter`, `Scope`, `Expressions` and `Statements`, which `program` runs on each
-function that is reached.
+`source` finds the syntax tree, `desugar` simplifies it and `syntax` checks it. `liveness` and `aliasing`
+analyse it. It is translated by one class in five layers, `Emitter`, `Scope`, `Expressions`, `Updates` and
+`Statements`, which `program` runs on each function that is reached. `adoption` takes in a ready graph.
 """
 
 from isomorph.compiler.frontend.program import Program, read_program

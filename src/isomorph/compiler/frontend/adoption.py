@@ -13,7 +13,9 @@ from isomorph.ir.analysis.mentions import Mentions
 from isomorph.ir.graph import primitive_of
 from isomorph.structure.traversal import fold
 
-_DTYPES = {ir.types.from_dtype(code): np.dtype(code) for code in "bhiBHIQef"}  # Not those of Python's numbers.
+_DTYPES = {
+    ir.types.from_dtype(code): np.dtype(code) for code in "bhiBHIQef"
+}  # Not those of Python's numbers.
 
 
 def adopt(root: ir.FuncGraph) -> ir.FuncGraph:
@@ -30,7 +32,9 @@ class _Adopter:
         self._nodes: dict[ir.GraphNode, ir.GraphNode] = {}
         self._keys, self._held = KeyRemapper(analysis), Mentions(passive=False)
         for old in analysis.graphs:
-            new = self.graphs[old] = ir.FuncGraph([ir.Parameter(p.name) for p in old.parameters], name=old.name)
+            new = self.graphs[old] = ir.FuncGraph(
+                [ir.Parameter(p.name) for p in old.parameters], name=old.name
+            )
             self._nodes.update(zip(old.parameters, new.parameters, strict=True))
         pending = [graph for graph in analysis.graphs if analysis.parent(graph) is None]
         for old in pending:
@@ -69,7 +73,9 @@ class _Adopter:
                     raise CompileError(f"{value.name} takes any number of operands, so it can only be called")
                 wrapper = ir.FuncGraph([ir.Parameter("x") for _ in range(count)], name=value.name)
                 return ir.ValueNode(finish(wrapper, emit(wrapper, value, *wrapper.parameters)))
-            case ir.ValueTuple() if all(type(part) is ir.ValueNode for part in parts) and not self._held.inside(value):
+            case ir.ValueTuple() if all(
+                type(part) is ir.ValueNode for part in parts
+            ) and not self._held.inside(value):
                 if not any(isinstance(item, ir.Primitive) for item in value.value):
                     return ir.ValueNode(self._keys.remap(value))  # An argnum must stay a constant.
             case ir.IntImm() | ir.UIntImm() | ir.FloatImm() if value.type in _DTYPES:

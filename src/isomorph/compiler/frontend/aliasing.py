@@ -7,9 +7,14 @@ check that the object is immutable.
 The analysis runs forward over one function, and is flow-sensitive. A *place* is ``x`` (a variable's object,
 or memory that it views) or ``x[]`` (anything inside it, if it is a container). The state is the set of pairs
 of places that may alias. A call is judged by a summary of its callee.
+
+It has two grades. The coarse one takes all that is outside the function for one place, and decides whether
+`x += y` needs a check. The exact one tells arguments and globals apart, and lists the *observers* that a
+check must look at.
 """
 
 import ast
+import copy
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from types import FunctionType, ModuleType
@@ -19,14 +24,19 @@ import numpy as np
 
 from isomorph.compiler import primitives
 from isomorph.compiler.errors import CompileError
+from isomorph.compiler.frontend.desugar import Comprehension, Update
+from isomorph.compiler.frontend.emitter import argument_place
 from isomorph.compiler.frontend.externals import MISSING, name_reader
 from isomorph.compiler.frontend.liveness import Liveness
+from isomorph.compiler.frontend.methods import METHODS
 from isomorph.compiler.frontend.syntax import Definition, defaults_of, definition_of, reads, walk, writes
+from isomorph.compiler.primitives import arrays, language
+from isomorph.compiler.primitives.library.table import ENTRIES
 
 Pairs = frozenset[tuple[str, str]]
 
 # Globals, captured variables and whatever the caller holds. Places in angle brackets are always live.
-_OUTSIDE = "<outside>"
+OUTSIDE = "<outside>"
 
 
 class MayAlias(Enum):
@@ -36,6 +46,8 @@ class MayAlias(Enum):
     ARGUMENTS = 1
     RECEIVER = 2  # The object whose method it is, too.
     ANYTHING = 3
+    CONTENTS = 4  # A new container, which may hold the arguments or what these hold.
+    COPY = 5  # A new object that holds what the receiver holds.
 
 
 class Aliases(NamedTuple):
@@ -49,8 +61,30 @@ class Aliases(NamedTuple):
         return self.itself | self.inside
 
 
+class Observers(NamedTuple):
+    """The live places that may alias a variable that is updated, and those that may alias its contents."""
+
+    itself: frozenset[str]
+    inside: frozenset[str]
+    stores_itself: bool = False  # Whether the update may put the variable into itself.
+
+    def may_exist(self, update: Update) -> bool:
+        """Whether the update needs a check. A container may hold one value twice, so a deep one always does."""
+        return bool(self.itself) or self.stores_itself or update.is_deep
+
+
+def parse_place(place: str) -> tuple[str, str]:
+    """The kind of a place, "argument", "name", "items" or "variable", and its name or number."""
+    kind, _, name = place.removesuffix("[]").strip("<>").rpartition(" ")
+    return kind or "variable", name
+
+
 def _variable(name: str) -> Aliases:
     return Aliases(frozenset({name}), frozenset({f"{name}[]"}))
+
+
+def _is_outside(place: str) -> bool:
+    return place[0] == "<" and not place.startswith("<items")
 
 
 def _with_aliases(pairs: Pairs, places: frozenset[str]) -> frozenset[str]:
@@ -73,7 +107,7 @@ def _copy(pairs: Pairs, name: str, aliases: Aliases) -> Pairs:
 
 
 class AliasAnalysis:
-    """The may-alias analysis of one function. Its findings are `visible` and `returns_outside`.
+    """The may-alias analysis of one function. Its findings are `visible`, `observers` and `returned`.
 
     `owned` are the places among the parameters that the caller has no more use for. `result` gives the
     summary of a callee.
@@ -84,10 +118,14 @@ class AliasAnalysis:
         definition: Definition,
         flow: Liveness,
         owned: Collection[str],
-        result: Callable[[ast.expr], MayAlias],
+        result: Callable[[ast.expr], MayAlias | Aliases],
+        exact: bool,
     ) -> None:
         self.visible: set[ast.AST] = set()  # Updates, and arguments of calls, that have a live alias.
-        self.returns_outside = False  # Whether the result may alias something that is not owned.
+        self.observers: dict[ast.stmt, Observers] = {}
+        self.returned = Aliases()  # The places outside the function that its result may alias.
+        self._exact = exact
+        self._bound: dict[str, Aliases] = {}  # The variables of the comprehensions being looked at.
         self._definition = definition
         self._liveness = flow
         self._result_of = result
@@ -95,8 +133,14 @@ class AliasAnalysis:
         self._jumps: list[tuple[list[Pairs], list[Pairs]]] = []
         pairs: Pairs = frozenset()
         for name in definition.parameters:
-            for place in _variable(name).all.difference(owned):
-                pairs = _link(pairs, place, [_OUTSIDE])
+            if not exact:
+                links = dict.fromkeys(_variable(name).all.difference(owned), OUTSIDE)
+            elif argument_place(name) in owned:
+                links = {f"{name}[]": OUTSIDE}
+            else:
+                links = dict.fromkeys(_variable(name).all, argument_place(name))
+            for place, source in links.items():
+                pairs = _link(pairs, place, [source])
         self._block(definition.body, pairs)
 
     def _block(self, body: Sequence[ast.stmt], pairs: Pairs) -> Pairs:
@@ -119,15 +163,28 @@ class AliasAnalysis:
                 others = _with_aliases(pairs, frozenset({name})) - _variable(name).all
                 if self._any_live(others, self._liveness.after[node].live):
                     self.visible.add(node)
+                self.observers[node] = self._observers(node, name, pairs)
                 # Either the other names are dead, or the run stops unless this makes a new object.
                 inside = _variable(name).inside | self._aliases(node.value).inside
                 return self._bind(pairs, [([name], Aliases(inside=inside))])
+            case Update():
+                name, stored = node.target.id, self._everything(node.operands)
+                if isinstance(node.how, ast.operator):
+                    stored = frozenset().union(*[self._aliases(each).inside for each in node.operands])
+                stored = _with_aliases(pairs, stored)
+                self.observers[node] = self._observers(node, name, pairs)._replace(
+                    stores_itself=name in stored
+                )
+                # The old links stay, since a view of another part of an array may live on.
+                return _link(pairs, f"{name}[]", stored)
             case ast.If():
                 return self._block(node.body, pairs) | self._block(node.orelse, pairs)
             case ast.While() | ast.For():
                 return self._loop(node, pairs)
             case ast.Return(value=ast.expr() as value):
-                self.returns_outside |= _OUTSIDE in _with_aliases(pairs, self._aliases(value).all)
+                found = [_with_aliases(pairs, places) for places in self._aliases(value)]
+                outer = [frozenset(filter(_is_outside, places)) for places in found]
+                self.returned = Aliases(self.returned.itself | outer[0], self.returned.inside | outer[1])
             case ast.Break() | ast.Continue():
                 self._jumps[-1][isinstance(node, ast.Continue)].append(pairs)
             case ast.Return():
@@ -135,6 +192,14 @@ class AliasAnalysis:
             case _:
                 return pairs
         return frozenset()
+
+    def _observers(self, node: ast.stmt, name: str, pairs: Pairs) -> Observers:
+        own, live = _variable(name), self._liveness.after[node].live
+        itself, inside = (
+            frozenset(p for p in _with_aliases(pairs, places) - own.all if self._any_live([p], live))
+            for places in own
+        )
+        return Observers(itself, inside)
 
     def _loop(self, node: ast.While | ast.For, pairs: Pairs) -> Pairs:
         """Iterate the body to a fixed point."""
@@ -210,12 +275,54 @@ class AliasAnalysis:
     def _everything(self, nodes: Sequence[ast.AST]) -> frozenset[str]:
         return frozenset().union(*[self._aliases(node).all for node in nodes])
 
+    def _named(self, name: str) -> Aliases:
+        if name in self._definition.locals:
+            return _variable(name)
+        place = frozenset({f"<name {name}>" if self._exact else OUTSIDE})
+        return Aliases(place, place)
+
+    def _comprehension(self, node: Comprehension) -> Aliases:
+        outer = self._bound
+        for loop in node.generators:
+            items = self._aliases(loop.iter).all
+            self._bound = self._bound | dict.fromkeys(writes(loop.target), Aliases(items, items))
+        inside = self._aliases(node.element).all
+        self._bound = outer
+        return Aliases(inside=inside)
+
+    def _call(self, node: ast.Call) -> Aliases:
+        is_hidden = isinstance(node.func, ast.Name) and node.func.id in self._bound
+        result = MayAlias.ANYTHING if is_hidden else self._result_of(node.func)
+        if result is MayAlias.NOTHING:
+            return Aliases()
+        if result is MayAlias.COPY:
+            return Aliases(inside=self._aliases(node.func).inside)
+        places = self._everything([*node.args, *[keyword.value for keyword in node.keywords]])
+        if isinstance(result, Aliases):
+            return Aliases(*[frozenset().union(*[self._here(p, places) for p in part]) for part in result])
+        if result is MayAlias.ANYTHING:
+            places |= self._aliases(node.func).all | self._captured | {OUTSIDE}
+        elif result is MayAlias.RECEIVER:
+            places |= self._aliases(node.func).all
+        return Aliases(inside=places) if result is MayAlias.CONTENTS else Aliases(places, places)
+
+    def _here(self, place: str, arguments: frozenset[str]) -> frozenset[str]:
+        """The caller's places for one in a callee's summary."""
+        if place == OUTSIDE:
+            return arguments | self._captured | {OUTSIDE}
+        kind, name = parse_place(place)
+        return arguments if kind == "argument" else self._named(name).all
+
     def _aliases(self, node: ast.AST) -> Aliases:
         match node:
             case ast.Name():
-                if node.id in self._definition.locals:
-                    return _variable(node.id)
-                return Aliases(frozenset({_OUTSIDE}), frozenset({_OUTSIDE}))
+                return self._bound[node.id] if node.id in self._bound else self._named(node.id)
+            case ast.Starred():
+                return Aliases(*[self._aliases(node.value).all] * 2)
+            case Comprehension():
+                return self._comprehension(node)
+            case ast.BinOp(op=ast.Mult(), left=ast.List()) if self._exact:
+                return self._aliases(node.left)
             case ast.Tuple() | ast.List():
                 return Aliases(inside=self._everything(node.elts))
             case ast.Dict():
@@ -237,28 +344,30 @@ class AliasAnalysis:
                 itself, within = zip(*map(self._aliases, choices), strict=True)
                 return Aliases(frozenset().union(*itself), frozenset().union(*within))
             case ast.Lambda() | ast.FunctionDef():
-                held = self._everything(defaults_of(node)) | self._captured | {_OUTSIDE}
+                held = self._everything(defaults_of(node)) | self._captured | {OUTSIDE}
                 return Aliases(held if getattr(node, "decorator_list", ()) else frozenset(), held)
-            case ast.Call() if (result := self._result_of(node.func)) is not MayAlias.NOTHING:
-                places = self._everything([*node.args, *[keyword.value for keyword in node.keywords]])
-                if result is MayAlias.ANYTHING:
-                    places |= self._aliases(node.func).all | self._captured | {_OUTSIDE}
-                elif result is MayAlias.RECEIVER:
-                    places |= self._aliases(node.func).all
-                return Aliases(places, places)
+            case ast.Call():
+                return self._call(node)
         return Aliases()
 
 
-# Array methods that are the NumPy function of the same name, and make a new array.
-REDUCING_METHODS = ("sum", "mean", "max", "min", "dot", "clip")
-VIEWING_METHODS = ("reshape", "transpose")
-
 _FRESH = (
-    *(abs, float, int, bool, len, range, np.shape, np.ndim, np.size, np.where, np.concatenate),
-    *(np.array, np.zeros, np.ones, np.zeros_like, np.ones_like),
-    *[getattr(np, name) for name in REDUCING_METHODS],
+    *(abs, float, int, bool, len, range, round, str, isinstance, copy.deepcopy, np.shape, np.ndim, np.size),
+    *(np.where, np.concatenate, np.array, np.zeros, np.ones, np.zeros_like, np.ones_like, np.arange),
+    *(np.sum, np.mean, np.max, np.min, np.dot, np.clip, arrays.astype),
+    *(language.to_list, language.only_item, language.index_of, language.count_of, language.formatted),
 )
 _SELECTING = (min, max, sum, tuple, list, enumerate, zip, reversed)
+_COLLECTING = (dict, sorted, language.unpack_some)
+
+
+def _is_fresh(callee: object) -> bool:
+    """Whether a built-in callable always gives a new object, which holds none that existed."""
+    if isinstance(callee, np.ufunc) or any(callee is fresh for fresh in _FRESH):
+        return True
+    binding = primitives.lookup(callee) if callable(callee) else None
+    name = binding.operation.name if binding else ""
+    return name.startswith("math.") or (name in ENTRIES and not ENTRIES[name].may_view)
 
 
 class CallSummaries:
@@ -269,13 +378,62 @@ class CallSummaries:
 
     def __init__(self) -> None:
         self._summaries: dict[FunctionType, MayAlias] = {}
+        self._exact_summaries: dict[tuple[FunctionType, Definition], Aliases] = {}
 
     def analyse(
-        self, fn: FunctionType, definition: Definition, flow: Liveness, hidden: set[str], owned: set[str]
+        self,
+        fn: FunctionType,
+        definition: Definition,
+        flow: Liveness,
+        hidden: set[str],
+        owned: set[str],
+        exact: bool = False,
     ) -> AliasAnalysis:
         """Analyse `definition`. `hidden` are the variables of enclosing functions; `fn` has the others."""
         variables = hidden | definition.locals
-        return AliasAnalysis(definition, flow, owned, lambda callee: self._result_of(fn, variables, callee))
+
+        def result(callee: ast.expr) -> MayAlias | Aliases:
+            found = self._exact_result(fn, definition, variables, callee) if exact else None
+            return self._result_of(fn, variables, callee) if found is None else found
+
+        return AliasAnalysis(definition, flow, owned, result, exact)
+
+    def _exact_result(
+        self, function: FunctionType, caller: Definition, variables: set[str], node: ast.expr
+    ) -> MayAlias | Aliases | None:
+        """What the exact analysis knows beyond the coarse one, if anything."""
+        if isinstance(node, ast.Name) and node.id in caller.helpers:
+            return self._exact_summary(function, caller.helpers[node.id], variables)
+        callee = _resolve(function, variables, node)
+        if callee is list:
+            return MayAlias.CONTENTS
+        if not isinstance(callee, FunctionType) or primitives.lookup(callee) or hasattr(callee, "_compiles"):
+            return None
+        try:
+            summary = self._exact_summary(callee, definition_of(callee), set())
+        except CompileError:
+            return None  # Translating the call reports it.
+        # A name must mean the same in the caller.
+        is_near = callee.__globals__ is function.__globals__
+        hidden = {*variables, *callee.__code__.co_freevars, *function.__code__.co_freevars}
+        foreign = {
+            p for p in summary.all if p.startswith("<name ") and (not is_near or parse_place(p)[1] in hidden)
+        }
+        return Aliases(*[part - foreign | {OUTSIDE} if part & foreign else part for part in summary])
+
+    def _exact_summary(self, function: FunctionType, definition: Definition, hidden: set[str]) -> Aliases:
+        key = function, definition
+        if key not in self._exact_summaries:
+            self._exact_summaries[key] = Aliases(frozenset({OUTSIDE}), frozenset({OUTSIDE}))  # For recursion.
+            found = self.analyse(
+                function, definition, Liveness(definition), hidden, set(), exact=True
+            ).returned
+            # A default is an argument that the call does not show.
+            shared = {argument_place(name) for name in definition.shared_defaults}
+            self._exact_summaries[key] = Aliases(
+                *[part | {OUTSIDE} if part & shared else part for part in found]
+            )
+        return self._exact_summaries[key]
 
     def _result_of(self, function: FunctionType, variables: set[str], node: ast.expr) -> MayAlias:
         if isinstance(node, ast.Call):
@@ -284,18 +442,22 @@ class CallSummaries:
             return MayAlias.NOTHING if mode == "grad" else MayAlias.ANYTHING
         callee = _resolve(function, variables, node)
         if callee is MISSING and isinstance(node, ast.Attribute):
-            if node.attr in VIEWING_METHODS:
-                return MayAlias.RECEIVER
-            return MayAlias.NOTHING if node.attr in REDUCING_METHODS else MayAlias.ANYTHING
-        if isinstance(callee, np.ufunc) or any(callee is fresh for fresh in _FRESH):
+            if isinstance(_resolve(function, variables, node.value), np.ufunc):
+                return MayAlias.NOTHING
+            if node.attr not in METHODS:
+                return MayAlias.RECEIVER if node.attr == "_replace" else MayAlias.ANYTHING
+            if node.attr == "copy":
+                return MayAlias.COPY
+            return MayAlias.NOTHING if _is_fresh(METHODS[node.attr]) else MayAlias.RECEIVER
+        if _is_fresh(callee):
             return MayAlias.NOTHING
         if any(callee is selecting for selecting in _SELECTING):
             return MayAlias.ARGUMENTS
+        if any(callee is collecting for collecting in _COLLECTING) or language.is_named_tuple(callee):
+            return MayAlias.CONTENTS
         if wrapped := getattr(callee, "_compiled_from", None):
             return MayAlias.NOTHING if wrapped[1] == "grad" else MayAlias.ANYTHING
         if callable(callee) and (binding := primitives.lookup(callee)):
-            if binding.operation.name.startswith("math."):
-                return MayAlias.NOTHING
             return MayAlias.ARGUMENTS if binding.operation.name.startswith("np.") else MayAlias.ANYTHING
         return self._summary(callee) if isinstance(callee, FunctionType) else MayAlias.ANYTHING
 
@@ -306,18 +468,20 @@ class CallSummaries:
                 definition = definition_of(function)
             except CompileError:
                 return MayAlias.ANYTHING  # Translating the call reports it.
-            if not self.analyse(function, definition, Liveness(definition), set(), set()).returns_outside:
+            if not self.analyse(function, definition, Liveness(definition), set(), set()).returned.all:
                 self._summaries[function] = MayAlias.NOTHING
             elif not function.__defaults__ and not function.__kwdefaults__:
                 flow = Liveness(definition)
                 owned = {place for name in definition.parameters for place in (name, f"{name}[]")}
-                if not self.analyse(function, definition, flow, set(), owned).returns_outside:
+                if not self.analyse(function, definition, flow, set(), owned).returned.all:
                     self._summaries[function] = MayAlias.ARGUMENTS
         return self._summaries[function]
 
 
 def _resolve(function: FunctionType, variables: set[str], node: ast.expr) -> object:
-    """The object that a global or dotted name stands for, or `MISSING`."""
+    """The object that a constant, a global or a dotted name stands for, or `MISSING`."""
+    if isinstance(node, ast.Constant):
+        return node.value
     if isinstance(node, ast.Name) and node.id not in variables:
         return name_reader(function, node.id)()
     if isinstance(node, ast.Attribute):

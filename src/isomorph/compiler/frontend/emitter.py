@@ -7,7 +7,7 @@ While it is translated, an expression stands for a `Value`: a graph node, a `Sta
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from inspect import Parameter, Signature
 from types import FunctionType, ModuleType
@@ -20,9 +20,11 @@ from isomorph.compiler import primitives
 from isomorph.compiler.errors import CompileError, Location
 from isomorph.compiler.frontend.adoption import adopt
 from isomorph.compiler.frontend.externals import SCALARS, Externals, is_data
-from isomorph.compiler.frontend.prelude import BUILTINS
+from isomorph.compiler.frontend.prelude import BUILTINS, max_by, min_by
 from isomorph.compiler.frontend.syntax import Definition
 from isomorph.compiler.graphs import emit, finish
+from isomorph.compiler.operations import OPERATIONS
+from isomorph.compiler.primitives.language import class_primitive, error_name, is_named_tuple
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,8 @@ class Function:
     make: Callable[[ir.FuncGraph, frozenset[str]], ir.GraphNode]
     # The parameters that it updates in place, which are all that `owned` need cover.
     updates: frozenset[str] = frozenset()
+    # Those whose items it changes. `owned` lists one as `argument_place(name)` if no caller at all can tell.
+    changes: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,13 @@ class Closure:
     versions: dict[tuple[int, ...], tuple[Function, object]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A tuple that stands for all the `*arguments` of a primitive."""
+
+    items: ir.GraphNode
+
+
 Value = ir.GraphNode | Static | Function | Closure
 
 
@@ -74,6 +85,13 @@ class Library(Protocol):
     externals: Externals
 
     def function(self, function: FunctionType) -> Function: ...
+
+    def compares_memory(self) -> bool: ...
+
+
+def argument_place(name: str) -> str:
+    """The name, for alias analysis, of the value that a parameter was given."""
+    return f"<argument {name}>"
 
 
 def new_graph(name: str, parameters: Sequence[str] = ()) -> ir.FuncGraph:
@@ -112,6 +130,8 @@ class Emitter:
 
     def emit(self, callee: str | Value, *arguments: Value, name: str = "") -> ir.CNode:
         head = callee if isinstance(callee, str) else self.node(callee)
+        if isinstance(head, str) and head in OPERATIONS and OPERATIONS[head].located and self.location:
+            self.library.externals.places.append(self.location)
         return emit(self.graph, head, *map(self.node, arguments), name=name, at=self.location)
 
     def node(self, value: Value) -> ir.GraphNode:
@@ -154,6 +174,12 @@ class Emitter:
             if isinstance(value, np.generic):
                 # As an immediate it would come back as a Python number, which promotes differently.
                 return self.emit("getitem", ir.ValueNode(ir.TensorValue(np.array(value))), ir.ValueNode(()))
+        if value is ...:
+            return self.emit("ellipsis")
+        if isinstance(value, np.dtype) or (kind is type and issubclass(value, np.number | np.bool_)):
+            return self.emit("np.dtype", Static(self._dtype_name(value)))
+        if is_named_tuple(kind):
+            return self._instance(kind, [*map(Static, value)], static.name)
         if kind is slice or kind is range:
             parts = value.start, value.stop, value.step
             return self.emit("range" if kind is range else "make_slice", *map(Static, parts))
@@ -169,6 +195,42 @@ class Emitter:
         if not callable(value):
             raise self.error(f"{_describe(value)} cannot be used as a value in compiled code")
         return self.node(self.function(value))
+
+    def _dtype_name(self, value: Any) -> str:
+        with suppress(TypeError):
+            if (dtype := np.dtype(value)).kind in "biuf" and dtype.isnative:
+                return str(dtype.name)
+        raise self.error(f"the dtype {value} is not supported in compiled code")
+
+    def _operand(self, item: Any, is_built_in: bool) -> Value:
+        """An operand from a binding: an argument, a default, or a tuple of either."""
+        if isinstance(item, tuple) and is_built_in:
+            if item and isinstance(item[0], Static) and isinstance(item[0].value, Spread):
+                return item[0].value.items
+            return self.emit("make_tuple", *[self._operand(each, is_built_in) for each in item])
+        if is_built_in and isinstance(item, Static) and any(item.value is cls for cls in (bool, int, float)):
+            return Static(self._dtype_name(item.value))
+        return item if isinstance(item, Value) else ir.ValueNode(item)
+
+    def _instance(self, cls: type, items: Sequence[Value], name: str) -> ir.CNode:
+        """A named tuple or an exception."""
+        if issubclass(cls, tuple):
+            self.library.externals.records.add(cls)
+        known = error_name(cls)
+        maker = Static(known) if known else self.emit(class_primitive(cls).name)
+        return self.emit("instance", maker, self.emit("make_tuple", *items), name=name)
+
+    def _construct(
+        self, cls: Any, arguments: Sequence[Value], keywords: Mapping[str, Value], name: str
+    ) -> Value:
+        if issubclass(cls, tuple):
+            defaults = {key: Static(value) for key, value in cls._field_defaults.items()}
+            kind = Parameter.POSITIONAL_OR_KEYWORD
+            fields = [Parameter(key, kind, default=defaults.get(key, Parameter.empty)) for key in cls._fields]
+            arguments = list(self._bind(cls.__name__, Signature(fields), arguments, keywords).values())
+        elif keywords:
+            raise self.error("an exception takes its arguments by position in compiled code")
+        return self._instance(cls, arguments, name)
 
     def function(self, value: Any) -> Function:
         """A Python callable as a function of a fixed number of parameters."""
@@ -234,7 +296,7 @@ class Emitter:
         def make(graph: ir.FuncGraph, owned: frozenset[str]) -> ir.GraphNode:
             return Emitter(self.library, graph, location).emit(mode, function.make(graph, owned), argnum)
 
-        return Function(function.name, function.signature, make, function.updates)
+        return Function(function.name, function.signature, make, function.updates, function.changes)
 
     def call(
         self,
@@ -243,11 +305,12 @@ class Emitter:
         keywords: Mapping[str, Value],
         spare: Iterable[int | str] = (),
         name: str = "",
+        unseen: Iterable[int | str] = (),
     ) -> Value:
         """Emit a call, binding keywords and defaults if the callee is known.
 
         `spare` has the positions and keywords of the arguments that have no live alias afterwards, which the
-        callee may therefore update in place.
+        callee may therefore update in place. Those in `unseen` are also sure not to be the program's arguments.
         """
         if isinstance(callee, Static):
             value = callee.value
@@ -259,18 +322,29 @@ class Emitter:
                 raise self.error(f"{_describe(value)} cannot be called")
             if mode := getattr(value, "_compiles", None):
                 return self._transform(mode, arguments, keywords)
-            if value is min or value is max:
+            if is_named_tuple(value) or (isinstance(value, type) and issubclass(value, Exception)):
+                return self._construct(value, arguments, keywords, name)
+            if value is dict and keywords and not arguments:
+                return self.emit(
+                    "make_dict", *[part for key in keywords for part in (Static(key), keywords[key])]
+                )
+            if (value is min or value is max) and len(arguments) == 1 and [*keywords] == ["key"]:
+                value = min_by if value is min else max_by
+            elif value is min or value is max:
                 if keywords or not arguments:
                     raise self.error(f"{value.__name__}() takes only values to compare in compiled code")
                 if len(arguments) > 1:
                     return functools.reduce(functools.partial(self.emit, f"{value.__name__}2"), arguments)
                 value = BUILTINS[id(value)]
             elif binding := primitives.lookup(value):
+                if value is np.asarray and len(arguments) == 1 and self.library.compares_memory():
+                    keywords = {"dtype": Static(None), **keywords}  # Without it, the primitive copies.
+                binding = binding.fitting(arguments, keywords)
                 try:
                     operands = binding.bind(list(arguments), dict(keywords))
                 except TypeError as error:
                     raise self.error(str(error)) from None
-                nodes = [item if isinstance(item, Value) else ir.ValueNode(item) for item in operands]
+                nodes = [self._operand(item, binding.operation.takes_zero) for item in operands]
                 return self.emit(binding.operation.name, *nodes, name=name)
             callee = self.function(value)
         if isinstance(callee, Function):
@@ -278,6 +352,9 @@ class Emitter:
             # `spare` is worked out on demand, and few functions need it.
             names = (list(bound)[at] if isinstance(at, int) else at for at in spare)
             owned = callee.updates and callee.updates.intersection(names)
+            if callee.changes:
+                names = (list(bound)[at] if isinstance(at, int) else at for at in unseen)
+                owned |= set(map(argument_place, callee.changes.intersection(names)))
             return self.emit(callee.make(self.graph, owned), *bound.values(), name=name)
         if keywords:
             raise self.error(

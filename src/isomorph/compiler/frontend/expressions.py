@@ -1,21 +1,27 @@
 """Translates expressions. One that short-circuits becomes a `switch` between two graphs."""
 
 import ast
+import builtins
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
-from types import ModuleType
+from functools import partial, reduce
+from types import FunctionType, ModuleType
 
 import numpy as np
 
 from isomorph import ir
-from isomorph.compiler.frontend.aliasing import REDUCING_METHODS, VIEWING_METHODS
-from isomorph.compiler.frontend.emitter import Closure, Static, Value, new_graph
+from isomorph.compiler import primitives
+from isomorph.compiler.frontend import prelude
+from isomorph.compiler.frontend.desugar import CHANGING_METHODS, CONSUMERS, Comprehension
+from isomorph.compiler.frontend.emitter import Closure, Function, Spread, Static, Value, new_graph
 from isomorph.compiler.frontend.externals import SCALARS
 from isomorph.compiler.frontend.liveness import CHECKED
+from isomorph.compiler.frontend.methods import ARRAY_METHODS, METHODS, UFUNC_METHODS
 from isomorph.compiler.frontend.scope import Scope, signature_of
 from isomorph.compiler.frontend.syntax import BINARY
 from isomorph.compiler.graphs import finish
 from isomorph.compiler.operations import primitive_name
+from isomorph.compiler.primitives import language
 
 _UNARY: dict[type[ast.AST], str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not_", ast.Invert: "invert"}
 _COMPARISONS: dict[type[ast.AST], str] = {
@@ -28,6 +34,9 @@ _COMPARISONS: dict[type[ast.AST], str] = {
     ast.Is: "is_",
     ast.IsNot: "is_not",
 }
+_CONSUMERS = [getattr(builtins, name, None) or getattr(math, name) for name in CONSUMERS]
+# Attributes of arrays that no named tuple is likely to have. Any other name is taken for a field.
+_UNSUPPORTED = ("real", "imag", "flat", "mT", "strides", "itemsize", "nbytes")
 
 
 def _is_namespace(value: Value) -> bool:
@@ -43,6 +52,10 @@ class Expressions(Scope):
 
     def is_visible(self, node: ast.AST) -> bool:
         """Whether the object of this argument, or of this update in place, may have a live alias."""
+        raise NotImplementedError
+
+    def is_unseen(self, node: ast.AST) -> bool:
+        """Whether the object of this argument has no live alias, and is none of the program's arguments."""
         raise NotImplementedError
 
     def block_graph(self, role: str, parameters: Sequence[str] = ()) -> ir.FuncGraph:
@@ -73,13 +86,17 @@ class Expressions(Scope):
     def _expression(self, node: ast.expr, name: str) -> Value:
         match node:
             case ast.Constant():
-                if type(node.value) not in SCALARS:
+                if type(node.value) not in SCALARS and node.value is not ... and not callable(node.value):
                     raise self.error(f"the constant {ast.unparse(node)} is not supported in compiled code")
                 return Static(node.value)
             case ast.Name():
                 return self.look_up(node.id)
             case ast.Lambda():
                 return self.closure(node, name)
+            case Comprehension():
+                return self._comprehension(node, name)
+            case ast.Starred():
+                raise self.error("unpacking with '*' is not supported here in compiled code")
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
                 return Static(-number)
             case ast.UnaryOp():
@@ -104,11 +121,31 @@ class Expressions(Scope):
                 bounds = node.lower, node.upper, node.step
                 return self.emit("make_slice", *[self.operand(b) if b else Static(None) for b in bounds])
             case ast.Subscript():
-                return self.emit("getitem", self.operand(node.value), self.operand(node.slice), name=name)
+                return self._subscript(node, name)
             case ast.Attribute():
                 return self._attribute(self.expression(node.value), node.attr, name)
         assert isinstance(node, ast.Call), "a Definition has no other expressions"
         return self._call(node, name)
+
+    def _subscript(self, node: ast.Subscript, name: str) -> Value:
+        whole = self.expression(node.value)
+        if isinstance(whole, Static) and (whole.value is np.r_ or whole.value is np.c_):
+            parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            if any(
+                isinstance(part, ast.Slice) or isinstance(getattr(part, "value", 0), str) for part in parts
+            ):
+                raise self.error("np.r_ and np.c_ take only arrays and numbers in compiled code")
+            joining = "np.joined_rows" if whole.value is np.r_ else "np.joined_columns"
+            return self.emit(joining, self.emit("make_tuple", *map(self.operand, parts)), name=name)
+        with self.at(node.value):
+            container = self.node(whole)
+        return self.emit("getitem", container, self.operand(node.slice), name=name)
+
+    def _comprehension(self, node: Comprehension, name: str) -> Value:
+        definition = self.definition.nested[node]
+        function = Closure(f"{self.definition.name}__each", definition, signature_of(definition, (), {}))
+        arguments = [self.operand(argument) for argument in node.arguments]
+        return self._noted(self.call(self.close(function, called=True), arguments, {}, name=name), node)
 
     def _arithmetic(self, node: ast.BinOp, name: str) -> Value:
         # A long sum leans left, and would use up the stack.
@@ -177,12 +214,20 @@ class Expressions(Scope):
     def _attribute(self, owner: Value, attribute: str, name: str = "") -> Value:
         if isinstance(owner, Static) and _is_namespace(owner):
             return self.member(owner.value, attribute)
-        self.library.externals.attributes.add(attribute)
-        if attribute in ("shape", "ndim", "size", "dtype"):
-            return self.emit(attribute, owner, name=name)
-        if attribute == "T":
-            return self.call(Static(np.transpose), [owner], {}, name=name)
-        raise self.error(f"the attribute {attribute!r} is not supported in compiled code")
+        if isinstance(owner, Static) and hasattr(owner.value, "__dict__") and not callable(owner.value):
+            if attribute in vars(owner.value):  # A global object that holds settings.
+                return self.member(owner.value, attribute)
+        if attribute in ("shape", "ndim", "size", "dtype", "T"):
+            self.library.externals.attributes.add(attribute)
+            return (
+                self.call(Static(np.transpose), [owner], {}, name=name)
+                if attribute == "T"
+                else self.emit(attribute, owner, name=name)
+            )
+        if attribute in _UNSUPPORTED:
+            raise self.error(f"the attribute {attribute!r} is not supported in compiled code")
+        record = self.node(owner)
+        return self.emit("getitem", record, self.emit("field_index", record, Static(attribute)), name=name)
 
     def callee(self, node: ast.expr) -> tuple[Value, list[Value]]:
         """The function, and the receiver if it is an array's method."""
@@ -194,30 +239,110 @@ class Expressions(Scope):
             owner = self.expression(node.value)
             if _is_namespace(owner):
                 return self._attribute(owner, node.attr), []
-            if node.attr in (*REDUCING_METHODS, *VIEWING_METHODS):
-                self.library.externals.attributes.add(node.attr)
-                return Static(getattr(np, node.attr)), [owner]
+            if isinstance(owner, Static) and isinstance(owner.value, np.ufunc):
+                if node.attr == "outer":
+                    return Static(prelude.outer), [owner]
+                if (owner.value, node.attr) in UFUNC_METHODS and node.attr != "at":
+                    return Static(UFUNC_METHODS[owner.value, node.attr]), []
+            elif node.attr in METHODS:
+                if node.attr in ARRAY_METHODS:
+                    self.library.externals.attributes.add(f"{node.attr}()")
+                return Static(METHODS[node.attr]), [owner]
+            elif node.attr == "_replace":
+                return Static(language.field_index), [owner]
+            elif node.attr in CHANGING_METHODS:
+                raise self.error(
+                    f"the method {node.attr!r} must be a statement of its own, on a variable, without keywords"
+                )
             raise self.error(f"the method {node.attr!r} is not supported in compiled code")
 
     def _call(self, node: ast.Call, name: str, called: bool = False) -> Value:
         callee, receiver = self.callee(node.func)
         known = callee.value if isinstance(callee, Static) else None
         if any(known is iterator for iterator in (enumerate, zip, reversed)):
-            raise self.error(f"{ast.unparse(node.func)}() is only supported as what a 'for' loops over")
+            raise self.error(
+                f"{ast.unparse(node.func)}() is only supported as what a 'for' or `list` loops over"
+            )
+        if known is isinstance and len(node.args) == 2:
+            return self.emit("is_instance", self.operand(node.args[0]), self._class_names(node.args[1]))
         # In `grad(f)(x)` only numbers come out, so `f` is gone when the call ends.
         transient = called and getattr(known, "_compiles", None) in ("grad", "value_and_grad")
         arguments = []
         for argument in node.args:
             with self.at(argument):
-                arguments.append(self.close(self._expression(argument, ""), transient=transient))
-        if receiver and len(arguments) > 1 and (known is np.reshape or known is np.transpose):
-            arguments = [self.emit("make_tuple", *arguments)]
+                consumer = argument.consumer if isinstance(argument, Comprehension) else None
+                if consumer and not any(known is each and each.__name__ == consumer for each in _CONSUMERS):
+                    raise self.error(f"{ast.unparse(node.func)} cannot be given an iterator: give it a list")
+                value = argument.value if isinstance(argument, ast.Starred) else argument
+                arguments.append(self.close(self._expression(value, ""), transient=transient))
         named = {keyword.arg or "": keyword.value for keyword in node.keywords}
         keywords = {key: self.expression(value) for key, value in named.items()}
         given: list[tuple[int | str, ast.expr]] = [*enumerate(node.args), *named.items()]
+        if any(isinstance(argument, ast.Starred) for argument in node.args):
+            arguments, given = self._spread(callee, bool(receiver), node, arguments), []
+        elif receiver and len(arguments) > 1 and (known is np.reshape or known is np.transpose):
+            arguments = [self.emit("make_tuple", *arguments)]
+        if known is language.field_index and receiver and not arguments:
+            record = self.node(receiver[0])
+            for key, new in keywords.items():
+                record = self.emit("replace_item", record, self.emit("field_index", record, Static(key)), new)
+            return record
+        if known is language.raise_:
+            self.translator.effects.checking.append(self.definition)
         spare = (key for key, argument in given if not self.is_visible(argument))
-        result = self.call(callee, [*receiver, *arguments], keywords, spare, name)
+        unseen = (key for key, argument in given if self.is_unseen(argument))
+        return self._noted(self.call(callee, [*receiver, *arguments], keywords, spare, name, unseen), node)
+
+    def _noted(self, result: Value, node: ast.expr) -> Value:
+        """`result`, kept alive if it is a call that has an effect."""
         if not isinstance(result, ir.CNode) or primitive_name(result):
             return result
         must_run = self.translator.effects.note_call(self.definition, result)
         return self._keep_alive(result) if must_run and node not in self.definition.returned else result
+
+    def _class_names(self, node: ast.expr) -> Value:
+        names = {id(cls): name for name, cls in language.CLASSES.items()}
+        classes = map(self.expression, node.elts if isinstance(node, ast.Tuple) else [node])
+        found = [names.get(id(each.value)) if isinstance(each, Static) else None for each in classes]
+        if None in found:
+            raise self.error(f"isinstance can test only for {', '.join(language.CLASSES)} in compiled code")
+        return Static(tuple(found))
+
+    def _spread(self, callee: Value, is_method: bool, node: ast.Call, values: list[Value]) -> list[Value]:
+        """The arguments of a call with stars among them."""
+        parts = [
+            self.emit("tuple" if isinstance(argument, ast.Starred) else "make_tuple", value)
+            for argument, value in zip(node.args, values, strict=True)
+        ]
+        items = reduce(partial(self.emit, "add"), parts)
+        known = callee.value if isinstance(callee, Static) else None
+        if known is min or known is max or (is_method and (known is np.reshape or known is np.transpose)):
+            return [items]
+        count = None
+        if language.is_named_tuple(known) and not getattr(known, "_field_defaults", None):
+            count = len(getattr(known, "_fields", ())) - len(node.keywords)
+        elif binding := primitives.lookup(known):
+            parameters = binding.signature.parameters.values()
+            if any(p.kind is p.VAR_POSITIONAL for p in parameters) and not is_method:
+                fixed = binding.arity
+                rest = self.emit("getitem", items, Static(slice(fixed, None)))
+                return [
+                    *[self.emit("getitem", items, Static(at)) for at in range(fixed)],
+                    Static(Spread(rest)),
+                ]
+            count = binding.arity if binding.arity == len(parameters) and not is_method else None
+        elif isinstance(callee, Function) or isinstance(known, FunctionType):
+            function = callee if isinstance(callee, Function) else self.function(known)
+            named = {keyword.arg for keyword in node.keywords}
+            open_ = [
+                p
+                for p in function.signature.parameters.values()
+                if p.kind is not p.KEYWORD_ONLY and p.name not in named
+            ]
+            count = len(open_) if all(p.default is p.empty for p in open_) and not is_method else None
+        if count is None:
+            raise self.error(
+                "unpacking with '*' needs a known function that takes a fixed number of arguments"
+            )
+        unpacked = self.emit("unpack", items, Static(count))
+        return [self.emit("getitem", unpacked, Static(at)) for at in range(count)]

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from isomorph import ir
+from isomorph.compiler.errors import Location
+from isomorph.compiler.primitives.language import is_named_tuple
 
 MISSING = object()
 Read = Callable[[], Any]
@@ -31,7 +33,7 @@ def is_data(value: Any, depth: int = 0) -> bool:
         value = (*value, *value.values())
     elif kind is slice:
         value = value.start, value.stop, value.step
-    elif kind is not tuple and kind is not list:
+    elif kind is not tuple and kind is not list and not is_named_tuple(kind):
         return False
     # The limit ends the search in a list that holds itself.
     return ATOMS.issuperset(map(type, value)) or (depth < 64 and all(is_data(v, depth + 1) for v in value))
@@ -70,7 +72,9 @@ class Externals:
     def __init__(self, lift: bool) -> None:
         self.lift = lift
         self.parameters: dict[object, ir.Parameter] = {}
-        self.attributes: set[str] = set()  # Those that are read as an array's.
+        self.attributes: set[str] = set()  # Those that are read as an array's; a method as `name()`.
+        self.records: set[type] = set()  # The classes of the named tuples that the program makes.
+        self.places: list[Location] = []  # Of the calls that may raise an error with a location.
         self._inputs: list[Read] = []
         self._guards: dict[object, tuple[Read, object]] = {}
         self._containers: dict[int, tuple[object, tuple[object, ...]]] = {}

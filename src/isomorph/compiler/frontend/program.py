@@ -28,6 +28,7 @@ class Program:
         self.is_current: Callable[[], bool] = externals.is_current
         self.inputs: Callable[[], tuple[Any, ...]] = externals.inputs
         self.attributes = externals.attributes
+        self.places = tuple(externals.places)
         self.updated = updated  # The names of the parameters that it updates in place, by position.
 
 
@@ -37,6 +38,7 @@ class _Reader:
     def __init__(self, lift: bool, effects: Effects) -> None:
         self.externals = Externals(lift)
         self.effects = effects
+        self.unsure: set[ir.GraphNode] = set()
         # Bodies wait here, so that recursion resolves and a long chain of calls takes no stack.
         self.waiting: deque[Statements] = deque()
         self._functions: dict[FunctionType, Function] = {}
@@ -63,6 +65,9 @@ class _Reader:
             )
         return self._functions[function]
 
+    def compares_memory(self) -> bool:
+        return self.effects.compares_memory
+
     def define(self, name: str, definition: Definition, signature: Signature, context: Context) -> Function:
         """A function whose body is queued when it is first used."""
         # One graph for each choice of the parameters that it may update in place.
@@ -76,7 +81,7 @@ class _Reader:
                 self.waiting.append(Statements(self, graph, definition, context, owned, self._summaries))
             return versions[owned]
 
-        return Function(name, signature, make, definition.updated)
+        return Function(name, signature, make, definition.updated, definition.changed)
 
 
 def read_program(
@@ -109,6 +114,11 @@ def _read(fn: object, reader: _Reader, functions: Mapping[int, object]) -> Progr
     finish(graph, entry.emit(callee, *arguments))
     while reader.waiting:
         reader.waiting.popleft().translate()
+    for cls in reader.externals.records:
+        if clash := [name for name in sorted(reader.externals.attributes) if hasattr(cls, name)]:
+            raise CompileError(
+                f"compiled code reads .{clash[0]} as a NumPy array's, but {cls.__name__} has its own"
+            )
     if isinstance(callee, ir.ValueNode) and isinstance(callee.value, ir.FuncGraph) and not functions:
         graph = callee.value
     if lifted := list(reader.externals.parameters.values()):

@@ -24,7 +24,7 @@ from isomorph.structure.traversal import reachable
 class Effects:
     """Effect analysis on the call graph: which calls must run even if their results are unused.
 
-    The only effect is the run-time check of an update in place. A first translation of the program records
+    The effects are `raise`, and the run-time check of an update in place. A first translation of the program records
     the calls and the checks. If there is a check, `propagate` runs, and a second translation keeps those
     calls.
     """
@@ -35,6 +35,8 @@ class Effects:
         # None stands for a callee that is not known, and so may be any function.
         self._callers: defaultdict[Definition | None, set[Definition]] = defaultdict(set)
         self.effectful: set[Definition | None] = set()
+        # Whether a check looks at memory, so that `np.asarray` must not copy.
+        self.compares_memory = False
 
     def note_call(self, caller: Definition, call: ir.CNode) -> bool:
         """Record an edge of the call graph, and return whether the call must run."""
@@ -61,6 +63,7 @@ class Translator(Library, Protocol):
     """What a `Scope` needs of the whole program, beyond what an `Emitter` does."""
 
     effects: Effects
+    unsure: set[ir.GraphNode]  # The values of variables that some paths do not assign.
 
     def define(
         self, name: str, definition: Definition, signature: Signature, context: Context
@@ -95,8 +98,8 @@ class Scope(Emitter):
         self.translator = library
         self.definition = definition
         self.context = context
-        # A variable that is unassigned on some path is left out.
-        self.variables: dict[str, Value] = dict(zip(definition.parameters, graph.parameters, strict=True))
+        self.arguments = dict(zip(definition.parameters, graph.parameters, strict=True))
+        self.variables: dict[str, Value] = dict(self.arguments)
         self.variables[CHECKED] = Static(None)
         # The variables that may be assigned from here on.
         self.changing = NO_NAMES
@@ -132,7 +135,15 @@ class Scope(Emitter):
                 raise self.error(f"the name {name!r} is not defined")
         if value is None:
             raise self.error(f"the variable {name!r} may be unassigned here: give it a value on every path")
-        return value
+        return self.emit("assigned", value, name=name) if self.is_unsure(value) else value
+
+    def is_unsure(self, value: Value) -> bool:
+        return isinstance(value, ir.GraphNode) and value in self.translator.unsure
+
+    def unassigned(self) -> ir.GraphNode:
+        """The value of a variable on a path that has not assigned it."""
+        self.translator.unsure.add(node := self.emit("unassigned"))
+        return node
 
     def member(self, owner: object, name: str) -> Value:
         """An attribute of a module or a class."""
@@ -168,7 +179,7 @@ class Scope(Emitter):
                 if isinstance(held, Closure) and held not in group:
                     group.append(held)
         functions = {name for name, held in captured.items() if isinstance(held, Closure)}
-        leaks = any(c.definition.nested or c.definition.passed_on & functions for c in group)
+        leaks = any(c.definition.makes_functions or c.definition.passed_on & functions for c in group)
         if not transient and (leaks or not called) and (late := self.changing.intersection(captured)):
             raise self.error(
                 f"{min(late)!r} may be assigned after {value.name} has captured it, and Python would "

@@ -10,13 +10,16 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from isomorph import ir
+from isomorph.compiler.frontend import prelude
 from isomorph.compiler.frontend.aliasing import AliasAnalysis, CallSummaries
+from isomorph.compiler.frontend.desugar import Comprehension, Update
 from isomorph.compiler.frontend.emitter import Static, Value
-from isomorph.compiler.frontend.expressions import Expressions
 from isomorph.compiler.frontend.liveness import CHECKED, Liveness, jumps_out
 from isomorph.compiler.frontend.scope import Context, Translator
-from isomorph.compiler.frontend.syntax import BINARY, Definition, is_endless, lazy, walk, writes
+from isomorph.compiler.frontend.syntax import Definition, is_endless, lazy, walk, writes
+from isomorph.compiler.frontend.updates import Updates
 from isomorph.compiler.graphs import finish
+from isomorph.compiler.operations import primitive_name
 
 
 class End(NamedTuple):
@@ -38,9 +41,10 @@ class Items(NamedTuple):
 
     length: Value
     at: Callable[[Value, str], Value]  # From an index and a label.
+    sources: Sequence[Value]
 
 
-class Statements(Expressions):
+class Statements(Updates):
     """The top layer of the translator: `translate` fills `graph` with the body of one function.
 
     `owned` names the parameters that it may update in place, because the caller has no more use for them.
@@ -60,6 +64,7 @@ class Statements(Expressions):
         self._summaries = summaries
         self._liveness = Liveness(definition)
         self._loops: list[Loop] = []
+        self.iterated = []
 
     def translate(self) -> None:
         if self._block(self.definition.body):
@@ -70,14 +75,31 @@ class Statements(Expressions):
 
     def _may_check(self, node: ast.AST) -> bool:
         """Whether `node` may run the check of an update in place."""
-        if isinstance(node, ast.Call):
+        if isinstance(node, ast.Call | Comprehension):
             return self.definition in self.translator.effects.effectful
+        if isinstance(node, Update):
+            return self.exact_aliasing().observers[node].may_exist(node)
         return isinstance(node, ast.AugAssign) and self.is_visible(node)
+
+    def _analysed(self, exact: bool) -> AliasAnalysis:
+        hidden, function = set(self.context.enclosing), self.context.function
+        return self._summaries.analyse(
+            function, self.definition, self._liveness, hidden, set(self._owned), exact
+        )
 
     @lazy
     def _aliasing(self) -> AliasAnalysis:
-        hidden, function = set(self.context.enclosing), self.context.function
-        return self._summaries.analyse(function, self.definition, self._liveness, hidden, set(self._owned))
+        return self._analysed(False)
+
+    @lazy
+    def _exact(self) -> AliasAnalysis:
+        return self._analysed(True)
+
+    def exact_aliasing(self) -> AliasAnalysis:
+        return self._exact
+
+    def is_unseen(self, node: ast.AST) -> bool:
+        return node not in self._exact.visible
 
     def is_visible(self, node: ast.AST) -> bool:
         return node in self._aliasing.visible
@@ -113,13 +135,9 @@ class Statements(Expressions):
             case ast.AnnAssign(value=ast.expr() as value):
                 self._assign([node.target], value)
             case ast.AugAssign(target=ast.Name(id=name)):
-                old: Value = self.operand(node.target)
-                if self.is_visible(node):
-                    old = self.emit("unshared", old)
-                    self.require(old)
-                    self.translator.effects.checking.append(self.definition)
-                new = self.emit(BINARY[type(node.op)], old, self.operand(node.value))
-                self.variables[name] = self.emit("augment", new, old, name=name)
+                self.augment(node, name)
+            case Update():
+                self.update(node)
             case ast.FunctionDef():
                 defined: Value = self.closure(node, node.name)
                 for decorator in reversed(node.decorator_list):
@@ -127,7 +145,10 @@ class Statements(Expressions):
                         defined = self.call(self.expression(decorator), [self.close(defined)], {})
                 self.variables[node.name] = defined
             case ast.Expr() if not isinstance(node.value, ast.Constant):
-                raise self.error("this value is not used, and compiled code has no side effects")
+                # A call of a function may still raise, or change its argument, which is then refused.
+                result = self.expression(node.value) if isinstance(node.value, ast.Call) else None
+                if not isinstance(result, ir.CNode) or primitive_name(result):
+                    raise self.error("this value is not used, and compiled code has no side effects")
         return True
 
     def _assign(self, targets: Sequence[ast.expr], source: ast.expr) -> None:
@@ -171,6 +192,8 @@ class Statements(Expressions):
         assigned = writes(*node.body, *([node.target] if isinstance(node, ast.For) else []))
         if any(map(self._may_check, walk([node]))):
             assigned.add(CHECKED)
+        for name in sorted(assigned & usage.live - self.variables.keys()):
+            self.variables[name] = self.unassigned()
         carried = [n for n in self.variables if n in assigned and self._liveness.is_live(n, usage)]
         header = self.block_graph("for" if items else "while", [*(["index"] if items else []), *carried])
 
@@ -188,6 +211,7 @@ class Statements(Expressions):
         call = enter(Static(0)) if items else enter()
         variables = {name: value for name, value in self.variables.items() if name not in assigned}
         variables.update(zip(carried, header.parameters[bool(items) :], strict=True))
+        self._doubt([variables[name] for name in carried if self.is_unsure(self.variables[name])])
         self.graph, self.variables = header, dict(variables)
         done = None
         if not is_endless(node):
@@ -204,8 +228,10 @@ class Statements(Expressions):
                 if isinstance(node, ast.For) and items:
                     self._store(node.target, items.at(header.parameters[0], getattr(node.target, "id", "")))
         self._loops.append(Loop(again, []))
+        self.iterated.append(items.sources if items else ())
         if self._block(node.body):
             again()
+        self.iterated.pop()
         ends = self._loops.pop().ends
         if done is not None:
             self.graph, self.variables = done, variables
@@ -218,9 +244,15 @@ class Statements(Expressions):
             if isinstance(node, ast.Call) and (items := self._iterator(node)):
                 return items
             sequence = self.emit("items_of", self.operand(node))
-            return Items(
-                self.emit("len", sequence), lambda i, name: self.emit("getitem", sequence, i, name=name)
-            )
+            return self._indexed(sequence)
+
+    def _indexed(self, sequence: Value) -> Items:
+        length = self.emit("len", sequence)
+        return Items(length, lambda i, name: self.emit("getitem", sequence, i, name=name), [sequence])
+
+    def _doubt(self, values: Sequence[Value]) -> None:
+        """Note that these values of variables may stand for none."""
+        self.translator.unsure.update(each for each in values if isinstance(each, ir.GraphNode))
 
     def _iterator(self, node: ast.Call) -> Items | None:
         """The items of a call of `reversed`, `enumerate` or `zip`. None for any other call."""
@@ -232,7 +264,9 @@ class Statements(Expressions):
             length = self.emit("len", sequence)
             last = self.emit("sub", length, Static(1))
             return Items(
-                length, lambda i, n: self.emit("getitem", sequence, self.emit("sub", last, i), name=n)
+                length,
+                lambda i, n: self.emit("getitem", sequence, self.emit("sub", last, i), name=n),
+                [sequence],
             )
         if (
             known is enumerate
@@ -247,7 +281,10 @@ class Statements(Expressions):
                 count = self.emit("add", index, *offsets) if offsets else index
                 return self.emit("make_tuple", count, inner.at(index, ""), name=name)
 
-            return Items(inner.length, numbered)
+            return Items(inner.length, numbered, inner.sources)
+        if known is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not keywords:
+            rows = self.operand(node.args[0].value)
+            return self._indexed(self.call(Static(prelude.columns), [rows], {}))._replace(sources=[rows])
         if known is zip and node.args and {*keywords} <= {"strict"}:
             columns = [self._items(argument) for argument in node.args]
             lengths = [column.length for column in columns]
@@ -263,7 +300,9 @@ class Statements(Expressions):
                 case _:
                     raise self.error("zip() needs strict=True or strict=False written out in compiled code")
             return Items(
-                shortest, lambda i, n: self.emit("make_tuple", *[c.at(i, "") for c in columns], name=n)
+                shortest,
+                lambda i, n: self.emit("make_tuple", *[c.at(i, "") for c in columns], name=n),
+                [source for column in columns for source in column.sources],
             )
         if known is reversed or known is enumerate or known is zip:
             raise self.error(f"these arguments of {known.__name__}() are not supported")
@@ -285,6 +324,11 @@ class Statements(Expressions):
         usage = self._liveness.after[node]
         self.changing = usage.assigned
         kept = {n: v for n, v in start.variables.items() if all(end.variables.get(n) is v for end in ends)}
+        for name in sorted(usage.live & {name for end in ends for name in end.variables}):
+            for end in ends:
+                if name not in end.variables:
+                    with self.inside(end.graph):
+                        end.variables[name] = self.unassigned()
         names = [
             name
             for name in ends[0].variables
@@ -309,4 +353,7 @@ class Statements(Expressions):
             kept.update(
                 {n: self.emit("getitem", call, Static(i), name=n.strip("<>")) for i, n in enumerate(names)}
             )
+        self._doubt(
+            [kept[name] for name in names if any(self.is_unsure(end.variables[name]) for end in ends)]
+        )
         return True

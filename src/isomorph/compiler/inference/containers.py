@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from types import NoneType
+from types import EllipsisType, NoneType
 
 from isomorph.compiler.inference import facts, numbers, shapes
 from isomorph.compiler.inference.conversion import describe, fact_of, plain_fact
@@ -145,6 +145,9 @@ def _array_item(x: Array, index: Case) -> Fact:
     for place, key in enumerate(keys):
         if facts.class_of(key) is NoneType:
             result.append(1)
+        elif facts.class_of(key) is EllipsisType:
+            later = sum(map(_axes_taken, keys[place + 1 :]))
+            result += [take() for _ in range(len(rest) - later)]
         elif isinstance(key, Items) and key.cls is slice:
             size, chosen = take(), _slice(key)
             if chosen and isinstance(size, int):
@@ -173,7 +176,34 @@ def _array_item(x: Array, index: Case) -> Fact:
     if places and places[-1] - places[0] >= len(places):
         start = 0
     result[start:start] = shapes.broadcast(picks)
-    return facts.array(x.dtype, (*result, *rest))
+    return facts.array(x.dtype, (*result, *rest), unwrap=EllipsisType not in map(facts.class_of, keys))
+
+
+def _axes_taken(key: Case) -> int:
+    """How many axes of an array one part of an index stands for."""
+    if facts.class_of(key) in (NoneType, EllipsisType):
+        return 0
+    is_mask = facts.class_of(key) is not slice and numbers.as_array(key).dtype.kind == "b"
+    return len(numbers.ranked(key)) if is_mask else 1
+
+
+def with_item(x: Case, index: Fact, value: Fact) -> Fact:
+    """The fact of `x` after `x[index] = value`."""
+    if isinstance(x, Array):
+        return facts.broaden(Fact(x))
+    key = index.only
+    if isinstance(x, Items) and key is not None and facts.is_known(key):
+        at, parts = facts.value_of(key), list(x.parts)
+        if x.cls is dict and type(at) is str:
+            entries = {**dict(zip(x.keys, parts, strict=True)), at: value}
+            return facts.container(dict, entries.values(), entries)
+        if x.cls in (tuple, list) and type(at) is int and -len(parts) <= at < len(parts):
+            parts[at] = value
+            return facts.container(x.cls, parts)
+    if isinstance(x, Items | Many) and x.cls in (tuple, list) and index and all(map(facts.is_numeric, index)):
+        either = [facts.join([part, value]) for part in facts.parts_of(x)]
+        return Fact(facts.rebuilt(x, either))
+    return facts.opaque([Fact(x), value])
 
 
 def operator(run: Run, *cases: Case) -> Fact:

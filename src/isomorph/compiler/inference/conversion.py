@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from isomorph import ir
 from isomorph.compiler.inference import facts
 from isomorph.compiler.inference.facts import Array, Case, Closure, Fact, Items, Many, Scalar
+from isomorph.compiler.primitives.language import Unassigned
 from isomorph.ir import types
 
 _PYTHON_TYPES: dict[type, types.Type] = {
@@ -116,6 +118,8 @@ def plain_fact(x: Any) -> Fact:
     cls = type(x)
     if x is None:
         return facts.NONE
+    if x is ...:
+        return Fact(Scalar(EllipsisType, "...", x))
     if cls is np.ndarray or isinstance(x, np.generic):
         if x.dtype not in _DTYPES.values():
             return facts.ANY
@@ -141,7 +145,8 @@ class Abstracts:
         return self._made[fact]
 
     def _make(self, fact: Fact) -> ir.Abstract:
-        if not fact or fact.is_unknown:
+        fact = Fact(*[case for case in fact if facts.class_of(case) is not Unassigned])
+        if not fact or fact.is_unknown or any(facts.class_of(case) is EllipsisType for case in fact):
             return _ANY
         if fact == facts.NONE:
             return ir.AbstractNone()

@@ -11,11 +11,14 @@ import numpy as np
 
 from isomorph import ir
 from isomorph.compiler import primitives  # noqa: F401  Importing it defines the operations.
-from isomorph.compiler.inference import containers, facts, numbers, shapes
+from isomorph.compiler.inference import containers, facts, numbers, shapes, trial
 from isomorph.compiler.inference.conversion import Abstracts, describe, fact_of, plain_fact
 from isomorph.compiler.inference.facts import Array, Case, Fact, Items, Many, Mismatch, Scalar
 from isomorph.compiler.inference.numbers import Run, Undecided
 from isomorph.compiler.operations import OPERATIONS, Operation
+from isomorph.compiler.primitives.bindings import operand_count
+from isomorph.compiler.primitives.language import Unassigned
+from isomorph.compiler.primitives.library.table import ENTRIES
 
 # From the operation and the facts of its arguments, to the fact of its result.
 Rule = Callable[[Operation, Sequence[Fact]], Fact]
@@ -175,6 +178,32 @@ def _environment(operation: Operation, arguments: Sequence[Fact]) -> Fact:
     return facts.opaque(arguments) if facts.closures_in(arguments) else facts.ENVIRONMENT
 
 
+def _tried(name: str, data: Sequence[int]) -> Rule:
+    count = operand_count(OPERATIONS[name])
+    assert count is not None
+    return _by_case(lambda run, *cases: trial.tried(run, data, cases), count)
+
+
+def _assigned(operation: Operation, arguments: Sequence[Fact]) -> Fact:
+    _count(arguments, 1)
+    return Fact(*[case for case in arguments[0] if facts.class_of(case) is not Unassigned])
+
+
+def _first(operation: Operation, arguments: Sequence[Fact]) -> Fact:
+    """The rule for a primitive that gives its first operand, or a copy."""
+    return facts.join(arguments[:1])
+
+
+def _setitem(operation: Operation, arguments: Sequence[Fact]) -> Fact:
+    _count(arguments, 3)
+    return facts.join(containers.with_item(case, *arguments[1:]) for case in arguments[0])
+
+
+def _appended(operation: Operation, arguments: Sequence[Fact]) -> Fact:
+    _count(arguments, 2)
+    return RULES["add"](OPERATIONS["add"], [arguments[0], facts.container(list, arguments[1:])])
+
+
 def _each(names: str, rule: Rule, prefix: str = "") -> dict[str, Rule]:
     return {prefix + name: rule for name in names.split()}
 
@@ -186,7 +215,7 @@ RULES: dict[str, Rule] = {
     "add": _by_case(containers.add, 2),
     "mul": _by_case(containers.mul, 2),
     "mod": _by_case(containers.mod, 2),
-    **_each("sub div floordiv pow and_ or_ xor", _by_case(containers.operator, 2)),
+    **_each("sub div floordiv pow and_ or_ xor lshift rshift", _by_case(containers.operator, 2)),
     **_each("neg pos invert abs", _by_case(containers.operator, 1)),
     **_each("lt le gt ge", _by_case(containers.order, 2)),
     **_each("eq ne", _by_case(containers.equality, 2)),
@@ -238,6 +267,28 @@ RULES: dict[str, Rule] = {
     "np.reshape": _by_case(numbers.reshape, 2),
     "np.transpose": _by_case(numbers.transpose, 2),
     "np.concatenate": _by_case(numbers.concatenate, 2),
+    **{name: _tried(name, entry.data) for name, entry in ENTRIES.items()},
+    **{name: _tried(name, [0]) for name in ("astype", "np.array_as", "np.asarray", "np.scalar_as", "round")},
+    **{name: _tried(name, [0]) for name in ("to_list", "only_item", "math.fsum")},
+    **_each("math.gamma math.lgamma", _by_case(numbers.on_scalars, 1)),
+    "math.copysign": _by_case(numbers.on_scalars, 2),
+    **_each(
+        "math.factorial math.isqrt math.comb math.gcd index_of count_of field_index", lambda *_: facts.INT
+    ),
+    **_each("str formatted", lambda *_: facts.STR),
+    **_each("is_instance truncates", lambda *_: facts.BOOL),
+    **_each("unobserved unobserved_whole", lambda *_: facts.NONE),
+    **_each("shallow_copy deepcopy succeeding a_list", _first),
+    **_each("setitem replace_item", _setitem),
+    "add_at": lambda operation, arguments: facts.broaden(_first(operation, arguments)),
+    "appended": _appended,
+    "unpack_some": _by_case(lambda run, x, before, after: containers.to_list(run, x), 3),
+    "sorting_order": lambda *_: Fact(Many(list, facts.INT)),
+    "raise": lambda *_: facts.NEVER,
+    "ellipsis": lambda *_: plain_fact(...),
+    "unassigned": lambda *_: Fact(Scalar(Unassigned)),
+    "assigned": _assigned,
+    **_each("instance dict_view", lambda operation, arguments: facts.opaque(arguments)),
     # Any part of a gradient may be the symbolic zero, which has no type, until `materialize` gives it one.
     "materialize": _materialize,
     "as_summed": lambda operation, arguments: facts.broaden(arguments[0]),
@@ -250,7 +301,7 @@ RULES: dict[str, Rule] = {
         """zero seed spread collapse winners inverse_axes split join share addend pad_addend scale ratio power
         lowered log_base sign quotient matmul_left matmul_right dot_left dot_right unbroadcast broadcast_like
         as_real reshape_like mask scatter scatter_later entries_like key_gradient one_minus_square tanh_slope
-        logistic cosine""",
+        logistic cosine send_back send_on einsum_back cofactors over cleared written placed""",
         lambda operation, arguments: facts.ANY,
     ),
     "reduced_count": lambda operation, arguments: facts.INT,

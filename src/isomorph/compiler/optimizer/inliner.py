@@ -14,6 +14,7 @@ from functools import partial
 from isomorph import ir
 from isomorph.compiler.errors import CompileError, Location, locations
 from isomorph.compiler.graphs import KeyRemapper, emit, finish, graph_in, mentioned
+from isomorph.compiler.operations import primitive_name
 from isomorph.compiler.optimizer.peephole import simplified
 from isomorph.ir.analysis.mentions import Mentions
 from isomorph.structure.traversal import post_order
@@ -72,6 +73,10 @@ class InliningPass:
             sizes[graph] += sum(sizes[child] for child in analysis.children(graph))
         self._budget = _GROWTH * sum(map(len, self._calls.values())) + _ALLOWANCE
         self._remapper = KeyRemapper(analysis)
+        # A check for shared memory must see two arrays where Python has two.
+        self._reuses = not any(
+            primitive_name(c) == "unobserved" for each in self._calls.values() for c in each
+        )
         self._held = Mentions(passive=False)
         self._constants: dict[ir.Value, ir.ValueNode] = {}
         # For each new graph: the old one, and the frame that it captures from.
@@ -138,7 +143,7 @@ class InliningPass:
         """The node for a call with these new inputs: an earlier equal one, a simpler one, or a new call."""
         callee, arguments = inputs[0], inputs[1:]
         assert frame.target is not None
-        if (known := frame.target.calls.get(inputs)) is not None:
+        if self._reuses and (known := frame.target.calls.get(inputs)) is not None:
             self.changed = True
             return known
         result: ir.GraphNode | ir.Value | None = None
@@ -149,7 +154,7 @@ class InliningPass:
                 result = simplified(callee.value.name, arguments, partial(self._make, frame, at))
             # An enclosing graph's call of a primitive can be reused. Its call of a graph may not have
             # returned yet.
-            outer = frame.target.outer
+            outer = frame.target.outer if self._reuses else None
             while result is None and outer is not None and arguments:
                 result, outer = outer.calls.get(inputs), outer.outer
         if result is None:

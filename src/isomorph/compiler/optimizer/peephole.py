@@ -13,6 +13,8 @@ Make = Callable[..., Node]
 
 _SCALARS = (ir.BoolImm, ir.IntImm, ir.FloatImm, ir.StringImm, ir.NoneValue)
 _LARGEST_EXPONENT = 64
+# These raise, or may take long on small operands.
+_COSTLY = frozenset({"raise", "field_index", "formatted", "lshift", "math.factorial", "math.comb"})
 _LONGEST_SUM = 16  # Of environments, for a look-up to be taken into its terms.
 
 
@@ -41,7 +43,7 @@ def _folded(name: str, operands: tuple[Node, ...]) -> ir.Value | None:
     # NumPy's results are not Python's numbers, and a user's primitive may be slow.
     if operation is None or name.startswith("np.") or not operation.takes_zero or len(values) < len(operands):
         return None
-    if name == "mul" and str in map(type, values):
+    if name in _COSTLY or (name == "mul" and str in map(type, values)):
         return None
     if name == "pow" and any(type(each) is int and abs(each) > _LARGEST_EXPONENT for each in values[1:]):
         return None

@@ -96,7 +96,9 @@ def _materialize_parts(d: Any, like: Any, around: set[int]) -> Generator[Any, An
     parts = []
     for key, item in like.items() if isinstance(like, dict) else enumerate(like):
         is_nested = isinstance(item, _CONTAINERS)
-        parts.append((yield _materialize_parts(d[key], item, around)) if is_nested else _materialize(d[key], item))
+        parts.append(
+            (yield _materialize_parts(d[key], item, around)) if is_nested else _materialize(d[key], item)
+        )
     around.remove(id(like))
     if isinstance(like, dict):
         return dict(zip(like, parts, strict=True))

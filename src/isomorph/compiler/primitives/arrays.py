@@ -10,10 +10,19 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.operations import Operation, Rule, define
-from isomorph.compiler.primitives.bindings import expose, native, operation
-from isomorph.compiler.primitives.broadcasting import conform, dense, floating, joined, reshape_like, unbroadcast
+from isomorph.compiler.primitives.bindings import Arrange, expose, native, operation
+from isomorph.compiler.primitives.broadcasting import (
+    conform,
+    dense,
+    floating,
+    joined,
+    keep_if,
+    reshape_like,
+    unbroadcast,
+)
 from isomorph.compiler.primitives.masking import masked, picked_in
 from isomorph.compiler.primitives.symbolic import ZERO
+from isomorph.compiler.primitives.updates import truncates
 
 native("shape", np.shape, None)
 native("ndim", np.ndim, None)
@@ -31,7 +40,46 @@ def _array(x: Any) -> Any:
     return np.array(x)
 
 
+def _converted(d: Any, out: Any, x: Any, dtype: Any) -> Any:
+    return keep_if(unbroadcast(d, x), not truncates(out, x))
+
+
+@operation(_converted)
+def astype(x: Any, dtype: Any) -> Any:
+    """`x` as a new array of this dtype; a NumPy scalar stays one."""
+    return x.astype(dtype or x.dtype) if isinstance(x, np.generic) else np.array(x, dtype)
+
+
+@operation(_converted, name="np.array_as")
+def _array_as(x: Any, dtype: Any) -> Any:
+    return np.array(x, dtype)
+
+
+@operation(_converted, name="np.asarray")
+def asarray(x: Any, dtype: Any) -> Any:
+    return np.asarray(x, dtype)
+
+
+@operation(_converted, name="np.scalar_as")
+def _scalar_as(x: Any, dtype: Any) -> Any:
+    return np.dtype(dtype).type(x)
+
+
+def _conversion_to(dtype: str) -> Arrange:
+    return lambda x, /: (x, dtype)
+
+
+def _typed_array(object: Any, dtype: Any = None, *, copy: Any = True) -> tuple[Any, ...]:
+    if getattr(copy, "value", copy) is not True:
+        raise TypeError("compiled code supports np.array only with copy=True: use np.asarray")
+    return object, dtype
+
+
 expose(_array, 1, np.array, np.asarray)
+expose(_array_as, _typed_array, np.array)
+expose(asarray, lambda a, dtype=None: (a, dtype), np.asarray)
+for _dtype in map(np.dtype, "?bhiqBHIQefd"):
+    expose(_scalar_as, _conversion_to(_dtype.name), np.dtype(_dtype.name).type)
 
 
 def _kept_shape(shape: tuple[int, ...], axis: Any) -> tuple[int, ...]:

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Binding:
     operation: Operation
     signature: inspect.Signature
     arrange: Arrange | None = None  # None where the parameters are the operands.
+    wider: tuple["Binding", ...] = ()  # For the calls that do not fit `signature`.
 
     @property
     def arity(self) -> int:
@@ -35,13 +37,25 @@ class Binding:
             for p in self.signature.parameters.values()
         )
 
+    def fitting(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> "Binding":
+        """The first binding of this callable that takes such a call; or else this one."""
+        for binding in self._all():
+            with suppress(TypeError):
+                binding.signature.bind(*args, **keywords)
+                return binding
+        return self
+
+    def _all(self) -> list["Binding"]:
+        return [self, *self.wider]
+
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         """The operands of a call, with defaults filled in, or a TypeError."""
         name = self.operation.name
         try:
             bound = self.signature.bind(*args, **keywords)
         except TypeError as error:
-            raise TypeError(f"{error}: compiled code supports {name}{self.signature}") from None
+            forms = " and ".join(f"{name}{each.signature}" for each in self._all())
+            raise TypeError(f"{error}: compiled code supports {forms}") from None
         if self.arrange is not None:
             return list(self.arrange(*args, **keywords))
         given = set(bound.arguments)
@@ -78,19 +92,31 @@ def operand_count(operation: Operation) -> int | None:
         return 3
     entry = _BINDINGS.get(id(operation.run))
     is_native = entry is not None and entry[1].operation is operation
-    parameters = (entry[1].signature if entry and is_native else _signature(operation.run)).parameters.values()
-    if any(p.kind is p.VAR_POSITIONAL or p.default is not p.empty for p in parameters):
-        return None
-    return len(parameters)
+    parameters = (
+        entry[1].signature if entry and is_native else _signature(operation.run)
+    ).parameters.values()
+    operands = [p for p in parameters if p.kind is not p.KEYWORD_ONLY]
+    return (
+        None
+        if any(p.kind is p.VAR_POSITIONAL or p.default is not p.empty for p in operands)
+        else len(operands)
+    )
 
 
 def expose(operation: Operation, arrange: Arrange | int, *functions: object) -> None:
-    """Compile calls of `functions` to `operation`. A number stands for that many positional arguments."""
+    """Compile calls of `functions` to `operation`, unless they fit a binding that was exposed before.
+
+    A number stands for that many positional arguments.
+    """
     if isinstance(arrange, int):
         arrange = POSITIONAL[arrange]
     binding = Binding(operation, inspect.signature(arrange), arrange)
     for function in functions:
-        _BINDINGS[id(function)] = (function, binding)
+        first = _BINDINGS.get(id(function), (None, None))[1]
+        _BINDINGS[id(function)] = (
+            function,
+            replace(first, wider=(*first.wider, binding)) if first else binding,
+        )
 
 
 def native(name: str, function: Callable[..., Any], *rules: Rule | None, template: str | None = None) -> None:
@@ -99,7 +125,7 @@ def native(name: str, function: Callable[..., Any], *rules: Rule | None, templat
 
 
 def operation(
-    *rules: Rule | None, name: str | None = None, template: str | None = None
+    *rules: Rule | None, name: str | None = None, **details: Any
 ) -> Callable[[Callable[..., Any]], Operation]:
-    """Turn the decorated function into a primitive, by default of the same name."""
-    return lambda run: define(Operation(name or run.__name__, run, rules, template))
+    """Turn the decorated function into a primitive, by default of the same name. `details` are its other fields."""
+    return lambda run: define(Operation(name or run.__name__, run, rules, **details))

@@ -139,7 +139,11 @@ native("np.sinh", np.sinh, lambda d, out, x: unbroadcast(d * np.cosh(x), x))
 native("np.cosh", np.cosh, lambda d, out, x: unbroadcast(d * np.sinh(x), x))
 native("np.tanh", np.tanh, lambda d, out, x: unbroadcast(d * tanh_slope(as_real(x)), x))
 native("np.arcsinh", np.arcsinh, lambda d, out, x: unbroadcast(d / np.hypot(x, 1.0), x))
-native("np.arccosh", np.arccosh, lambda d, out, x: unbroadcast(d / (np.sqrt(as_real(x) - 1.0) * np.sqrt(as_real(x) + 1.0)), x))
+native(
+    "np.arccosh",
+    np.arccosh,
+    lambda d, out, x: unbroadcast(d / (np.sqrt(as_real(x) - 1.0) * np.sqrt(as_real(x) + 1.0)), x),
+)
 native("np.arctanh", np.arctanh, lambda d, out, x: unbroadcast(d / _one_minus_square(x), x))
 native("np.exp", np.exp, lambda d, out, x: unbroadcast(d * out, x))
 native("np.exp2", np.exp2, lambda d, out, x: unbroadcast(d * out * _LN2, x))
@@ -219,3 +223,4 @@ def _clip(x: Any, low: Any, high: Any) -> Any:
 
 
 expose(_clip, lambda a, a_min, a_max: (a, a_min, a_max), np.clip)
+expose(_clip, lambda a, min=None, max=None: (a, min, max), np.clip)

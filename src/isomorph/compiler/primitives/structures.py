@@ -160,13 +160,19 @@ def items_of(x: Any) -> Any:
 
 @operation(lambda d, out, new, old: d, template="{0} if type({1}) is float else {f}({0}, {1})")
 def augment(new: Any, old: Any) -> Any:
-    """The value of `old op= ...`, given `new = old op ...`: an array keeps its shape and dtype."""
+    """The value of `old op= ...`, given `new = old op ...`: an array keeps its shape, dtype and layout."""
     if not isinstance(old, np.ndarray):
         return new
     new = np.asarray(new)
     if new.shape != old.shape:
         raise ValueError(f"an array of shape {old.shape} cannot be updated in place to shape {new.shape}")
-    return new.astype(old.dtype, casting="same_kind", copy=False)
+    new = new.astype(old.dtype, casting="same_kind", copy=False)
+    if old.ndim < 2 or new.strides == old.strides:
+        return new
+    # Whether a later `reshape` gives a view depends on the order of the axes in memory.
+    ordered = np.empty_like(old)
+    ordered[...] = new
+    return ordered
 
 
 @operation(lambda d, out, x: d, template="{0} if type({0}) is float else {f}({0})")

@@ -1,0 +1,233 @@
+"""Functions with gradient rules of their own: running sums, `einsum` and matrix factorisations.
+
+The rules are `dense`, so they are plain mathematics on whole arrays. Each takes stacks of matrices.
+"""
+
+# Rules name primitives that are defined further down.
+# mypy: disable-error-code="has-type"
+
+import string
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from isomorph.compiler.operations import Rule
+from isomorph.compiler.primitives.accumulation import grad_add, materialize, zero
+from isomorph.compiler.primitives.bindings import operation
+from isomorph.compiler.primitives.broadcasting import conform, sum_to, unbroadcast
+from isomorph.compiler.primitives.library.table import entry
+from isomorph.compiler.primitives.masking import plain
+from isomorph.compiler.primitives.symbolic import ZERO
+from isomorph.compiler.primitives.updates import cleared
+
+_WORTH_PLANNING = 1000  # Elements of a result, above which `einsum` looks for a quicker order.
+
+
+def _ruled(name: str, parameters: str, *rules: Rule | None, **details: Any) -> None:
+    entry(name, parameters, len(rules), gradients=rules, dense=True, **details)
+
+
+def _cumsum(d: Any, out: Any, a: Any, axis: Any) -> Any:
+    return np.reshape(np.flip(np.cumsum(np.flip(d, axis), axis), axis), np.shape(a))
+
+
+_ruled("cumsum", "a, axis=None", _cumsum)
+
+
+def _explicit(subscripts: str, operands: Any) -> tuple[list[str], str]:
+    """The letters of each operand and of the result, with none left implicit and no `...`."""
+    given, arrow, result = subscripts.replace(" ", "").partition("->")
+    terms = given.split(",")
+    counts = [np.ndim(x) - len(term.replace("...", "")) for term, x in zip(terms, operands, strict=True)]
+    batch = "".join(c for c in string.ascii_letters if c not in subscripts)[: max(counts)]
+    if not arrow:
+        result = "..." + "".join(sorted(c for c, n in Counter(given).items() if n == 1 and c.isalpha()))
+    terms = [
+        term.replace("...", batch[len(batch) - count :]) for term, count in zip(terms, counts, strict=True)
+    ]
+    return terms, result.replace("...", batch)
+
+
+def _einsum_gradient(d: Any, terms: list[str], result: str, arrays: list[Any], at: int) -> Any:
+    own, shape = terms[at], arrays[at].shape
+    letters = "".join(dict.fromkeys(own))
+    sizes = [shape[own.index(letter)] for letter in letters]
+    # The ones supply the letters that no other operand has.
+    others = [*terms[:at], *terms[at + 1 :], result, letters]
+    factors = [*arrays[:at], *arrays[at + 1 :], plain(d), np.ones(sizes, arrays[at].dtype)]
+    total = np.einsum(f"{','.join(others)}->{letters}", *factors, optimize=np.size(d) > _WORTH_PLANNING)
+    total = sum_to(np.asarray(total), factors[-1])
+    if letters == own:
+        return total
+    whole = np.zeros(shape, total.dtype)
+    np.einsum(f"{own}->{letters}", whole)[...] = total
+    return whole
+
+
+@operation(
+    lambda g, out, d, subscripts, operands: einsum_forward(g, subscripts, operands),
+    None,
+    lambda g, out, d, subscripts, operands: einsum_across(g, d, subscripts, operands),
+)
+def einsum_back(d: Any, subscripts: str, operands: Any) -> Any:
+    """The gradients of all the operands, given the gradient `d` of their `einsum`."""
+    if d is ZERO or any(x is ZERO for x in operands):
+        return ZERO
+    terms, result = _explicit(subscripts, operands)
+    arrays = list(map(np.asarray, operands))
+    return tuple(conform(_einsum_gradient(d, terms, result, arrays, at), x) for at, x in enumerate(operands))
+
+
+def _swapped(items: Any, at: Any, item: Any) -> Any:
+    return (*items[:at], item, *items[at + 1 :])
+
+
+def einsum_forward(g: Any, subscripts: Any, operands: Any) -> Any:
+    """The change of an `einsum` for the changes `g` of its operands."""
+    total = 0.0
+    for at, change in enumerate(materialize(g, operands)):
+        total = total + np.einsum(subscripts, *_swapped(operands, at, change))
+    return total
+
+
+def einsum_across(g: Any, d: Any, subscripts: Any, operands: Any) -> Any:
+    """The change of `einsum_back` for the changes `g` of its operands. Each term lacks its own operand."""
+    total = zero()
+    for at, change in enumerate(materialize(g, operands)):
+        total = grad_add(total, cleared(einsum_back(d, subscripts, _swapped(operands, at, change)), at))
+    return total
+
+
+entry(
+    "einsum",
+    "subscripts, *operands, optimize=False",
+    (1,),
+    may_view=True,
+    gradients=(None, lambda d, out, subscripts, operands, optimize: einsum_back(d, subscripts, operands)),
+)
+
+
+def _t(a: Any) -> Any:
+    return np.swapaxes(a, -1, -2)
+
+
+def _diagonal(values: Any) -> Any:
+    return values[..., None] * np.eye(values.shape[-1], dtype=values.dtype)
+
+
+def _columns(x: Any, b: Any) -> Any:
+    """`x` as a stack of matrices, where it has the form of a solution for the right side `b`."""
+    return x[..., None] if np.ndim(b) == 1 else x
+
+
+def _solve_left(d: Any, out: Any, a: Any, b: Any) -> Any:
+    return -np.linalg.solve(_t(a), _columns(d, b)) @ _t(_columns(out, b))
+
+
+def _solve_right(d: Any, out: Any, a: Any, b: Any) -> Any:
+    return np.reshape(np.linalg.solve(_t(a), _columns(d, b)), d.shape)
+
+
+_ruled("linalg.solve", "a, b", _solve_left, _solve_right)
+_ruled("linalg.inv", "a", lambda d, out, a: -_t(out) @ d @ _t(out))
+
+
+def _pinv(d: Any, out: Any, a: Any, rcond: Any) -> Any:
+    outside = (_t(d) - a @ (out @ _t(d))) @ (out @ _t(out)) + _t(out) @ out @ (_t(d) - _t(d) @ out @ a)
+    return outside - _t(out) @ d @ _t(out)
+
+
+_ruled("linalg.pinv", "a, rcond=None", _pinv)
+
+
+def _cofactors(g: Any, out: Any, a: Any) -> Any:
+    inverse = _t(np.linalg.inv(a))
+    return np.sum(g * out, (-2, -1), keepdims=True) * inverse - out @ _t(g) @ inverse
+
+
+@operation(_cofactors, dense=True)
+def cofactors(a: Any) -> Any:
+    """The gradient of the determinant. Unlike `det(a) * inv(a).T`, it holds for a singular matrix."""
+    u, s, vh = np.linalg.svd(a)
+    others = np.prod(np.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]), -1)
+    return np.sign(np.linalg.det(u @ vh))[..., None, None] * (u * others[..., None, :]) @ vh
+
+
+_ruled("linalg.det", "a", lambda d, out, a: np.expand_dims(d, (-2, -1)) * cofactors(a))
+_ruled("linalg.slogdet", "a", lambda d, out, a: np.expand_dims(d[1], (-2, -1)) * _t(np.linalg.inv(a)))
+
+
+def _one_triangle(gradient: Any, triangle: Any) -> Any:
+    """The gradient of a matrix of which only the triangle "L" or "U" is read, and mirrored."""
+    lower = np.tril(gradient) + np.tril(_t(gradient), -1)
+    return lower if triangle in "Ll" else _t(lower)
+
+
+def _cholesky(d: Any, out: Any, a: Any) -> Any:
+    inner = _t(out) @ np.tril(d)
+    halved = 0.5 * (np.tril(inner) + np.tril(inner, -1))
+    return _one_triangle(np.linalg.solve(_t(out), _t(np.linalg.solve(_t(out), halved))), "L")
+
+
+_ruled("linalg.cholesky", "a", _cholesky)
+
+
+@operation(
+    lambda g, out, x, y: unbroadcast(over(g, y), x),
+    lambda g, out, x, y: unbroadcast(-over(g * out, y), y),
+)
+def over(x: Any, y: Any) -> Any:
+    """`x / y`, but 0 wherever `x` is: vectors that nothing uses need no distinct eigenvalues."""
+    return ZERO if x is ZERO else x / np.where(x == 0, 1, y)
+
+
+def _over_gaps(numerator: Any, values: Any) -> Any:
+    """`numerator[i, j] / (values[j] - values[i])`, and 0 on the diagonal."""
+    diagonal = np.eye(values.shape[-1], dtype=bool)
+    gaps = np.where(diagonal, 1.0, values[..., None, :] - values[..., None])
+    return np.where(diagonal, 0.0, over(numerator, gaps))
+
+
+def _eigh(d: Any, out: Any, a: Any, triangle: Any) -> Any:
+    w, v = out
+    return _one_triangle(v @ (_diagonal(d[0]) + _over_gaps(_t(v) @ d[1], w)) @ _t(v), triangle)
+
+
+def _eigvalsh(d: Any, out: Any, a: Any, triangle: Any) -> Any:
+    v = np.linalg.eigh(a, triangle)[1]
+    return _one_triangle(v * d[..., None, :] @ _t(v), triangle)
+
+
+_ruled("linalg.eigh", "a, UPLO='L'", _eigh)
+_ruled("linalg.eigvalsh", "a, UPLO='L'", _eigvalsh)
+
+
+def _svd(d: Any, out: Any, a: Any, full_matrices: Any, compute_uv: Any) -> Any:
+    if not compute_uv:
+        u, s, vh = np.linalg.svd(a, False)
+        return u * d[..., None, :] @ vh
+    s, count = out[1], out[1].shape[-1]
+    if np.any(d[0][..., count:]) or np.any(d[2][..., count:, :]):
+        raise ValueError("the singular vectors that full_matrices adds are not unique, and have no gradient")
+    u, du, v, dv = out[0][..., :count], d[0][..., :count], _t(out[2])[..., :count], _t(d[2])[..., :count]
+    left, right, row = _t(u) @ du, _t(v) @ dv, s[..., None, :]
+    mixed = (left - _t(left)) * row + _t(row) * (right - _t(right))
+    gradient = u @ (_diagonal(d[1]) + _over_gaps(mixed, s * s)) @ _t(v)
+    if u.shape[-2] > count:
+        return gradient + over(du - u @ left, row) @ _t(v)
+    return gradient + u @ _t(over(dv - v @ right, row)) if v.shape[-2] > count else gradient
+
+
+_ruled("linalg.svd", "a, full_matrices=True, compute_uv=True", _svd)
+
+
+def _qr(d: Any, out: Any, a: Any) -> Any:
+    q, r = out
+    if r.shape[-1] > r.shape[-2]:
+        raise ValueError("np.linalg.qr has no gradient for a matrix with more columns than rows")
+    inner = r @ _t(d[1]) - _t(d[0]) @ q
+    return _t(np.linalg.solve(r, _t(d[0] + q @ (np.tril(inner) + _t(np.tril(inner, -1))))))
+
+
+_ruled("linalg.qr", "a", _qr)

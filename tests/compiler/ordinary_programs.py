@@ -141,7 +141,7 @@ def conv_relu_pool(kernel, image):
 
 def pca_explained_variance(X, k):
     Z = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1)
-    U, s, Vt = np.linalg.svd(Z, full_matrices=False)
+    U, s, Vt = np.linalg.svd(Z, full_matrices=False)  # noqa: RUF059
     variance = s**2 / (len(X) - 1)
     return variance[:k].sum() / variance.sum()
 
@@ -215,7 +215,7 @@ def gp_upper_confidence(x_new, x, y, ell=1.2):
 
 def black_scholes_book(vols, spot, strikes, r, T):
     total = 0.0
-    for vol, K in zip(vols, strikes):
+    for vol, K in zip(vols, strikes):  # noqa: B905
         d1 = (np.log(spot / K) + (r + 0.5 * vol**2) * T) / (vol * np.sqrt(T))
         d2 = d1 - vol * np.sqrt(T)
         total += spot * norm_cdf(d1) - K * np.exp(-r * T) * norm_cdf(d2)

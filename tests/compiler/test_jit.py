@@ -1,6 +1,9 @@
 """Optimising, generating code, and caching it."""
 
+import os
 import pickle
+import signal
+import threading
 from collections import namedtuple
 
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 import isomorph as iso
 from isomorph import compiler, ir
 from isomorph.compiler import compiled
+from isomorph.compiler.frontend.aliasing import CallSummaries
 from isomorph.compiler.runtime import drive
 from tests.ir.evaluator import run
 from tests.ir.random_graphs import random_graph
@@ -181,3 +185,75 @@ def test_an_unhashable_callable_is_refused_by_name():
 def test_the_optimiser_leaves_a_call_with_too_few_operands(call):
     graph = ir.from_text(f"graph @f(%x) {{ %a = {call} return %a }}")
     iso.assert_structural_equal(compiler.optimize(graph), graph)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_built_graph_runs_and_is_differentiated(optimize):
+    p = ir.GraphBuilder("power", "base", "count")
+    base, count = p.parameters
+    loop = p.while_(
+        (0, 1),
+        test=lambda b, i, total: b.call("lt", i, count),
+        step=lambda b, i, total: (b.call("add", i, 1), b.call("mul", total, base)),
+        result=lambda b, i, total: total,
+    )
+    slope = compiler.grad(p.returns(loop), optimize=optimize)
+    assert (compiler.jit(p.graph, optimize=optimize)(2, 5), slope(2.0, 5)) == (32, 80)
+    assert compiler.grad(slope)(2.0, 5) == compiler.grad(compiler.parse(slope))(2.0, 5) == 160
+    with pytest.raises(TypeError, match="@power takes 2 arguments"):
+        slope(2.0)
+    for seed in range(20):
+        assert compiler.jit(graph := random_graph(seed), optimize=optimize)(2, 5) == run(graph, 2, 5)
+
+
+def test_constants_of_a_built_graph_keep_their_meaning():
+    f, g = ir.GraphBuilder("f", "x"), ir.GraphBuilder("g", "y")
+    pair = ir.ValueTuple([g.returns(g.call("mul", *f.parameters, *g.parameters)), ir.Primitive("neg")])
+    inner = f.call(f.call("getitem", pair, 1), ir.FloatImm(3.0, 32))
+    value, slope = compiler.value_and_grad(f.returns(f.call(f.call("getitem", pair, 0), inner)))(2.0)
+    assert (type(value), value, slope) == (np.float32, -6, -3)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("add(%x, 1, 2)", "takes 2 operands, not 3"),
+        ("frob(%x)", "no primitive named frob"),
+        ("@f()", "takes 1"),
+    ],
+)
+def test_a_graph_that_cannot_run(call, message):
+    with pytest.raises(compiler.CompileError, match=f"{message}.* of @f"):
+        compiler.jit(ir.from_text(f"graph @f(%x) {{ %a = {call} return %a }}"))(1)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+@pytest.mark.parametrize("stage", [(compiled, "generate"), (CallSummaries, "analyse")])
+def test_a_child_that_is_forked_while_a_thread_compiles(stage, monkeypatch):
+    def work(x):
+        x += 104729
+        return x
+
+    original, inside, forked = getattr(*stage), threading.Event(), threading.Event()
+
+    def paused(*arguments):
+        if not inside.is_set():
+            inside.set()
+            forked.wait()
+        return original(*arguments)
+
+    monkeypatch.setattr(*stage, paused)
+    monkeypatch.setattr(compiled, "_builds", type(compiled._builds)())
+    thread = threading.Thread(target=compiler.jit(work), args=(1,))
+    thread.start()
+    assert inside.wait(60)
+    if not (child := os.fork()):
+        try:
+            signal.alarm(20)
+            os._exit(compiler.jit(work)(1) != 104730)
+        finally:
+            os._exit(2)
+    forked.set()
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0

@@ -19,7 +19,7 @@ _DTYPES = {
 
 
 def adopt(root: ir.FuncGraph) -> ir.FuncGraph:
-    """A checked copy of a program, in which a primitive stands only as a callee, and a graph in no container."""
+    """A checked copy of a program, with primitives only as callees, and no graph inside a constant."""
     ir.verify(root)
     return _Adopter(ir.Analysis(root)).graphs[root]
 

@@ -69,7 +69,7 @@ class Observers(NamedTuple):
     stores_itself: bool = False  # Whether the update may put the variable into itself.
 
     def may_exist(self, update: Update) -> bool:
-        """Whether the update needs a check. A container may hold one value twice, so a deep one always does."""
+        """Whether the update needs a check. A deep one does, as a container may hold one value twice."""
         return bool(self.itself) or self.stores_itself or update.is_deep
 
 
@@ -276,8 +276,10 @@ class AliasAnalysis:
         return frozenset().union(*[self._aliases(node).all for node in nodes])
 
     def _named(self, name: str) -> Aliases:
-        if name in self._definition.locals:
-            return _variable(name)
+        """The aliases of a name, which may have one attribute after it."""
+        for local in (name, name.rpartition(".")[0]):  # A temporary has a dot in its own name.
+            if local in self._definition.locals:
+                return _variable(local)
         place = frozenset({f"<name {name}>" if self._exact else OUTSIDE})
         return Aliases(place, place)
 
@@ -336,6 +338,9 @@ class AliasAnalysis:
                 return Aliases(inside=inside | self._aliases(node).inside)
             case ast.Attribute(attr="shape" | "ndim" | "size" | "dtype"):
                 return Aliases()
+            case ast.Attribute(value=ast.Name(id=name)) if self._exact and name not in self._bound:
+                whole = self._named(f"{name}.{node.attr}")
+                return Aliases(whole.all, whole.inside)
             case ast.Subscript() | ast.Attribute():
                 whole = self._aliases(node.value)
                 return Aliases(whole.all, whole.inside)
@@ -417,7 +422,9 @@ class CallSummaries:
         is_near = callee.__globals__ is function.__globals__
         hidden = {*variables, *callee.__code__.co_freevars, *function.__code__.co_freevars}
         foreign = {
-            p for p in summary.all if p.startswith("<name ") and (not is_near or parse_place(p)[1] in hidden)
+            p
+            for p in summary.all
+            if p.startswith("<name ") and (not is_near or parse_place(p)[1].partition(".")[0] in hidden)
         }
         return Aliases(*[part - foreign | {OUTSIDE} if part & foreign else part for part in summary])
 

@@ -235,8 +235,9 @@ class _Writer:
         # The first iterable is evaluated outside, which matters only if the comprehension hides its names.
         first, arguments, parameters = node.generators[0].iter, [], []
         if _names(first) & set().union(*[_names(loop.target) for loop in node.generators]):
-            arguments, parameters = [self._listed(first, None)], [self._new(ast.arg, arg="source.")]
-            vars(step)["iter"] = self._name("source.")
+            name = "source" + "_" * max(map(len, _names(step)))  # Longer than any name that it uses.
+            arguments, parameters = [self._listed(first, None)], [self._new(ast.arg, arg=name)]
+            vars(step)["iter"] = self._name(name)
         function = self._new(
             ast.FunctionDef,
             name="comprehension",

@@ -310,7 +310,7 @@ class Emitter:
         """Emit a call, binding keywords and defaults if the callee is known.
 
         `spare` has the positions and keywords of the arguments that have no live alias afterwards, which the
-        callee may therefore update in place. Those in `unseen` are also sure not to be the program's arguments.
+        callee may therefore update in place. Those in `unseen` are not the program's own arguments either.
         """
         if isinstance(callee, Static):
             value = callee.value

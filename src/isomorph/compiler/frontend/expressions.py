@@ -34,7 +34,7 @@ _COMPARISONS: dict[type[ast.AST], str] = {
     ast.Is: "is_",
     ast.IsNot: "is_not",
 }
-_CONSUMERS = [getattr(builtins, name, None) or getattr(math, name) for name in CONSUMERS]
+_CONSUMERS = {name: getattr(builtins, name, None) or getattr(math, name) for name in CONSUMERS}
 # Attributes of arrays that no named tuple is likely to have. Any other name is taken for a field.
 _UNSUPPORTED = ("real", "imag", "flat", "mT", "strides", "itemsize", "nbytes")
 
@@ -214,9 +214,8 @@ class Expressions(Scope):
     def _attribute(self, owner: Value, attribute: str, name: str = "") -> Value:
         if isinstance(owner, Static) and _is_namespace(owner):
             return self.member(owner.value, attribute)
-        if isinstance(owner, Static) and hasattr(owner.value, "__dict__") and not callable(owner.value):
-            if attribute in vars(owner.value):  # A global object that holds settings.
-                return self.member(owner.value, attribute)
+        if isinstance(owner, Static) and attribute in getattr(owner.value, "__dict__", ()):
+            return self.member(owner.value, attribute)  # A global object that holds settings.
         if attribute in ("shape", "ndim", "size", "dtype", "T"):
             self.library.externals.attributes.add(attribute)
             return (
@@ -252,7 +251,7 @@ class Expressions(Scope):
                 return Static(language.field_index), [owner]
             elif node.attr in CHANGING_METHODS:
                 raise self.error(
-                    f"the method {node.attr!r} must be a statement of its own, on a variable, without keywords"
+                    f"the method {node.attr!r} must be a statement, on a variable, without keywords"
                 )
             raise self.error(f"the method {node.attr!r} is not supported in compiled code")
 
@@ -271,7 +270,7 @@ class Expressions(Scope):
         for argument in node.args:
             with self.at(argument):
                 consumer = argument.consumer if isinstance(argument, Comprehension) else None
-                if consumer and not any(known is each and each.__name__ == consumer for each in _CONSUMERS):
+                if consumer and known is not _CONSUMERS[consumer]:
                     raise self.error(f"{ast.unparse(node.func)} cannot be given an iterator: give it a list")
                 value = argument.value if isinstance(argument, ast.Starred) else argument
                 arguments.append(self.close(self._expression(value, ""), transient=transient))

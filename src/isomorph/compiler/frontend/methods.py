@@ -8,8 +8,8 @@ from isomorph.compiler.frontend import prelude
 from isomorph.compiler.primitives import arrays, language, updates
 from isomorph.compiler.primitives.library import models, rearranging
 
-_AS_IN_NUMPY = """all any argmax argmin argpartition argsort clip cumprod cumsum diagonal dot max mean min nonzero
-    prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace transpose var"""
+_AS_IN_NUMPY = """all any argmax argmin argpartition argsort clip cumprod cumsum diagonal dot max mean min
+    nonzero prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace transpose var"""
 
 # These are right only for NumPy's own arrays.
 ARRAY_METHODS: dict[str, Any] = {

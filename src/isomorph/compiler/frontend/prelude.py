@@ -1,4 +1,4 @@
-"""Built-in functions and methods that are written in the compiled language. Calls of `sum` and so on use these."""
+"""The built-in functions and methods that are written in the compiled language, such as `sum`."""
 
 from typing import Any
 

@@ -24,9 +24,8 @@ from isomorph.structure.traversal import reachable
 class Effects:
     """Effect analysis on the call graph: which calls must run even if their results are unused.
 
-    The effects are `raise`, and the run-time check of an update in place. A first translation of the program records
-    the calls and the checks. If there is a check, `propagate` runs, and a second translation keeps those
-    calls.
+    The effects are `raise`, and the run-time check of an update in place. A first translation of the program
+    records them and the calls. If there is one, `propagate` runs, and a second translation keeps those calls.
     """
 
     def __init__(self) -> None:

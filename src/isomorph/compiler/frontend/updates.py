@@ -1,9 +1,7 @@
-"""Translates updates in place: the variable gets a changed copy, behind a check that nothing else can tell."""
+"""Translates updates in place: the variable gets a changed copy, after a check that nothing can tell."""
 
 import ast
-import math
 from collections.abc import Collection, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -33,7 +31,7 @@ class Updates(Expressions):
         old: Value = self.operand(node.target)
         if self.is_visible(node):
             others = None
-            # The graphs that `parse` gives for other functions keep the blunt check, and so their fingerprints.
+            # Elsewhere `parse` writes the blunt check, which stored fingerprints include.
             if self.library.externals.lift or self.definition.has_updates:
                 others = self._values(self.exact_aliasing().observers[node].itself)
             if others is None:
@@ -113,7 +111,10 @@ class Updates(Expressions):
             elif kind == "items":
                 values = self.iterated[int(name)]
             elif kind == "name":
-                values = [self.look_up(name)]
+                base, _, attribute = name.partition(".")
+                values = [owner := self.look_up(base)]
+                if isinstance(owner, Static) and attribute in getattr(owner.value, "__dict__", ()):
+                    values = [self.member(owner.value, attribute)]
             else:
                 values = [self.variables[name]] if name in self.variables else []
             for value in values:
@@ -131,5 +132,4 @@ def _holds_nothing(value: Value) -> bool:
         return all(isinstance(each, Static) and _holds_nothing(each) for each in defaults)
     if not isinstance(value, Static):
         return False
-    known = value.value
-    return type(known) in ATOMS or (isinstance(known, ModuleType) and known in (np, math))
+    return type(value.value) in ATOMS

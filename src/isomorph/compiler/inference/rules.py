@@ -278,7 +278,7 @@ RULES: dict[str, Rule] = {
     **_each("str formatted", lambda *_: facts.STR),
     **_each("is_instance truncates", lambda *_: facts.BOOL),
     **_each("unobserved unobserved_whole", lambda *_: facts.NONE),
-    **_each("shallow_copy deepcopy succeeding a_list", _first),
+    **_each("shallow_copy deepcopy succeeding a_list fixed", _first),
     **_each("setitem replace_item", _setitem),
     "add_at": lambda operation, arguments: facts.broaden(_first(operation, arguments)),
     "appended": _appended,

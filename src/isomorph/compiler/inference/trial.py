@@ -1,4 +1,4 @@
-"""The transfer function of NumPy's larger functions: run one on sample arrays of the same shapes and types."""
+"""The transfer function of NumPy's larger functions: run one on samples of the same shapes and types."""
 
 from __future__ import annotations
 

@@ -3,9 +3,10 @@
 A gradient has the structure and shape of its value, except that any part may be `ZERO` and that tuples and
 lists stand for each other. Every rule relies on that and keeps to it.
 
-A rule is a vector-Jacobian product. Outside `library` it has no branches. What depends on the data is decided inside a helper
-primitive, whose own rules use helpers again, so a rule inlines to a few calls and can be differentiated to
-any order. The names of primitives are part of graphs, and so of fingerprints and saved files.
+A rule is a vector-Jacobian product. Outside `library` it has no branches. What depends on the data is decided
+inside a helper primitive, whose own rules use helpers again, so a rule inlines to a few calls and can be
+differentiated to any order. The names of primitives are part of graphs, and so of fingerprints and saved
+files.
 """
 
 from isomorph.compiler.primitives import (  # noqa: F401

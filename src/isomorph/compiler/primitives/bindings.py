@@ -127,5 +127,5 @@ def native(name: str, function: Callable[..., Any], *rules: Rule | None, templat
 def operation(
     *rules: Rule | None, name: str | None = None, **details: Any
 ) -> Callable[[Callable[..., Any]], Operation]:
-    """Turn the decorated function into a primitive, by default of the same name. `details` are its other fields."""
+    """Turn the decorated function into a primitive, by default of its name, with the fields `details`."""
     return lambda run: define(Operation(name or run.__name__, run, rules, **details))

@@ -137,7 +137,7 @@ def keep_if(d: Any, condition: Any) -> Any:
 
 @operation(lambda g, out, d, condition, wanted: mask(g, condition, wanted))
 def mask(d: Any, condition: Any, wanted: bool) -> Any:
-    """`d` where the truth of `condition` is `wanted`, and the symbolic zero elsewhere; it has the shape of `d`."""
+    """`d` where the truth of `condition` is `wanted`, and the symbolic zero at its other elements."""
     if d is ZERO:
         return ZERO
     if isinstance(condition, SCALARS):

@@ -1,4 +1,4 @@
-"""Primitives for the rest of Python: errors, text, named tuples, methods, and variables that have no value."""
+"""Primitives for the rest of Python: errors, text, named tuples, methods and unassigned variables."""
 
 # Rules name primitives that are defined further down.
 # mypy: disable-error-code="has-type"
@@ -65,7 +65,7 @@ def error_name(cls: type) -> str | None:
 
 
 def is_named_tuple(cls: object) -> bool:
-    """Whether `cls` is a class of named tuples that makes its instances and computes as any such class does."""
+    """Whether `cls` is a class of named tuples, with no constructor or operators of its own."""
     if not (isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_make")):
         return False
     own = [name for base in cls.__mro__[:-2] for name in vars(base)]
@@ -166,7 +166,7 @@ def _round(x: Any, digits: Any) -> Any:
 
 
 expose(_round, lambda number, ndigits=None: (number, ndigits), round)
-native("deepcopy", copy.deepcopy, lambda d, out, x: d)
+expose(define(Operation("deepcopy", lambda x: copy.deepcopy(x), (lambda d, out, x: d,))), 1, copy.deepcopy)
 native("str", str, None)
 native("lshift", operator.lshift, None, None, template="{0} << {1}")
 native("rshift", operator.rshift, None, None, template="{0} >> {1}")

@@ -74,9 +74,8 @@ def _has_nan(values: Any) -> bool:
 
 
 def _product(ufunc: np.ufunc, values: list[Any], left: Any, right: Any = None) -> Any:
-    if ufunc is np.divide or right is None:
-        picked = left
-    else:
+    picked = left
+    if ufunc is np.multiply and right is not None:
         picked = right if left is None else left & right
     if picked is None:
         return ufunc(*values)

@@ -10,10 +10,16 @@ from typing import Any
 import numpy as np
 
 from isomorph.compiler.primitives.arrays import astype
-from isomorph.compiler.primitives.bindings import expose
+from isomorph.compiler.primitives.bindings import expose, operation
 from isomorph.compiler.primitives.broadcasting import as_real
 from isomorph.compiler.primitives.library.table import entry, model_of
 from isomorph.compiler.primitives.updates import add_at
+
+
+@operation()
+def fixed(x: Any) -> Any:
+    """`x`, with no gradient. A model may call its own primitive only on such operands, or it has no end."""
+    return x
 
 
 def _real(a: Any) -> Any:
@@ -63,7 +69,10 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 def _arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
-    return astype(start + step * np.arange(len(np.arange(start, stop, step, dtype))), dtype)
+    return astype(
+        start + step * np.arange(len(np.arange(fixed(start), fixed(stop), fixed(step), dtype=fixed(dtype)))),
+        dtype,
+    )
 
 
 def _arange_operands(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> tuple[Any, ...]:
@@ -263,7 +272,7 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
 @model_of("partition")
 def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     # `argpartition` may choose another order than `partition`, so each element is found by its rank.
-    ranks = np.argsort(np.argsort(_along(np.partition(a, kth, axis), axis), -1), -1)
+    ranks = np.argsort(np.argsort(_along(np.partition(fixed(a), fixed(kth), fixed(axis)), axis), -1), -1)
     return _back(np.take_along_axis(np.sort(_along(a, axis)), ranks, -1), axis)
 
 
@@ -292,14 +301,14 @@ def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def _unique(
     ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False
 ) -> Any:
-    values = np.ravel(ar)[np.unique(ar, True)[1]]
+    values = np.ravel(ar)[np.unique(fixed(ar), True)[1]]
     extras = int(return_index) + int(return_inverse) + int(return_counts)
     return (values,) + (0,) * extras if extras else values
 
 
 @model_of("bincount", 0)
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
-    counts = np.zeros(len(np.bincount(x, None, minlength)))
+    counts = np.zeros(len(np.bincount(fixed(x), None, fixed(minlength))))
     return counts if weights is None else add_at(counts, x, weights)
 
 
@@ -440,7 +449,8 @@ def _inner(a: Any, b: Any) -> Any:
 
 @model_of("tensordot", 2)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    first, second = (list(range(-axes, 0)), list(range(axes))) if np.isscalar(axes) else axes
+    is_count = np.isscalar(axes)
+    first, second = (list(range(-axes, 0)), list(range(axes))) if is_count else axes
     left, right = _rows(a, first), _rows(b, second)
     product = left @ np.reshape(right, (math.prod(right.shape[:-1]), right.shape[-1])).T
     return np.reshape(product, left.shape[:-1] + right.shape[:-1])
@@ -529,7 +539,9 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     a, b = _real(a), _real(b)
     eps = np.finfo(a.dtype).eps
     x = np.linalg.pinv(a, eps * max(a.shape) if rcond is None else eps if rcond < 0 else rcond) @ b
-    residuals = np.ravel(np.sum(np.square(b - a @ x), 0))[: len(np.linalg.lstsq(a, b, rcond)[1])]
+    residuals = np.ravel(np.sum(np.square(b - a @ x), 0))[
+        : len(np.linalg.lstsq(fixed(a), fixed(b), fixed(rcond))[1])
+    ]
     return x, residuals, 0, np.linalg.svd(a, compute_uv=False)
 
 

@@ -34,7 +34,7 @@ def checked(x):
 
 
 def records(x):
-    state = State(mean=x * START.mean)
+    state = State(mean=x / START.mean)
     for _ in range(2):
         state = state._replace(scale=state.scale * state.mean.mean() * SETTINGS.rate)
     mean, scale = state

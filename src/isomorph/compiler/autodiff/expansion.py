@@ -15,11 +15,15 @@ from isomorph.compiler.optimizer import optimize
 from isomorph.ir.analysis.cloning import Copier
 from isomorph.structure.traversal import reachable
 
+_ONE = np.float64(1)
+
 
 def _seed(result: Any) -> Any:
     """The gradient of a result with respect to itself."""
     if type(result) is float or type(result) is int or type(result) is bool:
         return 1.0
+    if type(result) is np.float64:
+        return _ONE
     if not isinstance(result, np.ndarray | np.generic) or result.size != 1 or result.dtype.kind not in "biuf":
         what = (
             f"an array of shape {result.shape} and dtype {result.dtype}" if hasattr(result, "dtype") else None

@@ -86,6 +86,10 @@ def exported(result: Any, check: Check) -> Any:
     The optimiser computes two equal arrays once, and the caller may go on to change one of them.
     `check` sees the arguments of each call of a closure.
     """
+    if type(result) is tuple:
+        owners = {id(part) for part in result if type(part) is np.ndarray and part.base is None}
+        if len(owners) == len(result):  # Arrays with memory of their own, as most gradients are.
+            return result
     if _is_container(result):
         return drive(_Exporter(check).container(result))
     return _callable(result, check)

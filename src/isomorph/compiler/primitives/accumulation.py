@@ -108,6 +108,8 @@ def _materialize_parts(d: Any, like: Any, around: set[int]) -> Generator[Any, An
 def _materialize(d: Any, like: Any) -> Any:
     if type(d) is type(like) is np.ndarray and d.shape == like.shape and d.dtype is like.dtype is _DOUBLE:
         return d.copy()
+    if type(like) is tuple and all(type(item) is np.ndarray for item in like):
+        return tuple([_materialize(d[at], item) for at, item in enumerate(like)])
     if isinstance(like, _CONTAINERS):
         return drive(_materialize_parts(d, like, set()))
     if np.iscomplexobj(like) or (d is not ZERO and np.iscomplexobj(d)):

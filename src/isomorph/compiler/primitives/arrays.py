@@ -97,6 +97,10 @@ def spread(d: Any, x: Any, axis: Any) -> Any:
     """An array shaped like `x` that repeats `d`, the gradient of a reduction of `x` over `axis`."""
     if d is ZERO or x is ZERO:
         return ZERO
+    if type(x) is np.ndarray and type(d) is np.float64 and x.dtype == d.dtype:
+        result = np.empty(x.shape)
+        result.fill(d)
+        return result
     shape = np.shape(x)
     result = np.empty(shape, np.result_type(d, floating(x)))
     result[...] = d = d if axis is None else np.reshape(d, _kept_shape(shape, axis))
@@ -112,8 +116,8 @@ def collapse(g: Any, d: Any, axis: Any) -> Any:
 @operation()
 def reduced_count(x: Any, out: Any) -> int:
     """How many elements of `x` went into each element of `out`; at least 1."""
-    size = x.size if type(x) is np.ndarray else int(np.size(x))
-    return max(size // max(int(np.size(out)), 1), 1)
+    sizes = (x.size, out.size) if type(x) is np.ndarray else (np.size(x), np.size(out))
+    return max(int(sizes[0]) // max(int(sizes[1]), 1), 1)
 
 
 @operation()
@@ -126,7 +130,13 @@ def winners(x: Any, out: Any, axis: Any) -> Any:
 
 def _reduction(name: str, rule: Rule, *functions: Any) -> None:
     function = functions[0]
-    reduce = Operation(name, lambda x, axis, keepdims: function(x, axis, keepdims=keepdims), (rule,))
+    method = getattr(np.ndarray, name.removeprefix("np."))
+
+    def run(x: Any, axis: Any, keepdims: Any) -> Any:
+        # For a small array, the way from the function to the method takes longer than the work.
+        return (method if type(x) is np.ndarray else function)(x, axis, keepdims=keepdims)
+
+    reduce = Operation(name, run, (rule,))
     expose(define(reduce), lambda a, axis=None, *, keepdims=False: (a, axis, keepdims), *functions)
 
 

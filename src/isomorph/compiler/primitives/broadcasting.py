@@ -64,8 +64,8 @@ def sum_to(d: Any, like: Any) -> Any:
     """Sum `d` over the axes that broadcasting added to `like`. This is what `unbroadcast` runs."""
     kind = type(d)
     if kind is np.ndarray:
-        if type(like) is kind and d.shape == like.shape:
-            return d
+        if type(like) is kind:
+            return d if d.shape == like.shape else _summed(d, like.shape)
     elif d is ZERO or (kind is float and isinstance(like, SCALARS)):
         return d
     if not isinstance(d, np.ndarray) or not isinstance(like, (NUMERIC, SEQUENCES)):
@@ -116,6 +116,8 @@ broadcast_like: Any = operation(
 @operation(lambda g, out, x: unbroadcast(g, x), template="{0} if type({0}) is float else {f}({0})")
 def as_real(x: Any) -> Any:
     """`x` as a float or a floating array, so that a rule's arithmetic is that of real numbers."""
+    if type(x) is np.ndarray and x.dtype.kind == "f":
+        return x
     if type(x) in (float, int, bool):
         return float(x)
     if not isinstance(x, (np.ndarray, np.generic)):

@@ -55,7 +55,7 @@ def comprehensions(x):
 
 
 def stars(x):
-    first, *rest = x
+    first, *rest = map(np.sin, x)
     both = [*rest, first, *x[:1]]
     (*_, last), grid = both, np.meshgrid(*[x, x[:2]])
     return max(*both) * last + np.hypot(*rest) + grid[1].reshape(*(3, 2))[..., 0].clip(0.0).var()

@@ -309,3 +309,5 @@ case("np.running_max", "np.maximum.accumulate(x, axis=2)", T)
 case("np.running_min", "np.minimum.accumulate(x)", (5,))
 case("np.log_sum_exp", "np.logaddexp.reduce(x, axis=1)", M)
 case("np.product_of", "math.prod([x, y, x])")
+for name in ["max", "min"]:
+    case(f"np.{name}_from", f"np.{name}(x, 1, initial=y) + np.{name}(x[:0], initial=y)", M)

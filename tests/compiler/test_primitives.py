@@ -62,7 +62,9 @@ def test_no_rule_is_left_unchecked():
     assert {name for name, op in ours.items() if any(op.gradients or ()) or op.model} <= set(CASES)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.sweep] * (n == "np.linalg.norm")) for n in CASES]
+)
 def test_first_and_second_derivatives(name, tmp_path):
     rng = np.random.default_rng(0)
 

@@ -206,6 +206,8 @@ class _Writer:
 
     def _listed(self, node: ast.expr, consumer: str | None) -> ast.expr:
         """`node` as a list, if it is an iterator."""
+        if _called_name(node) == "map":
+            vars(node)["is_used_up"] = True  # Whether it is the built-in is only known later.
         if _called_name(node) in _ITERATORS and isinstance(getattr(node, "func", None), ast.Name):
             node = self._copying(node)
         return self._comprehension(node, consumer) if isinstance(node, ast.GeneratorExp) else node

@@ -17,8 +17,8 @@ import numpy as np
 
 from isomorph import ir
 from isomorph.compiler import primitives
+from isomorph.compiler.adoption import adopt
 from isomorph.compiler.errors import CompileError, Location
-from isomorph.compiler.frontend.adoption import adopt
 from isomorph.compiler.frontend.externals import SCALARS, Externals, is_data
 from isomorph.compiler.frontend.prelude import BUILTINS, max_by, min_by
 from isomorph.compiler.frontend.syntax import Definition

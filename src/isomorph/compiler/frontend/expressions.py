@@ -262,6 +262,8 @@ class Expressions(Scope):
             raise self.error(
                 f"{ast.unparse(node.func)}() is only supported as what a 'for' or `list` loops over"
             )
+        if known is map and hasattr(node, "is_used_up"):
+            callee = Static(prelude.mapped)
         if known is isinstance and len(node.args) == 2:
             return self.emit("is_instance", self.operand(node.args[0]), self._class_names(node.args[1]))
         # In `grad(f)(x)` only numbers come out, so `f` is gone when the call ends.

@@ -66,6 +66,10 @@ def dict_(entries: Any = (), /) -> Any:
     return {key: value for key, value in entries}  # noqa: C416
 
 
+def mapped(function: Any, items: Any, /) -> list[Any]:
+    return [function(item) for item in items]
+
+
 def divmod_(x: Any, y: Any, /) -> Any:
     return x // y, x % y
 

@@ -172,6 +172,18 @@ def _mean_as(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fal
     return astype(np.mean(a, axis, keepdims=keepdims), dtype)
 
 
+@model_of("max_from", functions=[np.max, np.amax])
+def _max_from(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
+    rows = _rows(a, axis)
+    start = rows[..., :0] if initial is None else np.full((*rows.shape[:-1], 1), initial)
+    return _reduced(np.max(np.concatenate([rows, start], -1), -1), a, axis, keepdims)
+
+
+@model_of("min_from", functions=[np.min, np.amin])
+def _min_from(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
+    return -_max_from(-_real(a), axis, keepdims=keepdims, initial=None if initial is None else -initial)
+
+
 @model_of("nansum")
 def _nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(np.where(np.isnan(a), 0.0, a), axis, keepdims=keepdims)

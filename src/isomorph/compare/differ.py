@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import count, islice
 
 from isomorph import ir
@@ -30,6 +29,7 @@ from isomorph.structure import (
     structural_hash,
 )
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.locks import cached_property
 from isomorph.structure.terms.rewriting import walk
 
 # Handlers call back into the differ. Below this depth values go part by part, which takes no stack.

@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import os
-import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from types import MethodType
@@ -18,6 +16,7 @@ from isomorph.compiler.errors import Location
 from isomorph.compiler.frontend import Program, read_program
 from isomorph.compiler.runtime import drive
 from isomorph.structure import StructuralKey
+from isomorph.structure.locks import ProcessLock
 from isomorph.structure.naming import found_by_name
 
 Source = Callable[..., Any] | ir.FuncGraph
@@ -36,24 +35,14 @@ class _Build(NamedTuple):
 
 # By structure, so that functions that differ only in their names compile once.
 _builds: OrderedDict[tuple[StructuralKey, bool, tuple[Location, ...]], _Build] = OrderedDict()
-_lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    """A forked child lacks the thread that may hold the lock. The cache is whole at every step."""
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+_lock = ProcessLock()
 
 
 def _build(program: Program, optimize: bool) -> _Build:
     """Differentiate, optimise and generate code for a program, through a least-recently-used cache."""
     graph = program.graph
     key = StructuralKey(graph), optimize, program.places
-    with _lock:
+    with _lock.current:
         build = _builds.pop(key, None)
         if build is None or not all(rule.is_current() for rule in build.rules):
             expanded, rules = expand_gradients(graph, optimize)

@@ -1,7 +1,11 @@
-"""A lock that a forked process can still take."""
+"""Stand-ins for locks that a forked process would inherit from a thread that it does not have."""
 
 import os
+from collections.abc import Callable
 from threading import RLock
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
 
 
 class ProcessLock:
@@ -17,3 +21,14 @@ class ProcessLock:
 
     def _renew(self) -> None:
         self.current = RLock()
+
+
+class cached_property(Generic[T]):
+    """A `functools.cached_property` without its lock, on which a forked child can block in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value

@@ -16,10 +16,11 @@ from isomorph.compiler.frontend.desugar import Comprehension, Update
 from isomorph.compiler.frontend.emitter import Static, Value
 from isomorph.compiler.frontend.liveness import CHECKED, Liveness, jumps_out
 from isomorph.compiler.frontend.scope import Context, Translator
-from isomorph.compiler.frontend.syntax import Definition, is_endless, lazy, walk, writes
+from isomorph.compiler.frontend.syntax import Definition, is_endless, walk, writes
 from isomorph.compiler.frontend.updates import Updates
 from isomorph.compiler.graphs import finish
 from isomorph.compiler.operations import primitive_name
+from isomorph.structure.locks import cached_property
 
 
 class End(NamedTuple):
@@ -87,11 +88,11 @@ class Statements(Updates):
             function, self.definition, self._liveness, hidden, set(self._owned), exact
         )
 
-    @lazy
+    @cached_property
     def _aliasing(self) -> AliasAnalysis:
         return self._analysed(False)
 
-    @lazy
+    @cached_property
     def _exact(self) -> AliasAnalysis:
         return self._analysed(True)
 

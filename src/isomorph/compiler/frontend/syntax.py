@@ -2,14 +2,15 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from isomorph.compiler.errors import CompileError
 from isomorph.compiler.frontend.desugar import Comprehension, Update, desugared, own_children
 from isomorph.compiler.frontend.source import FunctionNode, SourceFile, find_source, out_of_date
+from isomorph.structure.locks import cached_property
 from isomorph.structure.traversal import reachable
 
 BINARY: dict[type[ast.AST], str] = {
@@ -49,20 +50,6 @@ _DESCRIPTIONS = {
     "TryStar": "'try'",
     "YieldFrom": "'yield from'",
 }
-
-
-_T = TypeVar("_T")
-
-
-class lazy(Generic[_T]):
-    """A `functools.cached_property` without its lock, on which a forked child can block in Python 3.11."""
-
-    def __init__(self, compute: Callable[[Any], _T]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: object, owner: type | None = None) -> _T:
-        value = vars(instance)[self._compute.__name__] = self._compute(instance)
-        return value
 
 
 def defaults_of(node: FunctionNode) -> list[ast.expr]:
@@ -173,19 +160,19 @@ class Definition:
         self.held: set[str] = held - self.locals
         self.free: set[str] = (reads(*self.body) | held) - self.locals
 
-    @lazy
+    @cached_property
     def updated(self) -> frozenset[str]:
         """The parameters that are targets of augmented assignments."""
         targets = [node.target for node in self.nodes if isinstance(node, ast.AugAssign)]
         return frozenset(writes(*targets).intersection(self.parameters))
 
-    @lazy
+    @cached_property
     def returned(self) -> set[ast.expr]:
         """The expressions in tail position."""
         found = [node.value for node in self.nodes if isinstance(node, ast.Return) and node.value]
         return set(reachable(found, lambda n: (n.body, n.orelse) if isinstance(n, ast.IfExp) else ()))
 
-    @lazy
+    @cached_property
     def shared_defaults(self) -> list[str]:
         """The parameters whose defaults may be arrays, lists or dicts."""
         found = self.arguments
@@ -193,7 +180,7 @@ class Definition:
         pairs = [*positional, *zip(found.kwonlyargs, found.kw_defaults, strict=True)]
         return [name.arg for name, default in pairs if default and not isinstance(default, ast.Constant)]
 
-    @lazy
+    @cached_property
     def helpers(self) -> dict[str, "Definition"]:
         """The local functions whose names are bound once, and to nothing else."""
         bound = Counter([*self.parameters, *(name for n in self.nodes if _binds(n) for name in writes(n))])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import cached_property
 
 from isomorph.ir.analysis.nesting import Nesting, find_nesting
 from isomorph.ir.analysis.scheduling import schedule
@@ -11,6 +10,7 @@ from isomorph.ir.analysis.survey import Survey, Variable, label
 from isomorph.ir.checks import wrong
 from isomorph.ir.graph import CNode, FuncGraph, GraphNode, Parameter, as_graph
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.locks import cached_property
 
 
 class Analysis:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from isomorph.ir import types
@@ -24,6 +23,7 @@ from isomorph.ir.types.reader import GRAMMAR, TypeReader
 from isomorph.ir.values import Primitive, make_value
 from isomorph.structure import Map
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.locks import cached_property
 from isomorph.structure.printing import brief
 
 if TYPE_CHECKING:

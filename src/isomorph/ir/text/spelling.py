@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from isomorph.ir import types
@@ -21,6 +20,7 @@ from isomorph.ir.text.tensors import bytes_text, tensor_text
 from isomorph.ir.types.reader import RUN_ITEMS_PER_CHARACTER
 from isomorph.ir.values import Primitive, ValueDictionary, ValueList, ValueTuple
 from isomorph.structure import Map, Node
+from isomorph.structure.locks import cached_property
 from isomorph.structure.printing import brief
 
 _KEYWORDS = frozenset(

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal
 
@@ -10,6 +9,7 @@ from isomorph.structure._engine import Layout, NodeBase, layout_of
 from isomorph.structure.classes.registry import name_from_library, registrations
 from isomorph.structure.classes.standard import BUILT_IN, LIBRARY, standard_layout
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
+from isomorph.structure.locks import cached_property
 from isomorph.structure.naming import found_by_name, qualified_name
 from isomorph.structure.tensors import tensor_layout
 

@@ -1,7 +1,7 @@
 """Turns the matcher's edits into changes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 from isomorph import ir
 from isomorph.compare.graphs.describe.boxes import Item, State, draw, neighbours
@@ -12,6 +12,7 @@ from isomorph.compare.graphs.dialect import Vertex, is_small
 from isomorph.compare.graphs.edits import Edit, GraphEdits
 from isomorph.report.diff import Change
 from isomorph.report.records import Box, Group, Line, Side, View
+from isomorph.structure.locks import cached_property
 
 _CONTEXT = 24
 

@@ -1,8 +1,7 @@
 """Weisfeiler-Lehman hashing: each vertex gets hashes of itself with more and more of its surroundings."""
 
-from functools import cached_property
-
 from isomorph.compare.graphs.match.graph import LabelledGraph
+from isomorph.structure.locks import cached_property
 
 
 class Signatures:

@@ -5,11 +5,11 @@ of axes is known from `kernel_shape`, from the ranks of the operands, or from th
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from isomorph import ir
 from isomorph.formats.onnx.names import ANNOTATION
 from isomorph.formats.onnx.read.wiring import Call, Value
+from isomorph.structure.locks import cached_property
 
 # Runtimes take zero `pads` beside auto_pad=VALID on these, and reject them on convolutions.
 _POOLS = ("AveragePool", "LpPool", "MaxPool")

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import onnx
@@ -11,6 +10,7 @@ import onnx
 from isomorph import ir
 from isomorph.formats.onnx.names import text
 from isomorph.formats.onnx.read.tensors import element_type
+from isomorph.structure.locks import cached_property
 from isomorph.structure.traversal import reachable
 
 # Without an operator, a `dim_param` is one name, be it "batch size" or "/encoder/Add_dim_1".

@@ -59,7 +59,7 @@ def moved(point, direction, step):
 
 def test_no_rule_is_left_unchecked():
     ours = {name: op for name, op in OPERATIONS.items() if op.takes_zero}  # Not those that tests define.
-    assert {name for name, op in ours.items() if any(op.gradients or ()) or op.model} <= set(CASES)
+    assert {name for name, op in ours.items() if any(op.gradients or ()) or op.decomposition} <= set(CASES)
 
 
 @pytest.mark.parametrize(

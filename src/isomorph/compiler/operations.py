@@ -37,7 +37,7 @@ class Operation:
     # Whether its rules can be given the symbolic zero as `d`. True exactly for the built-in primitives.
     takes_zero: bool = True
     # In place of rules: a function in the compiled language that computes the same, and is differentiated.
-    model: Callable[..., Any] | None = None
+    decomposition: Callable[..., Any] | None = None
     # Whether its rules need `d` as whole arrays, and may give a gradient that is still broadcast.
     dense: bool = False
     # Whether its rules are `rule(d, out, name, position, operands)`, and so serve many primitives.

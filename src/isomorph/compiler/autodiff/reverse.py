@@ -47,7 +47,7 @@ class ReverseMode:
         self.values: dict[ir.GraphNode, ir.GraphNode] = dict(outside)
         self.results: dict[ir.CNode, ir.CNode] = {}  # The `(result, back)` of each call of a graph.
         self.rules: dict[Rule, Program] = {}  # Users' rules, which may read globals that change.
-        self._models: dict[tuple[Rule, tuple[bool, ...]], ir.FuncGraph] = {}
+        self._decompositions: dict[tuple[Rule, tuple[bool, ...]], ir.FuncGraph] = {}
         self._remapper = KeyRemapper(analysis)
         self._keys: dict[ir.GraphNode, ir.ValueNode] = {}
         # All graphs come first and are linked afterwards, so that recursion resolves.
@@ -106,20 +106,20 @@ class ReverseMode:
         at = locations.get(call)
         if (name := primitive_name(call)) is not None:
             self.values[call] = emit(forward, *inputs, name=call.name, at=at)
-            if call in self.active and name in OPERATIONS and (model := OPERATIONS[name].model):
-                self.results[call] = emit(forward, self._model(model, call), *inputs[1:], at=at)
+            if call in self.active and name in OPERATIONS and (steps := OPERATIONS[name].decomposition):
+                self.results[call] = emit(forward, self._decomposition(steps, call), *inputs[1:], at=at)
         else:
             self.results[call] = emit(forward, *inputs, at=at)
             self.values[call] = emit(forward, "getitem", self.results[call], 0, name=call.name, at=at)
 
-    def _model(self, model: Rule, call: ir.CNode) -> ir.FuncGraph:
-        """The forward graph of a primitive's model, for the operands that are active in `call`."""
+    def _decomposition(self, decomposition: Rule, call: ir.CNode) -> ir.FuncGraph:
+        """The forward graph of a primitive's decomposition, for the operands that are active in `call`."""
         wanted = tuple(node in self.active for node in call.inputs[1:])
-        if (model, wanted) not in self._models:
-            graph = _read_rule(model).graph
+        if (decomposition, wanted) not in self._decompositions:
+            graph = _read_rule(decomposition).graph
             transform = ReverseMode(ir.Analysis(graph), list(compress(graph.parameters, wanted)), {})
-            self._models[model, wanted] = transform.forward[graph]
-        return self._models[model, wanted]
+            self._decompositions[decomposition, wanted] = transform.forward[graph]
+        return self._decompositions[decomposition, wanted]
 
     def _result(
         self, graph: ir.FuncGraph, forward: ir.FuncGraph, calls: list[ir.CNode], branch: ir.FuncGraph | None
@@ -188,7 +188,7 @@ class _Backward:
             gradients = emit(graph, emit(graph, "getitem", transform.results[call], 1), d)
             for position, node in enumerate(inputs):
                 self._contribute(node, emit(graph, "getitem", gradients, position))
-        elif call in transform.results:  # A primitive with a model.
+        elif call in transform.results:  # A primitive with a decomposition.
             gradients = emit(graph, emit(graph, "getitem", transform.results[call], 1), d)
             for position, node in enumerate(inputs[1:], 1):
                 self._contribute(node, emit(graph, "getitem", gradients, position))

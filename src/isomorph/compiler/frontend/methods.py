@@ -6,7 +6,7 @@ import numpy as np
 
 from isomorph.compiler.frontend import prelude
 from isomorph.compiler.primitives import arrays, language, updates
-from isomorph.compiler.primitives.library import models, rearranging
+from isomorph.compiler.primitives.library import decompositions, rearranging
 
 _AS_IN_NUMPY = """all any argmax argmin argpartition argsort clip cumprod cumsum diagonal dot max mean min
     nonzero prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace transpose var"""
@@ -47,7 +47,7 @@ CHANGES: dict[object, Any] = {
 UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {
     (np.add, "at"): updates.add_at,
     (np.subtract, "at"): prelude.subtract_at,
-    (np.maximum, "accumulate"): models.running_max,
-    (np.minimum, "accumulate"): models.running_min,
-    (np.logaddexp, "reduce"): models.log_sum_exp,
+    (np.maximum, "accumulate"): decompositions.running_max,
+    (np.minimum, "accumulate"): decompositions.running_min,
+    (np.logaddexp, "reduce"): decompositions.log_sum_exp,
 }

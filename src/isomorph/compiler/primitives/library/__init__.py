@@ -1,8 +1,8 @@
 """NumPy's larger functions. Each primitive runs the function itself, so its values and errors are NumPy's.
 
 `table` defines one from a line that gives its parameters. The other modules differ in where the gradient
-comes from: `discrete` has none, `rearranging` traces elements, `linalg` has rules, and `models` says what
-each function computes in the compiled language.
+comes from: `discrete` has none, `rearranging` traces elements, `linalg` has rules, and `decompositions` says
+what each function computes in the compiled language.
 """
 
-from isomorph.compiler.primitives.library import discrete, linalg, models, rearranging  # noqa: F401
+from isomorph.compiler.primitives.library import decompositions, discrete, linalg, rearranging  # noqa: F401

@@ -96,15 +96,15 @@ def entries(names: str, parameters: str, data: int | Sequence[int] = 1, **detail
         entry(name, parameters, data, **details)
 
 
-def model_of(name: str, data: int | Sequence[int] = 1, **details: Any) -> Callable[[Any], Any]:
+def decomposed(name: str, data: int | Sequence[int] = 1, **details: Any) -> Callable[[Any], Any]:
     """An `entry` that has the parameters of the decorated function, and is differentiated as that is."""
 
-    def decorate(model: Callable[..., Any]) -> Any:
-        parameters = inspect.signature(model).parameters.values()
+    def decorate(decomposition: Callable[..., Any]) -> Any:
+        parameters = inspect.signature(decomposition).parameters.values()
         signature = Signature([p.replace(annotation=Parameter.empty) for p in parameters])
         if "run" in details:  # NumPy has no function object for it, so a stand-in is what gets called.
             details["functions"] = [lambda *given, **named: details["run"](*given, **named)]
-        entry(name, signature, data, gradients=None, model=model, **details)
-        return details["functions"][0] if "run" in details else model
+        entry(name, signature, data, gradients=None, decomposition=decomposition, **details)
+        return details["functions"][0] if "run" in details else decomposition
 
     return decorate

@@ -1,7 +1,7 @@
-"""Functions that are differentiated by way of a model: what they compute, in the compiled language.
+"""Functions that are differentiated by way of a decomposition: what they compute, in the compiled language.
 
-A model has the parameters that are supported, in NumPy's order and under its names. It runs only for a
-gradient, after NumPy has accepted the same operands, and its own result is dropped.
+A decomposition has the parameters that are supported, in NumPy's order and under its names. It runs only
+for a gradient, after NumPy has accepted the same operands, and its own result is dropped.
 """
 
 import math
@@ -12,13 +12,13 @@ import numpy as np
 from isomorph.compiler.primitives.arrays import astype
 from isomorph.compiler.primitives.bindings import expose, operation
 from isomorph.compiler.primitives.broadcasting import as_real
-from isomorph.compiler.primitives.library.table import entry, model_of
+from isomorph.compiler.primitives.library.table import decomposed, entry
 from isomorph.compiler.primitives.updates import add_at
 
 
 @operation()
 def fixed(x: Any) -> Any:
-    """`x`, with no gradient. A model may call its own primitive only on such operands, or it has no end."""
+    """`x`, with no gradient. A decomposition ends only if it calls its own primitive on such operands."""
     return x
 
 
@@ -58,12 +58,12 @@ def _back(a: Any, axis: Any) -> Any:
 # Constructors.
 
 
-@model_of("full", (1,))
+@decomposed("full", (1,))
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     return astype(np.broadcast_to(fill_value, shape), dtype)
 
 
-@model_of("full_like", 2)
+@decomposed("full_like", 2)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     return np.full(np.shape(a), fill_value, np.zeros_like(a, dtype).dtype)
 
@@ -81,14 +81,20 @@ def _arange_operands(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any
 
 expose(
     entry(
-        "arange", "start, stop, step, dtype", 0, run=np.arange, functions=[], gradients=None, model=_arange
+        "arange",
+        "start, stop, step, dtype",
+        0,
+        run=np.arange,
+        functions=[],
+        gradients=None,
+        decomposition=_arange,
     ),
     _arange_operands,
     np.arange,
 )
 
 
-@model_of("linspace", 2)
+@decomposed("linspace", 2)
 def _linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None
 ) -> Any:
@@ -98,17 +104,17 @@ def _linspace(
     return (points, step) if retstep else points
 
 
-@model_of("logspace", 2)
+@decomposed("logspace", 2)
 def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
     return base ** np.linspace(start, stop, num, endpoint)
 
 
-@model_of("geomspace", 2)
+@decomposed("geomspace", 2)
 def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     return np.sign(start) * np.exp(np.linspace(np.log(np.abs(start)), np.log(np.abs(stop)), num, endpoint))
 
 
-@model_of("vander")
+@decomposed("vander")
 def _vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
     powers = np.arange(len(x) if N is None else N)
     return _real(x)[:, None] ** (powers if increasing else powers[::-1])
@@ -117,32 +123,32 @@ def _vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
 # Elementwise functions.
 
 
-@model_of("copysign", 2)
+@decomposed("copysign", 2)
 def _copysign(x1: Any, x2: Any) -> Any:
     return np.abs(x1) * np.where(np.signbit(x2), -1, 1)
 
 
-@model_of("heaviside", 2)
+@decomposed("heaviside", 2)
 def _heaviside(x1: Any, x2: Any) -> Any:
     return np.where(np.equal(x1, 0), x2, 0.0)
 
 
-@model_of("fmax", 2)
+@decomposed("fmax", 2)
 def _fmax(x1: Any, x2: Any) -> Any:
     return np.maximum(np.where(np.isnan(x1), x2, x1), np.where(np.isnan(x2), x1, x2))
 
 
-@model_of("fmin", 2)
+@decomposed("fmin", 2)
 def _fmin(x1: Any, x2: Any) -> Any:
     return -np.fmax(np.negative(x1), np.negative(x2))
 
 
-@model_of("fmod", 2)
+@decomposed("fmod", 2)
 def _fmod(x1: Any, x2: Any) -> Any:
     return np.sign(x1) * (np.abs(x1) % np.abs(x2))
 
 
-@model_of("sinc")
+@decomposed("sinc")
 def _sinc(x: Any) -> Any:
     # Near 0 the slope of the quotient cancels, so the series stands in for it.
     y = np.pi * _real(x)
@@ -153,7 +159,7 @@ def _sinc(x: Any) -> Any:
     return np.where(small, series, np.sin(far) / far)
 
 
-@model_of("nan_to_num")
+@decomposed("nan_to_num")
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     high = np.where(np.isposinf(x), 0.0 if posinf is None else posinf, x)
     return np.where(np.isnan(x), nan, np.where(np.isneginf(x), 0.0 if neginf is None else neginf, high))
@@ -162,54 +168,54 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 # Reductions and running totals.
 
 
-@model_of("sum_as", functions=[np.sum])
+@decomposed("sum_as", functions=[np.sum])
 def _sum_as(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(astype(a, dtype), axis, keepdims=keepdims)
 
 
-@model_of("mean_as", functions=[np.mean])
+@decomposed("mean_as", functions=[np.mean])
 def _mean_as(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     return astype(np.mean(a, axis, keepdims=keepdims), dtype)
 
 
-@model_of("max_from", functions=[np.max, np.amax])
+@decomposed("max_from", functions=[np.max, np.amax])
 def _max_from(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
     rows = _rows(a, axis)
     start = rows[..., :0] if initial is None else np.full((*rows.shape[:-1], 1), initial)
     return _reduced(np.max(np.concatenate([rows, start], -1), -1), a, axis, keepdims)
 
 
-@model_of("min_from", functions=[np.min, np.amin])
+@decomposed("min_from", functions=[np.min, np.amin])
 def _min_from(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
     return -_max_from(-_real(a), axis, keepdims=keepdims, initial=None if initial is None else -initial)
 
 
-@model_of("nansum")
+@decomposed("nansum")
 def _nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(np.where(np.isnan(a), 0.0, a), axis, keepdims=keepdims)
 
 
-@model_of("nanmean")
+@decomposed("nanmean")
 def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.nansum(a, axis, keepdims=keepdims) / np.sum(~np.isnan(a), axis, keepdims=keepdims)
 
 
-@model_of("nanmax")
+@decomposed("nanmax")
 def _nanmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.max(np.where(np.isnan(a), -np.inf, a), axis, keepdims=keepdims)
 
 
-@model_of("nanmin")
+@decomposed("nanmin")
 def _nanmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return -np.nanmax(np.negative(a), axis, keepdims=keepdims)
 
 
-@model_of("ptp")
+@decomposed("ptp")
 def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
-@model_of("var")
+@decomposed("var")
 def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     mean = np.mean(a, axis, keepdims=True)
     return np.sum(np.square(_real(a) - mean), axis, keepdims=keepdims) / (np.size(a) / mean.size - ddof)
@@ -220,12 +226,12 @@ def _root(squares: Any) -> Any:
     return np.where(squares == 0, 0.0, np.sqrt(squares))
 
 
-@model_of("std")
+@decomposed("std")
 def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     return _root(_var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
-@model_of("average", (0, 2))
+@decomposed("average", (0, 2))
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     if weights is None:
         return np.mean(a, axis, keepdims=keepdims)
@@ -243,22 +249,22 @@ def _scan(combine: Any, a: Any, axis: Any) -> Any:
     return _back(totals, axis)
 
 
-@model_of("cumprod")
+@decomposed("cumprod")
 def _cumprod(a: Any, axis: Any = None) -> Any:
     return _scan(np.multiply, a, axis)
 
 
-@model_of("running_max", run=np.maximum.accumulate)
+@decomposed("running_max", run=np.maximum.accumulate)
 def running_max(array: Any, axis: Any = 0) -> Any:
     return _scan(np.maximum, array, axis)
 
 
-@model_of("running_min", run=np.minimum.accumulate)
+@decomposed("running_min", run=np.minimum.accumulate)
 def running_min(array: Any, axis: Any = 0) -> Any:
     return _scan(np.minimum, array, axis)
 
 
-@model_of("log_sum_exp", run=np.logaddexp.reduce)
+@decomposed("log_sum_exp", run=np.logaddexp.reduce)
 def log_sum_exp(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
     shift = np.max(array, axis, keepdims=True)
     return np.log(np.sum(np.exp(array - shift), axis, keepdims=keepdims)) + np.max(
@@ -266,7 +272,7 @@ def log_sum_exp(array: Any, axis: Any = 0, *, keepdims: Any = False) -> Any:
     )
 
 
-@model_of("prod")
+@decomposed("prod")
 def _prod(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     rows = _rows(a, axis)
     while rows.shape[-1] > 1:
@@ -275,20 +281,20 @@ def _prod(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _reduced(np.sum(rows, -1), a, axis, keepdims)
 
 
-@model_of("sort")
+@decomposed("sort")
 def _sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
     rows = _along(a, axis)
     return _back(np.take_along_axis(rows, np.argsort(rows, -1, "stable"), -1), axis)
 
 
-@model_of("partition")
+@decomposed("partition")
 def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     # `argpartition` may choose another order than `partition`, so each element is found by its rank.
     ranks = np.argsort(np.argsort(_along(np.partition(fixed(a), fixed(kth), fixed(axis)), axis), -1), -1)
     return _back(np.take_along_axis(np.sort(_along(a, axis)), ranks, -1), axis)
 
 
-@model_of("quantile")
+@decomposed("quantile")
 def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     rows = np.sort(_rows(a, axis))
     last = rows.shape[-1] - 1
@@ -299,17 +305,17 @@ def _quantile(a: Any, q: Any, axis: Any = None, *, keepdims: Any = False) -> Any
     return np.reshape(found, np.shape(q) + np.shape(np.sum(a, axis, keepdims=keepdims)))
 
 
-@model_of("percentile")
+@decomposed("percentile")
 def _percentile(a: Any, q: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _quantile(a, _real(q) / 100, axis, keepdims=keepdims)
 
 
-@model_of("median")
+@decomposed("median")
 def _median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _quantile(a, 0.5, axis, keepdims=keepdims)
 
 
-@model_of("unique", 0)
+@decomposed("unique", 0)
 def _unique(
     ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False
 ) -> Any:
@@ -318,13 +324,13 @@ def _unique(
     return (values,) + (0,) * extras if extras else values
 
 
-@model_of("bincount", 0)
+@decomposed("bincount", 0)
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     counts = np.zeros(len(np.bincount(fixed(x), None, fixed(minlength))))
     return counts if weights is None else add_at(counts, x, weights)
 
 
-@model_of("cov", 2)
+@decomposed("cov", 2)
 def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
     rows = np.atleast_2d(_real(m))
     rows = rows if rowvar or np.ndim(m) < 2 else rows.T
@@ -335,7 +341,7 @@ def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any
     return np.squeeze(centred @ centred.T / (rows.shape[1] - (int(not bias) if ddof is None else ddof)))
 
 
-@model_of("corrcoef", 2)
+@decomposed("corrcoef", 2)
 def _corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
     products = np.atleast_2d(np.cov(x, y, rowvar))
     spreads = np.sqrt(np.diag(products))
@@ -351,7 +357,7 @@ def _edge(value: Any, rows: Any, axis: Any) -> Any:
     return _along(value, axis) if np.ndim(value) else np.broadcast_to(value, (*rows.shape[:-1], 1))
 
 
-@model_of("diff", (0, 3, 4), may_view=True)
+@decomposed("diff", (0, 3, 4), may_view=True)
 def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     rows = _along(a, axis)
     if n and (prepend is not None or append is not None):
@@ -377,10 +383,10 @@ def _gradient(f: Any, spacings: Any, axis: Any) -> Any:
     return found[0] if len(found) == 1 else found
 
 
-entry("gradient", "f, *varargs, axis=None", 2, gradients=None, model=_gradient)
+entry("gradient", "f, *varargs, axis=None", 2, gradients=None, decomposition=_gradient)
 
 
-@model_of("trapezoid", 3, functions=[vars(np)[name] for name in ("trapezoid", "trapz") if name in vars(np)])
+@decomposed("trapezoid", 3, functions=[vars(np)[name] for name in ("trapezoid", "trapz") if name in vars(np)])
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     heights = _along(y, axis)
     if x is None:
@@ -389,7 +395,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     return np.sum(_back(steps * (heights[..., 1:] + heights[..., :-1]), axis), axis) / 2
 
 
-@model_of("interp", 5)
+@decomposed("interp", 5)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = _real(x), _real(xp), _real(fp)
     low = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
@@ -401,7 +407,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return np.where(x < xp[0], fp[0] if left is None else left, inner)
 
 
-@model_of("polyval", 2)
+@decomposed("polyval", 2)
 def _polyval(p: Any, x: Any) -> Any:
     total = np.zeros(np.shape(x))
     for coefficient in _real(p):
@@ -409,21 +415,21 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
-@model_of("polyder", may_view=True)
+@decomposed("polyder", may_view=True)
 def _polyder(p: Any, m: Any = 1) -> Any:
     for _ in range(m):
         p = _real(p)[:-1] * np.arange(len(p) - 1, 0, -1)
     return p
 
 
-@model_of("polyfit", 2)
+@decomposed("polyfit", 2)
 def _polyfit(x: Any, y: Any, deg: Any) -> Any:
     powers = np.vander(x, deg + 1)
     scales = np.linalg.norm(powers, axis=0)  # As NumPy does, to keep the problem well conditioned.
     return (np.linalg.pinv(powers / scales) / scales[:, None]) @ _real(y)
 
 
-@model_of("convolve", 2)
+@decomposed("convolve", 2)
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     a, v = np.ravel(_real(a)), np.ravel(_real(v))
     long, short = (a, v) if len(a) >= len(v) else (v, a)
@@ -434,7 +440,7 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     return full[edge // 2 : edge // 2 + len(long)] if mode == "same" else full[edge : len(long)]
 
 
-@model_of("correlate", 2)
+@decomposed("correlate", 2)
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     if len(a) < len(v):
         return _convolve(v, _real(a)[::-1], mode)[::-1]
@@ -444,22 +450,22 @@ def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 # Products, norms and linear systems.
 
 
-@model_of("outer", 2)
+@decomposed("outer", 2)
 def _outer(a: Any, b: Any) -> Any:
     return np.reshape(_real(a), (-1, 1)) * np.reshape(_real(b), (1, -1))
 
 
-@model_of("vdot", 2)
+@decomposed("vdot", 2)
 def _vdot(a: Any, b: Any) -> Any:
     return np.ravel(a) @ np.ravel(b)
 
 
-@model_of("inner", 2)
+@decomposed("inner", 2)
 def _inner(a: Any, b: Any) -> Any:
     return np.tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
 
 
-@model_of("tensordot", 2)
+@decomposed("tensordot", 2)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     is_count = np.isscalar(axes)
     first, second = (list(range(-axes, 0)), list(range(axes))) if is_count else axes
@@ -468,7 +474,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return np.reshape(product, left.shape[:-1] + right.shape[:-1])
 
 
-@model_of("kron", 2)
+@decomposed("kron", 2)
 def _kron(a: Any, b: Any) -> Any:
     rank = max(np.ndim(a), np.ndim(b))
     a, b = np.array(_real(a), ndmin=rank), np.array(_real(b), ndmin=rank)
@@ -482,14 +488,14 @@ def _spatial(a: Any, axis: Any) -> Any:
     return rows if rows.shape[-1] == 3 else np.concatenate([rows, np.zeros_like(rows[..., :1])], -1)
 
 
-@model_of("cross", 2)
+@decomposed("cross", 2)
 def _cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
     u, v = _spatial(a, axis), _spatial(b, axis)
     product = u[..., [1, 2, 0]] * v[..., [2, 0, 1]] - u[..., [2, 0, 1]] * v[..., [1, 2, 0]]
     return product[..., 2] if np.shape(a)[axis] == np.shape(b)[axis] == 2 else np.moveaxis(product, -1, axis)
 
 
-@model_of("trace")
+@decomposed("trace")
 def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     return np.sum(np.diagonal(a, offset, axis1, axis2), -1)
 
@@ -505,7 +511,7 @@ def _vector_norm(x: Any, order: Any, axis: Any) -> Any:
     return np.where(total == 0, 0.0, total ** (1 / order))
 
 
-@model_of("linalg.norm")
+@decomposed("linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x, axes = _real(x), tuple(_axes(axis, np.ndim(x)))
     if ord is None or ord in ("fro", "f"):
@@ -521,13 +527,13 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     return _reduced(total, x, axis, keepdims)
 
 
-@model_of("linalg.cond")
+@decomposed("linalg.cond")
 def _cond(x: Any) -> Any:
     sizes = np.linalg.svd(x, compute_uv=False)
     return sizes[..., 0] / sizes[..., -1]
 
 
-@model_of("linalg.matrix_power", may_view=True)
+@decomposed("linalg.matrix_power", may_view=True)
 def _matrix_power(a: Any, n: Any) -> Any:
     base, left = np.linalg.inv(a) if n < 0 else _real(a), abs(n)
     product = np.broadcast_to(np.eye(base.shape[-1], dtype=base.dtype), base.shape)
@@ -538,7 +544,7 @@ def _matrix_power(a: Any, n: Any) -> Any:
     return product
 
 
-@model_of("linalg.multi_dot")
+@decomposed("linalg.multi_dot")
 def _multi_dot(arrays: Any) -> Any:
     product = _real(arrays[0])
     for factor in arrays[1:]:
@@ -546,7 +552,7 @@ def _multi_dot(arrays: Any) -> Any:
     return product
 
 
-@model_of("linalg.lstsq", 0)
+@decomposed("linalg.lstsq", 0)
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     a, b = _real(a), _real(b)
     eps = np.finfo(a.dtype).eps
@@ -563,4 +569,6 @@ def _math_prod(iterable: Any, start: Any) -> Any:
     return start
 
 
-entry("product_of", "iterable, *, start=1", 0, functions=[math.prod], gradients=None, model=_math_prod)
+entry(
+    "product_of", "iterable, *, start=1", 0, functions=[math.prod], gradients=None, decomposition=_math_prod
+)

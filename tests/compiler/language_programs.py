@@ -1,5 +1,6 @@
 """Functions of one vector that use the richer syntax. They stand apart because pytest rewrites `assert`."""
 
+import math
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -128,5 +129,55 @@ def one_row_twice(x):
     return table[1][0]
 
 
-RIGHT = [checked, records, comprehensions, stars, lists, history, late]
-REFUSED = [stale_view, through_asarray, only_for_its_effect, one_row_twice]
+def empty_product(x):
+    y = x.copy()
+    same = math.prod([], start=y)
+    y[0] = 0.0
+    return same[0]
+
+
+def reads_what_it_appended(x):
+    table = [[]]
+    row = table[0]
+    row.append(x)
+    return table[0][0]
+
+
+def scaled(row, factor=2.0):
+    return factor * row[0]
+
+
+def keys_with_defaults(x):
+    rows = np.outer(x, x)
+    return sum(map(sum, rows)) + sum(map(max, rows)) + sorted(rows, key=sum)[0][1] + max(rows, key=scaled)[0]
+
+
+def numpy_corners(x):
+    powers = np.logspace(x[0], x[1], 3, base=np.exp(x))
+    return np.sum(np.cumsum(powers)) + np.sum(np.convolve(x, x[1:], 2) ** 2) + np.correlate(x, x, 1)[0]
+
+
+def dependent_columns(x):
+    return np.linalg.lstsq(np.stack([x, 2 * x], 1), x * x, 1e-6)[0][0]
+
+
+RIGHT = [
+    checked,
+    records,
+    comprehensions,
+    stars,
+    lists,
+    history,
+    late,
+    keys_with_defaults,
+    numpy_corners,
+    dependent_columns,
+]
+REFUSED = [
+    stale_view,
+    through_asarray,
+    only_for_its_effect,
+    one_row_twice,
+    empty_product,
+    reads_what_it_appended,
+]

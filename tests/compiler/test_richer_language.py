@@ -44,6 +44,65 @@ def test_errors_are_raised_though_no_result_is_used(transform):
             transform(programs.late)(x)
 
 
+def positive(v):
+    if v <= 0:
+        error = ValueError(f"{v} is not positive")
+        raise error
+    return v
+
+
+def before_an_index(x):
+    positive(x[1])
+    return x[7]
+
+
+def before_a_branch(x):
+    positive(x[1])
+    if x[7] > 0:
+        return x[0]
+    return x[2]
+
+
+def before_another(x):
+    first = positive(x[1])
+    second = positive(-x[0])
+    return second + first
+
+
+def before_a_constant(x):
+    positive(x[1])
+    return 0.0
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("transform", [compiler.jit, compiler.grad])
+@pytest.mark.parametrize("program", [before_an_index, before_a_branch, before_another, before_a_constant])
+def test_a_check_fails_before_what_it_guards(program, transform, optimize):
+    with pytest.raises(ValueError, match=r"-0\.4 is not positive"):
+        transform(program, optimize=optimize)(X)
+
+
+@pytest.mark.parametrize("other", [{"b": 2, "a": 1}, {"b": 0, "a": 1}, {"b": 2}, {"c": 3, "b": 2, "a": 1}])
+def test_keys_and_items_compare_as_sets(other):
+    def compare(a, b):
+        pairs = (a.keys(), b.keys()), (a.items(), b.items())
+        return [(u == v, u != v, u < v, u <= v, u > v, u >= v, tuple(u) == u) for u, v in pairs]
+
+    assert compiler.jit(compare)({"a": 1, "b": 2}, other) == compare({"a": 1, "b": 2}, other)
+
+
+def test_gradients_that_no_rule_covers_are_refused():
+    matrix = np.array([[3.0, 1.0], [0.5, 1.0]])
+    with pytest.raises(ValueError, match="rcond drops"):
+        compiler.grad(lambda a: np.sum(np.linalg.pinv(a, 0.6)))(matrix)
+    with pytest.raises(ValueError, match="rcond drops"):
+        compiler.grad(lambda a: np.linalg.lstsq(a, np.ones(2), 0.6)[0][0])(matrix)
+    with pytest.raises(TypeError, match="subscripts as a string"):
+        compiler.grad(lambda a: np.einsum(a, [0, 1], []))(matrix)
+    with pytest.raises(TypeError, match="subscripts as a string"):
+        compiler.grad(lambda a: np.einsum(np.eye(2), [0, 1], a, [0, 1], []))(matrix)
+
+
 def test_an_attribute_that_is_no_field():
     with pytest.raises(compiler.CompileError, match="'base' of a ndarray") as caught:
         compiler.jit(lambda x: x.base)(X)

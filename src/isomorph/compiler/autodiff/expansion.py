@@ -16,6 +16,7 @@ from isomorph.ir.analysis.cloning import Copier
 from isomorph.structure.traversal import reachable
 
 _ONE = np.float64(1)
+_CHECKS = ("raise", "unobserved", "unobserved_whole")
 
 
 def _seed(result: Any) -> Any:
@@ -176,6 +177,8 @@ def _gradient_graph(
         for i in wanted
     ]
     result = emit(graph, "make_tuple", *parts) if isinstance(positions, tuple) else parts[0]
+    if any(primitive_name(call) in _CHECKS for each in inner.graphs for call in inner.calls(each)):
+        result = emit(graph, "after", value, result)  # A gradient that is always 0 has no use for the value.
     return finish(graph, emit(graph, "make_tuple", value, result) if with_value else result)
 
 

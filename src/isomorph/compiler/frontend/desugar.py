@@ -152,7 +152,7 @@ class _Writer:
 
     def _raise(self, error: ast.expr) -> ast.stmt:
         if not isinstance(error, ast.Call):
-            error = self._new(ast.Call, func=error, args=[], keywords=[])
+            error = self._new(ast.Call, func=error, args=[], keywords=[], is_implied=True)
         return self._new(ast.Return, value=self._call(language.raise_, error))
 
     def rewritten(self, node: ast.AST) -> ast.AST | list[ast.stmt]:

@@ -20,7 +20,7 @@ from isomorph.compiler import primitives
 from isomorph.compiler.adoption import adopt
 from isomorph.compiler.errors import CompileError, Location
 from isomorph.compiler.frontend.externals import SCALARS, Externals, is_data
-from isomorph.compiler.frontend.prelude import BUILTINS, max_by, min_by
+from isomorph.compiler.frontend.prelude import BUILTINS, mapped, max_by, min_by
 from isomorph.compiler.frontend.syntax import Definition
 from isomorph.compiler.graphs import emit, finish
 from isomorph.compiler.operations import OPERATIONS
@@ -155,6 +155,12 @@ class Emitter:
         inner = Emitter(self.library, new_graph(name, parameters), self.location)
         finish(inner.graph, inner.node(body(inner, list(inner.graph.parameters))))
         return ir.ValueNode(inner.graph)
+
+    def _unary(self, function: Value) -> Value:
+        """A function that will be given one argument, with its defaults filled in while it is known."""
+        if isinstance(function, ir.GraphNode) or (isinstance(function, Static) and function.value is None):
+            return function
+        return self._wrap("each", ["item"], lambda inner, given: inner.call(function, given, {}))
 
     def _object(self, static: Static) -> ir.GraphNode:
         """Lower a Python object: to a constant, a lifted parameter, or the calls that build it."""
@@ -328,6 +334,10 @@ class Emitter:
                 return self.emit(
                     "make_dict", *[part for key in keywords for part in (Static(key), keywords[key])]
                 )
+            if value is mapped and arguments:
+                arguments = [self._unary(arguments[0]), *arguments[1:]]
+            if (value is min or value is max or value is sorted) and "key" in keywords:
+                keywords = {**keywords, "key": self._unary(keywords["key"])}
             if (value is min or value is max) and len(arguments) == 1 and [*keywords] == ["key"]:
                 value = min_by if value is min else max_by
             elif value is min or value is max:

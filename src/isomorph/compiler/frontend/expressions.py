@@ -258,6 +258,8 @@ class Expressions(Scope):
     def _call(self, node: ast.Call, name: str, called: bool = False) -> Value:
         callee, receiver = self.callee(node.func)
         known = callee.value if isinstance(callee, Static) else None
+        if hasattr(node, "is_implied") and isinstance(callee, ir.GraphNode):
+            return callee  # The operand of `raise` is an exception already, and not its class.
         if any(known is iterator for iterator in (enumerate, zip, reversed)):
             raise self.error(
                 f"{ast.unparse(node.func)}() is only supported as what a 'for' or `list` loops over"
@@ -290,6 +292,7 @@ class Expressions(Scope):
             return record
         if known is language.raise_:
             self.translator.effects.checking.append(self.definition)
+            self.translator.effects.raises = True
         spare = (key for key, argument in given if not self.is_visible(argument))
         unseen = (key for key, argument in given if self.is_unseen(argument))
         return self._noted(self.call(callee, [*receiver, *arguments], keywords, spare, name, unseen), node)

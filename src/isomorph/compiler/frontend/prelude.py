@@ -91,15 +91,15 @@ def get(entries: Any, key: Any, default: Any = None, /) -> Any:
 
 
 def keys(entries: Any) -> Any:
-    return dict_view(tuple(entries), entries)
+    return dict_view(tuple(entries), entries, "keys")
 
 
 def values(entries: Any) -> Any:
-    return dict_view([entries[key] for key in entries], entries)
+    return dict_view([entries[key] for key in entries], entries, "values")
 
 
 def items(entries: Any) -> Any:
-    return dict_view([(key, entries[key]) for key in entries], entries)
+    return dict_view([(key, entries[key]) for key in entries], entries, "items")
 
 
 # What the methods that change their receiver would leave in it.

@@ -36,6 +36,12 @@ class Effects:
         self.effectful: set[Definition | None] = set()
         # Whether a check looks at memory, so that `np.asarray` must not copy.
         self.compares_memory = False
+        self.raises = False
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether checks run first. Those of `x += y` alone come last, as in stored fingerprints."""
+        return self.raises or self.compares_memory
 
     def note_call(self, caller: Definition, call: ir.CNode) -> bool:
         """Record an edge of the call graph, and return whether the call must run."""
@@ -116,7 +122,11 @@ class Scope(Emitter):
     def checked(self, value: Value) -> ir.GraphNode:
         """`value`, as a node that depends on every check that has been required so far."""
         checks = self.variables[CHECKED]
-        return self.node(value) if isinstance(checks, Static) else self.emit("augment", value, checks)
+        if isinstance(checks, Static):
+            return self.node(value)
+        if self.translator.effects.is_ordered:
+            return self.emit("after", checks, value)
+        return self.emit("augment", value, checks)
 
     def look_up(self, name: str) -> Value:
         """The value of a local, enclosing, global or built-in name."""

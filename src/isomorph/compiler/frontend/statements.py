@@ -176,6 +176,8 @@ class Statements(Updates):
 
     def _if(self, node: ast.If) -> bool:
         test = self.operand(node.test)
+        if self.translator.effects.is_ordered and jumps_out(node):  # The checks so far must not wait for it.
+            test = self.checked(test)
         start = End(self.graph, self.variables)
         branches = self.block_graph("then"), self.block_graph("else")
         with self.at(node.test):

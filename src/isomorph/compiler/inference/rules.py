@@ -151,6 +151,11 @@ def _unshared(run: Run, x: Case) -> Fact:
     return Fact(x)
 
 
+def _after(operation: Operation, arguments: Sequence[Fact]) -> Fact:
+    _count(arguments, 2)
+    return arguments[1]
+
+
 def _materialize(operation: Operation, arguments: Sequence[Fact]) -> Fact:
     _count(arguments, 2)
     return _gradient_of(arguments[1])
@@ -276,7 +281,7 @@ RULES: dict[str, Rule] = {
         "math.factorial math.isqrt math.comb math.gcd index_of count_of field_index", lambda *_: facts.INT
     ),
     **_each("str formatted", lambda *_: facts.STR),
-    **_each("is_instance truncates", lambda *_: facts.BOOL),
+    **_each("is_instance truncates cuts_rank", lambda *_: facts.BOOL),
     **_each("unobserved unobserved_whole", lambda *_: facts.NONE),
     **_each("shallow_copy deepcopy succeeding a_list fixed", _first),
     **_each("setitem replace_item", _setitem),
@@ -288,6 +293,7 @@ RULES: dict[str, Rule] = {
     "ellipsis": lambda *_: plain_fact(...),
     "unassigned": lambda *_: Fact(Scalar(Unassigned)),
     "assigned": _assigned,
+    "after": _after,
     **_each("instance dict_view", lambda operation, arguments: facts.opaque(arguments)),
     # Any part of a gradient may be the symbolic zero, which has no type, until `materialize` gives it one.
     "materialize": _materialize,
@@ -301,7 +307,7 @@ RULES: dict[str, Rule] = {
         """zero seed spread collapse winners inverse_axes split join share addend pad_addend scale ratio power
         lowered log_base sign quotient matmul_left matmul_right dot_left dot_right unbroadcast broadcast_like
         as_real reshape_like mask scatter scatter_later entries_like key_gradient one_minus_square tanh_slope
-        logistic cosine send_back send_on einsum_back cofactors over cleared written placed""",
+        logistic cosine send_back send_on einsum_back subscripts_back cofactors over cleared written placed""",
         lambda operation, arguments: facts.ANY,
     ),
     "reduced_count": lambda operation, arguments: facts.INT,

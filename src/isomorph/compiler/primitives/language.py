@@ -18,7 +18,7 @@ from isomorph.compiler.operations import Operation, define
 from isomorph.compiler.primitives.arrays import spread
 from isomorph.compiler.primitives.bindings import expose, native, operation
 from isomorph.compiler.primitives.broadcasting import broadcast_like, unbroadcast
-from isomorph.compiler.primitives.updates import DictView
+from isomorph.compiler.primitives.updates import DictView, SetView
 
 # The classes that `isinstance` can test for, by the names that stand for them in a graph.
 CLASSES: dict[str, type] = {
@@ -51,6 +51,12 @@ def assigned(x: Any, *, at: Location | None = None) -> Any:
     if x is UNASSIGNED:
         place = f", at {at.file}:{at.line}" if at else ""
         raise UnboundLocalError(f"a variable is read before it has a value{place}")
+    return x
+
+
+@operation(None, lambda d, out, checks, x: d, template="{1}")
+def after(checks: Any, x: Any) -> Any:
+    """`x`, once `checks` have run. Operands are computed in order, so a check fails before what it guards."""
     return x
 
 
@@ -138,15 +144,15 @@ def to_list(x: Any) -> Any:
     return x.tolist()
 
 
-@operation(lambda d, out, items, source: d)
-def dict_view(items: Any, source: Any) -> Any:
-    """`items` as a view of `source`, which must be a dict."""
+@operation(lambda d, out, items, source, method: d)
+def dict_view(items: Any, source: Any, method: str) -> Any:
+    """`items` as the view that this method gives of `source`, which must be a dict."""
     if not isinstance(source, dict):
         raise TypeError(
             f"compiled code supports this method only on a dict, not on a {type(source).__name__}"
         )
-    view = DictView(items)
-    view.source = source
+    view = (DictView if method == "values" else SetView)(items)
+    vars(view).update(source=source, real=getattr(source, method)())
     return view
 
 

@@ -48,10 +48,27 @@ class DictView(tuple[Any, ...]):
     source: dict[Any, Any]
 
 
+def _as_sets(name: str) -> Any:
+    def compare(view: "SetView", other: Any) -> Any:
+        return getattr(view.real, name)(other.real if isinstance(other, SetView) else other) is True
+
+    return compare
+
+
+class SetView(DictView):
+    """The keys or items of a dict, which compare as sets do. `real` is Python's own view."""
+
+    real: Any
+    __eq__, __lt__, __le__, __gt__, __ge__ = map(_as_sets, ("__eq__", "__lt__", "__le__", "__gt__", "__ge__"))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, dict):
         return value.values()
-    if type(value) is DictView:
+    if isinstance(value, DictView):
         return (value.source,)
     return value if isinstance(value, SEQUENCES) and not _NUMBERS.issuperset(map(type, value)) else ()
 

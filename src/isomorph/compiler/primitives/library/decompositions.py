@@ -106,7 +106,8 @@ def _linspace(
 
 @decomposed("logspace", 2)
 def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
-    return base ** np.linspace(start, stop, num, endpoint)
+    zeros = np.zeros(np.shape(base))  # The axes of `base` come after that of the points.
+    return base ** np.linspace(_real(start) + zeros, stop, num, endpoint)
 
 
 @decomposed("geomspace", 2)
@@ -426,7 +427,8 @@ def _polyder(p: Any, m: Any = 1) -> Any:
 def _polyfit(x: Any, y: Any, deg: Any) -> Any:
     powers = np.vander(x, deg + 1)
     scales = np.linalg.norm(powers, axis=0)  # As NumPy does, to keep the problem well conditioned.
-    return (np.linalg.pinv(powers / scales) / scales[:, None]) @ _real(y)
+    inverse = np.linalg.pinv(powers / scales, len(powers) * np.finfo(powers.dtype).eps)
+    return (inverse / scales[:, None]) @ _real(y)
 
 
 @decomposed("convolve", 2)
@@ -435,9 +437,9 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     long, short = (a, v) if len(a) >= len(v) else (v, a)
     edge = len(short) - 1
     full = np.lib.stride_tricks.sliding_window_view(np.pad(long, edge), edge + 1) @ short[::-1]
-    if mode == "full":
+    if mode in ("full", 2):
         return full
-    return full[edge // 2 : edge // 2 + len(long)] if mode == "same" else full[edge : len(long)]
+    return full[edge // 2 : edge // 2 + len(long)] if mode in ("same", 1) else full[edge : len(long)]
 
 
 @decomposed("correlate", 2)
@@ -570,5 +572,11 @@ def _math_prod(iterable: Any, start: Any) -> Any:
 
 
 entry(
-    "product_of", "iterable, *, start=1", 0, functions=[math.prod], gradients=None, decomposition=_math_prod
+    "product_of",
+    "iterable, *, start=1",
+    0,
+    functions=[math.prod],
+    may_view=True,
+    gradients=None,
+    decomposition=_math_prod,
 )

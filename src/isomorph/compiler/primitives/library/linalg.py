@@ -74,6 +74,7 @@ def einsum_back(d: Any, subscripts: str, operands: Any) -> Any:
     """The gradients of all the operands, given the gradient `d` of their `einsum`."""
     if d is ZERO or any(x is ZERO for x in operands):
         return ZERO
+    subscripts_back.run(subscripts)
     terms, result = _explicit(subscripts, operands)
     arrays = list(map(np.asarray, operands))
     return tuple(conform(_einsum_gradient(d, terms, result, arrays, at), x) for at, x in enumerate(operands))
@@ -99,12 +100,23 @@ def einsum_across(g: Any, d: Any, subscripts: Any, operands: Any) -> Any:
     return total
 
 
+@operation()
+def subscripts_back(subscripts: Any) -> Any:
+    """The gradient of the first operand of `einsum`, which is an array in the form that has no string."""
+    if not isinstance(subscripts, str):
+        raise TypeError("a gradient through np.einsum needs its subscripts as a string")
+    return ZERO
+
+
 entry(
     "einsum",
     "subscripts, *operands, optimize=False",
     (1,),
     may_view=True,
-    gradients=(None, lambda d, out, subscripts, operands, optimize: einsum_back(d, subscripts, operands)),
+    gradients=(
+        lambda d, out, subscripts, operands, optimize: subscripts_back(subscripts),
+        lambda d, out, subscripts, operands, optimize: einsum_back(d, subscripts, operands),
+    ),
 )
 
 
@@ -133,7 +145,19 @@ _ruled("linalg.solve", "a, b", _solve_left, _solve_right)
 _ruled("linalg.inv", "a", lambda d, out, a: -_t(out) @ d @ _t(out))
 
 
+@operation()
+def cuts_rank(a: Any, rcond: Any) -> bool:
+    """Whether `rcond` drops a singular value of `a` that is more than a rounding error."""
+    if rcond is None:
+        return False
+    s = np.linalg.svd(a, compute_uv=False)
+    noise = 10 * max(np.shape(a)[-2:]) * np.finfo(s.dtype).eps
+    return bool(np.any((s > noise * s[..., :1]) & (s <= np.expand_dims(rcond, -1) * s[..., :1])))
+
+
 def _pinv(d: Any, out: Any, a: Any, rcond: Any) -> Any:
+    if cuts_rank(a, rcond):
+        raise ValueError("pinv and lstsq have no gradient where rcond drops a singular value that is not 0")
     outside = (_t(d) - a @ (out @ _t(d))) @ (out @ _t(out)) + _t(out) @ out @ (_t(d) - _t(d) @ out @ a)
     return outside - _t(out) @ d @ _t(out)
 

@@ -31,6 +31,7 @@ class Operation:
     # One for each argument; None, or too few, where no gradient flows. None if there is no rule at all.
     gradients: tuple[Rule | None, ...] | None = ()
     # A Python expression to use in place of a call of `run`, such as "{0} + {1}".
+    # `{f}` stands for `run`, and `{at}` for the keyword that a located one takes.
     template: str | None = None
     # A user's inference rule, from abstracts to an abstract.
     infer: Callable[..., ir.Abstract] | None = None

@@ -115,14 +115,14 @@ class _Module:
             items = "".join(f"{operand}, " for operand in operands).rstrip()
             return f"({items})" if name == "make_tuple" else f"[{items}]"
         function = self.bound(operation, name, operation.run)
-        if operation.located and (at := locations.get(call)):
-            return f"{function}({', '.join(operands)}, at={self.bound(at, 'place', at)})"
+        at = locations.get(call) if operation.located else None
+        place = f", at={self.bound(at, 'place', at)}" if at else ""
         # A template may repeat an operand, so a closure, which is made anew each time, does not go into one.
         if operation.template is None or any(map(graph_in, call.inputs)):
-            return f"{function}({', '.join(operands)})"
+            return f"{function}({', '.join(operands)}{place})"
         if name == "getitem" and isinstance(call.inputs[1], ir.ValueNode):
             return f"{function}({', '.join(operands)})"  # Python warns of indexing a literal.
-        return operation.template.format(*operands, f=function)
+        return operation.template.format(*operands, f=function, at=place)
 
 
 class _Function:

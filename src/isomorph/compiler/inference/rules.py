@@ -307,7 +307,8 @@ RULES: dict[str, Rule] = {
         """zero seed spread collapse winners inverse_axes split join share addend pad_addend scale ratio power
         lowered log_base sign quotient matmul_left matmul_right dot_left dot_right unbroadcast broadcast_like
         as_real reshape_like mask scatter scatter_later entries_like key_gradient one_minus_square tanh_slope
-        logistic cosine send_back send_on einsum_back subscripts_back cofactors over cleared written placed""",
+        logistic cosine send_back send_on einsum_back subscripts_back cofactors over cleared written
+        placed""",
         lambda operation, arguments: facts.ANY,
     ),
     "reduced_count": lambda operation, arguments: facts.INT,

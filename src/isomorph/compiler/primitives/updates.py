@@ -311,7 +311,7 @@ def unobserved(
         raise CompileError(OBSERVED, at)
 
 
-@operation(located=True)
+@operation(located=True, template="None if type({0}) is float else {f}({0}, {1}{at})")
 def unobserved_whole(x: Any, others: Any, *, at: Location | None = None) -> None:
     """Raise if `x += ...` would change something that `others` hold."""
     if isinstance(x, _MUTABLE):

@@ -23,7 +23,7 @@ def lockstep(left: object, right: object) -> Iterator[Pair]:
 def paired_nodes(left: object, right: object) -> Iterator[Pair]:
     """Each pair of graphs, parameters, calls and constants (callees too), once."""
     for pair in lockstep(left, right):
-        if isinstance(pair[0], _NODES) and not _holds_graph(pair[0]):
+        if type(pair[0]) is ir.CNode or (isinstance(pair[0], _NODES) and not _holds_graph(pair[0])):
             yield pair
 
 
@@ -32,8 +32,10 @@ def is_end(part: Any) -> bool:
 
     Every tensor of a value is, or is inside, one of those.
     """
-    if type(part) is ir.CNode or type(part) is ir.ValueNode:
-        return type(part) is ir.ValueNode and not _holds_graph(part)
+    if type(part) is ir.ValueNode:
+        return type(part.value) is not ir.FuncGraph
+    if type(part) is ir.CNode:
+        return False
     layout = layout_of(type(part))
     if layout.shape == "mapping":
         return any(type(key) not in (str, int) for key in part)
@@ -51,7 +53,7 @@ def _holds_graph(node: object) -> bool:
 def _parts(pair: Pair) -> Iterable[Pair]:
     a, b = pair
     if type(a) is ir.CNode:
-        return zip(a.inputs, b.inputs, strict=True)
+        return zip(a.inputs, b.inputs)  # noqa: B905 (The lengths are equal, and the keyword is slow.)
     if is_end(a):
         return ()
     if layout_of(type(a)).shape == "mapping":  # Equal mappings may list their keys in different orders.

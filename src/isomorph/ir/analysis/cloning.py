@@ -172,7 +172,8 @@ class _ScopeCopier(Copier):
         self.survey = analysis._passive
 
     def keeps(self, item: Any) -> bool:
-        if isinstance(item, ValueNode):
+        # A failing `isinstance` goes through the metaclass, and most items are calls.
+        if type(item) is not CNode and isinstance(item, ValueNode):
             return is_leaf(item.value) or not self.survey.values.inside(item.value)
         if isinstance(item, CNode):
             return item.graph not in self._scope

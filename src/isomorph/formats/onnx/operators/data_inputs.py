@@ -116,8 +116,8 @@ INDEX_INPUTS: dict[str, tuple[int, ...]] = {
     "com.microsoft::EmbedLayerNormalization": (0, 1, 7, 8),
     "com.microsoft::QEmbedLayerNormalization": (0, 1, 7),
 }
-# The masks that are boolean, or else a bias that may have been learned.
-MASK_INPUTS: dict[str, tuple[int, ...]] = {"Attention": (3,)}
+# The same with the masks that are either boolean, or a bias that may have been learned.
+MASK_INPUTS: dict[str, tuple[int, ...]] = {"Attention": (3, 6)}
 # The operators that apply weights to data. What comes out of one is no index that its weights spell.
 LAYERS = re.compile(r"MatMul|Gemm|Conv|Einsum|Norm|Attention|LSTM|GRU|RNN|Dequantize|Classifier|Regressor")
 

@@ -18,7 +18,7 @@ from isomorph.formats.onnx.operators.data_inputs import (
     MASK_INPUTS,
     UNREAD_INPUT,
 )
-from isomorph.formats.onnx.read.tensors import Dense, numpy_dtype
+from isomorph.formats.onnx.read.tensors import ENCODINGS, Dense
 from isomorph.formats.onnx.read.wiring import Body, Call, Value
 from isomorph.structure.traversal import reachable
 
@@ -38,8 +38,10 @@ def deciding_values(main: Body, functions: dict[str, Body]) -> set[Value]:
     if any(
         operator.name in INDEX_INPUTS for body in (main, *functions.values()) for operator in body.operators
     ):
-        deciding.update(filter(_is_integral, _deciding(main, functions, _IndexFlow)))
-        deciding |= _deciding(main, functions, _FixedIndexFlow)
+        constants = [value for value in _deciding(main, functions, _IndexFlow) if value.constant]
+        deciding.update(filter(_is_integral, constants))
+        if not deciding.issuperset(constants):
+            deciding |= _deciding(main, functions, _FixedIndexFlow)
     return deciding
 
 
@@ -132,11 +134,11 @@ class _Flow:
 class _IndexFlow(_Flow):
     """The flow into indices and masks, as far back as the nearest layer."""
 
-    tables: tuple[dict[str, tuple[int, ...]], ...] = INDEX_INPUTS, MASK_INPUTS
+    positions = INDEX_INPUTS | MASK_INPUTS
 
     def _deciding_inputs(self, call: Call) -> list[Value | None]:
-        positions = (i for table in self.tables for i in table.get(call.operator.name, ()))
-        return [value for i in positions for value in _at(call.inputs, i)]
+        positions = self.positions.get(call.operator.name)
+        return [value for i in positions for value in _at(call.inputs, i)] if positions else []
 
     def _read_inputs(self, call: Call) -> list[Value | None]:
         is_layer = not call.operator.is_function and LAYERS.search(call.operator.name)
@@ -146,7 +148,7 @@ class _IndexFlow(_Flow):
 class _FixedIndexFlow(_IndexFlow):
     """The flow into indices through only those calls that read none of the data that the model is given."""
 
-    tables = (INDEX_INPUTS,)
+    positions = INDEX_INPUTS
 
     def __init__(self, body: Body, summaries: dict[str, _Summary]) -> None:
         super().__init__(body, summaries)
@@ -164,7 +166,7 @@ class _FixedIndexFlow(_IndexFlow):
 
 def _is_integral(value: Value) -> bool:
     tensor = value.constant.tensor if value.constant else None
-    return isinstance(tensor, Dense) and numpy_dtype(tensor.data_type).name in ("bool", "int32", "int64")
+    return isinstance(tensor, Dense) and ENCODINGS[tensor.data_type].dtype in ("bool", "int32", "int64")
 
 
 def _is_plain_iteration(call: Call) -> bool:

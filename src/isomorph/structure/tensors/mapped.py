@@ -44,18 +44,21 @@ def check_unchanged(array: Any) -> None:
     whole = None if array.base is None else _owner(array)
     if whole is None or type(whole.base) is not mmap.mmap or not getattr(whole, "filename", None):
         return
-    path = whole.filename
-    changed = whole.base.size() < whole.offset + whole.nbytes
-    if hasattr(whole, "mapped_from"):
-        before, descriptor = whole.mapped_from
-        changed |= descriptor is not None and os.fstat(descriptor).st_mtime_ns != before.st_mtime_ns
-        # Nobody can set the change time back. It tells nothing of a file that was moved or deleted, though.
-        with suppress(OSError):
-            changed |= (
-                os.path.samestat(before, now := os.stat(path)) and now.st_ctime_ns != before.st_ctime_ns
-            )
+    before, descriptor = vars(whole).get("mapped_from", (None, None))
+    now = None if descriptor is None else os.fstat(descriptor)
+    if now and (now.st_size, now.st_ctime_ns) == (before.st_size, before.st_ctime_ns):
+        return  # The usual case, in one system call for each block that is read.
+    changed = whole.base.size() < whole.offset + whole.nbytes or (
+        now and now.st_mtime_ns != before.st_mtime_ns
+    )
+    # Nobody can set the change time back. It tells nothing of a file that was moved or deleted, though.
+    with suppress(OSError):
+        if before and os.path.samestat(before, named := os.stat(whole.filename)):
+            changed = changed or named.st_ctime_ns != before.st_ctime_ns
     if changed:
-        raise StructureError(f"{path} has changed since it was loaded, and the tensors in it were not copied")
+        raise StructureError(
+            f"{whole.filename} has changed since it was loaded, and its tensors were not copied"
+        )
 
 
 def release(array: Any) -> None:

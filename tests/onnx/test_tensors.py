@@ -243,6 +243,7 @@ def test_a_data_file_that_changes_after_loading(tmp_path, data, keep_times):
     (tmp_path / "w.bin").write_bytes(data)
     if keep_times:
         os.utime(tmp_path / "w.bin", ns=(state.st_atime_ns, state.st_mtime_ns))
+    assert "value=ndarray(...)" in repr(before.source.weights[0])
     for call in (iso.structural_equal, iso.diff):
         with pytest.raises(ValueError, match=r"w\.bin has changed since it was loaded"):
             call(before, other)

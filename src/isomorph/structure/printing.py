@@ -1,5 +1,6 @@
 """A `repr` of bounded length, whatever the size, depth or cycles of the value."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -8,6 +9,7 @@ from isomorph.structure._engine import Layout, layout_of, take_apart
 from isomorph.structure.errors import UnsupportedTypeError
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.node import Node
+from isomorph.structure.tensors.mapped import check_unchanged
 
 _LIMIT = 600
 _MAX_DEPTH = 8
@@ -138,6 +140,8 @@ class _Printer:
 
 def _own_repr(value: object) -> str:
     try:
+        if isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ())):
+            check_unchanged(value)
         return repr(value)
     except Exception:  # Too deep, too long for `int`, or broken: the rest is still worth showing.
         return f"{type(value).__name__}(...)"

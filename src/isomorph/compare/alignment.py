@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from rapidfuzz.distance import Indel
 
@@ -41,6 +42,11 @@ def with_gaps(
         if a < ours:
             yield a, b
         i, j = a + 1, b + 1
+
+
+def is_shuffled(positions: Iterable[int]) -> bool:
+    """Whether items with these positions on the other side stand in another order there."""
+    return any(first > second for first, second in pairwise(positions))
 
 
 def _common(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Pairs:

@@ -15,17 +15,13 @@ from isomorph.ir.base import Piece, Value, quoted
 from isomorph.ir.checks import as_tuple, put, wrong
 from isomorph.ir.shapes import as_size, shape_text
 from isomorph.ir.types.scalars import as_element
+from isomorph.structure.naming import is_instance_of
 from isomorph.structure.tensors.mapped import check_unchanged
 
 if TYPE_CHECKING:
     from isomorph.ir.abstract import Abstract
 
 _ELEMENTS_SHOWN = 8
-
-
-def is_instance_of(item: object, module: str, name: str) -> bool:
-    """`isinstance` against a class of a library that may not be loaded."""
-    return isinstance(item, getattr(sys.modules.get(module), name, ()))
 
 
 def is_array(item: object) -> bool:
@@ -107,21 +103,17 @@ class TensorValue(Value, name="isomorph.ir.TensorValue"):
 
         return AbstractTensor(self.element, self.shape, self)
 
-    def _check_unchanged(self) -> None:
-        """Before the elements are read by other code than the engine's: they may be mapped from a file."""
-        if is_instance_of(self.value, "numpy", "ndarray"):
-            check_unchanged(self.value)
-
+    # These read the elements without the engine, which would have checked a mapped file itself.
     def __reduce__(self) -> tuple[Any, ...]:
-        self._check_unchanged()
+        check_unchanged(self.value)
         return super().__reduce__()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        self._check_unchanged()
+        check_unchanged(self.value)
         return super().__deepcopy__(memo)
 
     def _pieces(self, dump: bool) -> Sequence[Piece]:
-        self._check_unchanged()
+        check_unchanged(self.value)
         if is_instance_of(self.value, "numpy", "ndarray"):
             first = list(self.value.flat[:_ELEMENTS_SHOWN])
         else:

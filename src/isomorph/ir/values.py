@@ -10,8 +10,9 @@ from isomorph.ir import types
 from isomorph.ir.base import Piece, Uniform, Value, label, listed, separated
 from isomorph.ir.checks import as_entries, as_map, as_str, as_tuple, look_up, position, put
 from isomorph.ir.immediates import BoolImm, FloatImm, IntImm, NoneValue, StringImm, UIntImm
-from isomorph.ir.tensors import TensorValue, is_array, is_instance_of
+from isomorph.ir.tensors import TensorValue, is_array
 from isomorph.structure import Map
+from isomorph.structure.naming import is_instance_of
 from isomorph.structure.printing import brief
 from isomorph.structure.traversal import fold
 

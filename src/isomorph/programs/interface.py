@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 from isomorph import ir
+from isomorph.compare.alignment import is_shuffled
 from isomorph.compare.differ import Differ
 from isomorph.compare.graphs.describe.changes import vertex_side
 from isomorph.compare.graphs.describe.lines import Printer
@@ -76,7 +76,7 @@ class Interface:
                 message = constant_message(a, b, dialect, "default of input")
             if message:
                 yield change("input", message, ours.default, theirs.default, *sides)
-        if _is_shuffled(order):
+        if is_shuffled(order):
             lists = [each.graph.attr("parameters") for each in (self._left, self._right) if each.graph]
             yield _reordered("input", [[each.name for each in side] for side in parameters], lists)
 
@@ -86,7 +86,7 @@ class Interface:
         pairs = self._pair_outputs()
         rewired = {detail.left for detail in self._details if detail.aspect == "operand"}
         swapped = any(detail.aspect == "order" for detail in self._details)
-        shuffled = _is_shuffled(list(pairs.values()))
+        shuffled = is_shuffled(list(pairs.values()))
         moved = []  # The outputs that have another value.
         for i, j in pairs.items():
             yield from _renamed("output", left[i].name, right[j].name)
@@ -165,10 +165,6 @@ def _renamed(subject: str, a: Place | None, b: Place | None) -> Iterator[Change]
     if a and b and a.value != b.value:
         message = f"name of {subject} {a.value} -> {b.value}"
         yield change(subject, message, a, b, Side(name=a.value), Side(name=b.value))
-
-
-def _is_shuffled(positions: list[int]) -> bool:
-    return any(first > second for first, second in pairwise(positions))
 
 
 def _reordered(subject: str, names: list[list[str]], places: Sequence[Place]) -> Change:

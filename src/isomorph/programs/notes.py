@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any
 
 from isomorph import ir
+from isomorph.compare.alignment import is_shuffled
 from isomorph.programs.program import Program
 from isomorph.report.outline import counted, first_few
 from isomorph.report.records import Findings
@@ -44,7 +44,7 @@ def what_does_not_count(left: Program, right: Program, pairs: Iterable[tuple[Any
     ignored = [counted(len(renamed), "renamed value")] if renamed else []
     places = {name: place for place, name in enumerate(right.node_order)}
     order = [places[names[name]] for name in left.node_order if names.get(name) in places]
-    if any(first > second for first, second in pairwise(order)):
+    if is_shuffled(order):
         ignored.append("node order")
     notes = tuple(
         _note(subject, mine, right.remarks[subject])

@@ -1,4 +1,4 @@
-"""Whether a class or a built-in function can be named in another process, and by what name."""
+"""The names of classes and built-in functions: which hold in another process, and a class test by name."""
 
 import sys
 from types import FunctionType
@@ -59,3 +59,8 @@ def portable_name(thing: object) -> str | None:
     """Its qualified name, spelled alike on every supported version. None if it is not found by name."""
     name = qualified_name(thing)
     return RESPELLED.get(name, name) if found_by_name(thing) else None
+
+
+def is_instance_of(item: object, module: str, name: str) -> bool:
+    """`isinstance` against a class of a library that may not be loaded."""
+    return isinstance(item, getattr(sys.modules.get(module), name, ()))

@@ -1,6 +1,5 @@
 """A `repr` of bounded length, whatever the size, depth or cycles of the value."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -140,8 +139,7 @@ class _Printer:
 
 def _own_repr(value: object) -> str:
     try:
-        if isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ())):
-            check_unchanged(value)
+        check_unchanged(value)
         return repr(value)
     except Exception:  # Too deep, too long for `int`, or broken: the rest is still worth showing.
         return f"{type(value).__name__}(...)"

@@ -1,6 +1,5 @@
 """ONNX's entry in the registry of formats. It imports onnx only once there is a model to read."""
 
-import sys
 from typing import Any
 
 from isomorph.formats.onnx.model import Model
@@ -8,6 +7,7 @@ from isomorph.formats.onnx.start import may_be_model
 from isomorph.formats.onnx.view import view
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place, Program
+from isomorph.structure.naming import is_instance_of
 
 
 class Onnx(Format):
@@ -21,7 +21,7 @@ class Onnx(Format):
     def sniff(self, source: object) -> bool:
         if isinstance(source, File):
             return may_be_model(source.start)
-        return isinstance(source, getattr(sys.modules.get("onnx"), "ModelProto", ()))
+        return is_instance_of(source, "onnx", "ModelProto")
 
     def load(self, source: Any, **flags: bool) -> Model:
         try:

@@ -11,9 +11,11 @@ from typing import Any
 
 from isomorph.ir import types
 from isomorph.ir.base import quoted
-from isomorph.ir.tensors import TensorValue, is_instance_of
+from isomorph.ir.tensors import TensorValue
 from isomorph.structure import fingerprint, structural_equal
+from isomorph.structure.naming import is_instance_of
 from isomorph.structure.printing import brief
+from isomorph.structure.tensors.mapped import check_unchanged
 
 # A tensor with more elements is large.
 _SMALL = 32
@@ -30,7 +32,7 @@ def tensor_text(tensor: TensorValue, full: bool) -> str:
     if not full and math.prod(tensor.shape) > _SMALL:
         content = f'digest "{fingerprint(tensor.value).partition("-")[2][:32]}"'
     else:
-        tensor._check_unchanged()
+        check_unchanged(tensor.value)
         content = _content(_as_numpy(tensor.value), tensor.element)
     text = f"{tensor.element}[{','.join(map(str, tensor.shape))}]{{{content}}}"
     return f'{text} as "{form}"' if form else text

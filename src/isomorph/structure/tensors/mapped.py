@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from isomorph.structure.errors import StructureError
+from isomorph.structure.naming import is_instance_of
 
 # One fault may map this much around the byte that was asked for.
 _HUGE_PAGE = 1 << 21
@@ -40,8 +41,9 @@ def map_file(path: os.PathLike[str]) -> Any:
 
 
 def check_unchanged(array: Any) -> None:
-    """Refuse a NumPy array whose file has shrunk, or has been written to since `map_file` mapped it."""
-    whole = None if array.base is None else _owner(array)
+    """Refuse an array whose file has shrunk, or was written to since `map_file`. Any other value passes."""
+    is_view = is_instance_of(array, "numpy", "ndarray") and array.base is not None
+    whole = _owner(array) if is_view else None
     if whole is None or type(whole.base) is not mmap.mmap or not getattr(whole, "filename", None):
         return
     before, descriptor = vars(whole).get("mapped_from", (None, None))

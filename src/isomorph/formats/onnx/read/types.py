@@ -32,7 +32,7 @@ class TypeReader:
     """Reads the types of one model, in which a `dim_param` means the same everywhere."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._model, self._model_domain = model, model.domain
+        self._model = model
         self._dims: dict[str, ir.Dim] = {}
 
     def read(self, proto: onnx.TypeProto) -> Declared:
@@ -62,7 +62,7 @@ class TypeReader:
                 values = self._abstract(proto.map_type.value_type, inner, denotations)
                 return ir.AbstractMapping(_element(proto.map_type.key_type), values)
             case "opaque_type":
-                domain = text(proto.opaque_type.domain or self._model_domain)
+                domain = text(proto.opaque_type.domain or self._model.domain)
                 return ir.AbstractScalar(ir.types.Opaque(domain, text(proto.opaque_type.name)), ir.AnyValue())
         return ir.AbstractScalar(ir.types.Anything(), ir.AnyValue())
 

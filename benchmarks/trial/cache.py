@@ -159,7 +159,10 @@ def _minilm() -> Case:
         Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
         for name in ("model", "model_quantized")
     )
-    error = output_error(a, b, example_inputs("bert"))
+    # The low numbers that the small models take are tokens that MiniLM was never trained on.
+    inputs = example_inputs("bert")
+    inputs["input_ids"] += 2000
+    error = output_error(a, b, inputs)
     return Case(MINILM, PUBLISHED, "quantised", None, False, (), None, a, b, 0.0, error)
 
 

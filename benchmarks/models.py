@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import helper
 
-from benchmarks.timing import duration, heading, row
+from benchmarks.timing import best_times, duration, heading, row
+from isomorph import models
 from tests.onnx.disguise import disguise
 from tests.onnx.seeded_edits import Editor
 
@@ -152,6 +154,28 @@ def external(folder: Path) -> None:
     print(f"\nCores in use after the import: {hashing:.1f} for `hash`, {comparing:.1f} for `diff`.")
 
 
+def twin_blocks(nodes: int) -> onnx.ModelProto:
+    """A chain of blocks, each with an Identity, a repeat, and two random twins as operands."""
+    steps = (("Identity", "x", "i"), ("Neg", "i", "a"), ("Neg", "x", "b"), ("Dropout", "a", "c"))
+    steps += (("Dropout", "b", "d"), ("Add", "cd", "e"), ("Mul", "we", "f"), ("Sub", "fc", "y"))
+    calls, weights, blocks = [], [], nodes // len(steps)
+    for i in range(blocks):
+        names = {name: f"{name}{i}" for name in "abcdefiwx"} | {"y": f"x{i + 1}"}
+        calls += [helper.make_node(op, [names[x] for x in inputs], [names[y]]) for op, inputs, y in steps]
+        weights.append(helper.make_tensor(names["w"], onnx.TensorProto.FLOAT, [2], [i, 1]))
+    first, last = (helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, [2]) for i in (0, blocks))
+    return helper.make_model(helper.make_graph(calls, "twins", [first], [last], weights))
+
+
+def canonical_forms() -> None:
+    heading("`models.load`, time a node", "No flag", "`skip_weights`", "`normalize`", "`architecture`")
+    for nodes in (10_000, 100_000):
+        proto = twin_blocks(nodes)
+        flags = [{}, *({flag: True} for flag in ("skip_weights", "normalize", "architecture"))]
+        trials = (partial(partial, models.load, proto, **each) for each in flags)
+        row(f"{nodes:,} nodes", *(duration(time / nodes) for time in best_times(*trials, rounds=2)))
+
+
 def main() -> None:
     free = shutil.disk_usage(tempfile.gettempdir()).free
     if free < ROOM_NEEDED:
@@ -166,5 +190,7 @@ def main() -> None:
             minilm(Path(folder))
             print()
             external(Path(folder))
+            print()
+            canonical_forms()
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -10,6 +10,17 @@ def make_parser() -> argparse.ArgumentParser:
     options.add_argument(
         "--ignore-io-names", action="store_true", help="match inputs and outputs by position"
     )
+    options.add_argument(
+        "--normalize",
+        action="store_true",
+        help="ignore Identity nodes, repeated computations, the order of commutative operands, "
+        "and opset numbers that change no operator in use",
+    )
+    options.add_argument(
+        "--architecture",
+        action="store_true",
+        help="as --normalize, and ignore all that training or calibration sets",
+    )
 
     parser = argparse.ArgumentParser(
         prog="isomorph",

@@ -89,7 +89,9 @@ def _show(args: argparse.Namespace) -> int:
 
 
 def _flags(args: argparse.Namespace) -> dict[str, bool]:
-    return {"skip_weights": args.skip_weights, "ignore_io_names": args.ignore_io_names}
+    return {
+        name: getattr(args, name) for name in ("skip_weights", "ignore_io_names", "normalize", "architecture")
+    }
 
 
 def _allow_many_open_files() -> None:

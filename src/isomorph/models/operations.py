@@ -20,11 +20,20 @@ if TYPE_CHECKING:
     from isomorph.report.diff import Diff
 
 
-def load(source: object, *, skip_weights: bool = False, ignore_io_names: bool = False) -> Any:
+def load(
+    source: object,
+    *,
+    skip_weights: bool = False,
+    ignore_io_names: bool = False,
+    normalize: bool = False,
+    architecture: bool = False,
+) -> Any:
     """Read a model into a value for `structural_equal`, `fingerprint`, `diff` and `save`.
 
     `source` is a path, whose content tells its format, or a model in memory. `skip_weights` leaves out the
-    contents of weights, and `ignore_io_names` matches inputs and outputs by position. What cannot be read
+    contents of weights, and `ignore_io_names` matches inputs and outputs by position. `normalize` leaves out
+    Identity nodes, repeated computations, the order of commutative operands and opset numbers that change
+    nothing. `architecture` leaves out that, and all that training or calibration sets. What cannot be read
     raises `ModelError`.
 
     >>> from pathlib import Path
@@ -33,10 +42,26 @@ def load(source: object, *, skip_weights: bool = False, ignore_io_names: bool = 
     >>> models.load("f.ir").name
     'f'
     """
-    return registry.load(source, {"skip_weights": skip_weights, "ignore_io_names": ignore_io_names}, [])
+    return registry.load(
+        source,
+        {
+            "skip_weights": skip_weights,
+            "ignore_io_names": ignore_io_names,
+            "normalize": normalize,
+            "architecture": architecture,
+        },
+        [],
+    )
 
 
-def show(source: object, *, skip_weights: bool = False, ignore_io_names: bool = False) -> str:
+def show(
+    source: object,
+    *,
+    skip_weights: bool = False,
+    ignore_io_names: bool = False,
+    normalize: bool = False,
+    architecture: bool = False,
+) -> str:
     """A model as canonical text: two texts are the same exactly when `diff` finds the models equal.
 
     >>> from isomorph import ir, models
@@ -47,7 +72,15 @@ def show(source: object, *, skip_weights: bool = False, ignore_io_names: bool = 
     """
     from isomorph.programs.show import canonical_lines
 
-    program = _view(load(source, skip_weights=skip_weights, ignore_io_names=ignore_io_names))
+    program = _view(
+        load(
+            source,
+            skip_weights=skip_weights,
+            ignore_io_names=ignore_io_names,
+            normalize=normalize,
+            architecture=architecture,
+        )
+    )
     with _model_errors():
         return "\n".join(map(escaped, canonical_lines(program)))
 
@@ -60,6 +93,8 @@ def diff(
     rtol: float | None = None,
     skip_weights: bool = False,
     ignore_io_names: bool = False,
+    normalize: bool = False,
+    architecture: bool = False,
 ) -> Diff:
     """Every difference between two models, with the verdict and notes on what does not count.
 
@@ -78,7 +113,17 @@ def diff(
     from isomorph.report.diff import Diff
 
     with _model_errors():
-        comparison = compare(a, b, atol, rtol, [], skip_weights=skip_weights, ignore_io_names=ignore_io_names)
+        comparison = compare(
+            a,
+            b,
+            atol,
+            rtol,
+            [],
+            skip_weights=skip_weights,
+            ignore_io_names=ignore_io_names,
+            normalize=normalize,
+            architecture=architecture,
+        )
         return Diff(comparison.findings())
 
 
@@ -100,7 +145,7 @@ def compare(
     tolerance = None if atol is None and rtol is None else (float(atol or 0), float(rtol or 0))
     if tolerance and left.is_bare:
         raise ModelError("--atol and --rtol apply to a model's weights, and these are bare graphs")
-    return Comparison(left, right, tolerance, flags.get("skip_weights", False))
+    return Comparison(left, right, tolerance, any(map(flags.get, ("skip_weights", "architecture"))))
 
 
 def fingerprint(source: object, **flags: bool) -> str:

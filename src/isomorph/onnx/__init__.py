@@ -18,12 +18,14 @@ def load(
     *,
     skip_weights: bool = False,
     ignore_io_names: bool = False,
+    normalize: bool = False,
+    architecture: bool = False,
 ) -> Model:
     """Read a model into a value that holds what counts, and nothing that depends on names or order.
 
     `skip_weights` leaves out the contents of weights; `ignore_io_names` matches inputs and outputs by
-    position. A proto is not modified. A file that is missing, malformed or not fully understood raises
-    `ModelError`.
+    position; `normalize` and `architecture` are as for `isomorph.models.load`. A proto is not modified. A
+    file that is missing, malformed or not fully understood raises `ModelError`.
 
     >>> import isomorph as iso
     >>> from onnx.parser import parse_model
@@ -31,4 +33,10 @@ def load(
     >>> iso.onnx.load(parse_model(text)).input_names
     ('x',)
     """
-    return _format.Onnx().load(path_or_proto, skip_weights=skip_weights, ignore_io_names=ignore_io_names)
+    return _format.Onnx().load(
+        path_or_proto,
+        skip_weights=skip_weights,
+        ignore_io_names=ignore_io_names,
+        normalize=normalize,
+        architecture=architecture,
+    )

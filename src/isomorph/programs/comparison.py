@@ -6,7 +6,7 @@ from isomorph.compare.differ import Differ
 from isomorph.compare.pairing import LEFT, RIGHT
 from isomorph.programs.explain import explain
 from isomorph.programs.lockstep import paired_nodes
-from isomorph.programs.notes import doubted_weights, what_does_not_count
+from isomorph.programs.notes import architecture_hint, doubted_weights, what_does_not_count
 from isomorph.programs.program import Program
 from isomorph.programs.tolerance import Judge
 from isomorph.report.diff import Change
@@ -48,6 +48,7 @@ class Comparison:
         constants_differ = any(change._view.subject == "constant" for change in found.changes)
         if constants_differ and (self._skipped_weights or judge):
             found = found._replace(notes=(*found.notes, *doubted_weights(left, right)))
+        found = found._replace(notes=(*found.notes, *architecture_hint(left, right, found.changes)))
         return found._replace(ignored=ignored, equal=self.equal, within_tolerance=self.within_tolerance)
 
 

@@ -8,7 +8,7 @@ from isomorph import ir
 from isomorph.compare.alignment import is_shuffled
 from isomorph.programs.program import Program
 from isomorph.report.outline import counted, first_few
-from isomorph.report.records import Findings
+from isomorph.report.records import ChangeRecord, Findings
 from isomorph.structure import Map
 
 _KEYS_SHOWN = 4
@@ -59,6 +59,14 @@ def doubted_weights(left: Program, right: Program) -> list[str]:
     names = first_few(sorted({*left.unknown_operators, *right.unknown_operators}), _KEYS_SHOWN)
     note = f"constants that reach an unknown operator may decide a shape, so they count: {names}"
     return [note] if names else []
+
+
+def architecture_hint(left: Program, right: Program, changes: Iterable[ChangeRecord]) -> list[str]:
+    """A note for models whose weights were skipped, if `architecture` would ignore some of their changes."""
+    ours, theirs = set(left.learned), set(right.learned)
+    count = sum(change._view.a.name in ours or change._view.b.name in theirs for change in changes)
+    note = f"--architecture also ignores what training or calibration sets: {count:,} of these changes"
+    return [note] if count else []
 
 
 def _note(subject: str, a: Any, b: Any) -> str:

@@ -70,6 +70,7 @@ class Program(NamedTuple):
     inner_names: Collection[str] = ()  # Those of the nodes of all other graphs.
     operators: Collection[str] = ()  # The names of all primitives in use.
     unknown_operators: Sequence[str] = ()  # The labels of those whose constants are never taken as weights.
+    learned: Collection[str] = ()  # The names of what counts under `skip_weights`, but not `architecture`.
     # Whether it has free variables. Two files share no object, so those can match only by position.
     is_open: bool = False
 

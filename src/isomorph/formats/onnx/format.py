@@ -16,7 +16,7 @@ class Onnx(Format):
     name = "ONNX"
     noun = "an ONNX model in binary form"
     model_class = Model
-    flags = ("skip_weights", "ignore_io_names")
+    flags = ("skip_weights", "ignore_io_names", "normalize", "architecture")
 
     def sniff(self, source: object) -> bool:
         if isinstance(source, File):

@@ -49,6 +49,10 @@ class Source(Node, name="isomorph.onnx.Source"):
     ignored: dict[str, tuple[Any, ...]]
     # The operators in use whose every input is taken to decide a shape.
     unknown_operators: tuple[str, ...] = ()
+    # Whether it was loaded with `normalize` or `architecture`.
+    normalized: bool = False
+    # Under `skip_weights`, the names of the constants and nodes that `architecture` would also leave out.
+    learned: tuple[str, ...] = ()
 
 
 class Model(Node, name="isomorph.onnx.Model"):
@@ -63,7 +67,7 @@ class Model(Node, name="isomorph.onnx.Model"):
     output_names: tuple[str, ...] | None
     input_defaults: tuple[ir.ValueNode | None, ...]
     output_types: tuple[ir.Abstract | None, ...] = field(role="def")
-    # Only the domains in use; None where the model imports no version.
+    # Only the domains in use; None where the model imports no version. Under `normalize`, by operator.
     opsets: Map[str, int | None]
     # Only the functions in use, by the name of their primitive.
     functions: Map[str, Function] = field(role="def")

@@ -15,6 +15,7 @@ SPARSE_TENSOR = "sparse_tensor"
 # Our attributes start with a single "$"; `attribute_name` makes no such name.
 OUTPUTS = "$outputs"
 GRAPHS = "$graphs"
+TREES = "$trees"
 
 _PLAIN_OPERATOR = re.compile(r"[A-Z][A-Za-z0-9_]*")
 

@@ -26,12 +26,16 @@ def view(root: Place) -> Program:
         [Output(label, _name(output_names, i), types.item(i)) for i, label in enumerate(source.output_names)],
         functions,
         facts=_opsets(root),
-        flags={"ignore_io_names": (model.input_names is None, input_names)},
+        flags={
+            "ignore_io_names": (model.input_names is None, input_names),
+            "normalize": (source.normalized, root.attr("opsets")),
+        },
         remarks={subject: _remark(subject, items) for subject, items in source.ignored.items()},
         node_order=[name for name, _ in source.nodes[()]],
         inner_names=[name for scope, nodes in source.nodes.items() if scope for name, _ in nodes],
         operators=set().union(*source.defaults.values()),
         unknown_operators=[operator_text(name) for name in source.unknown_operators],
+        learned=source.learned,
     )
 
 
@@ -45,6 +49,6 @@ def _opsets(owner: Place) -> list[Fact]:
 
 
 def _remark(subject: str, items: tuple[Any, ...]) -> object:
-    if subject in ("ir_version", "producer", "model version"):
+    if subject in ("ir_version", "producer", "model version", "opset number"):
         return " ".join(map(str, items)).strip()
     return Counter(items) if subject == "metadata" else items

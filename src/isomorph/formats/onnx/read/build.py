@@ -11,8 +11,8 @@ from isomorph.formats.onnx.read.wiring import Body, Call, Constant, Graph, Value
 class Builder:
     """Builds the bodies of one model, and keeps track of the constants that they use."""
 
-    def __init__(self, deciding: set[Value], skip_weights: bool) -> None:
-        self._deciding = deciding
+    def __init__(self, weights: set[Value], skip_weights: bool) -> None:
+        self._weights = weights
         self._skip_weights = skip_weights
         self._calls: dict[Call, ir.CNode] = {}
         self._whole: dict[Constant, ir.ValueNode] = {}
@@ -45,7 +45,7 @@ class Builder:
         constant = use.constant
         assert constant is not None
         # Decided for each use: equal constants are interchangeable, so sharing one must change nothing.
-        if use in self._deciding or not constant.tensor.shape:
+        if use not in self._weights:
             self._not_weights.add(constant)
         elif self._skip_weights:
             if constant not in self._elided:

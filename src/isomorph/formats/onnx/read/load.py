@@ -2,7 +2,8 @@
 
 1. Parse the protobuf, and refuse any field that is not accounted for (`fields.py`).
 2. Resolve the names of each body into a graph of `wiring.py`, with canonical operators (`resolve.py`).
-3. Find which constants decide shapes, and so are no weights (`weights.py`).
+3. Find which constants decide shapes, and so are no weights (`weights.py`). Under `normalize` or
+   `architecture`, also rewrite the bodies into a canonical form (`canonical/form.py`).
 4. Build the `ir` graphs from the live calls (`build.py`), and sum up what was left out (`ignored.py`).
 """
 
@@ -17,13 +18,15 @@ from isomorph.formats.onnx.model import Function, Model, Source
 from isomorph.formats.onnx.names import ANNOTATION, text
 from isomorph.formats.onnx.read.attributes import AttributeReader
 from isomorph.formats.onnx.read.build import Builder
+from isomorph.formats.onnx.read.canonical.form import ignored_by_architecture, normalize_bodies
+from isomorph.formats.onnx.read.canonical.opsets import operator_versions
 from isomorph.formats.onnx.read.external import ExternalFiles
 from isomorph.formats.onnx.read.fields import check_fields
 from isomorph.formats.onnx.read.ignored import summarise
 from isomorph.formats.onnx.read.operators import Library, Opsets
 from isomorph.formats.onnx.read.resolve import Context, Resolver
 from isomorph.formats.onnx.read.types import TypeReader
-from isomorph.formats.onnx.read.weights import deciding_values
+from isomorph.formats.onnx.read.weights import weight_uses
 from isomorph.formats.onnx.read.wiring import Body
 from isomorph.formats.onnx.start import may_be_model
 from isomorph.programs.errors import ModelError
@@ -41,12 +44,15 @@ def load_model(
     opened: list[str],
     skip_weights: bool = False,
     ignore_io_names: bool = False,
+    normalize: bool = False,
+    architecture: bool = False,
 ) -> Model:
+    flags = skip_weights or architecture, ignore_io_names, normalize or architecture, architecture
     if isinstance(source, onnx.ModelProto):
-        return _convert(source, ExternalFiles(None, opened), skip_weights, ignore_io_names)
+        return _convert(source, ExternalFiles(None, opened), *flags)
     path = Path(source)
     try:
-        return _convert(_parse(path), ExternalFiles(path, opened), skip_weights, ignore_io_names)
+        return _convert(_parse(path), ExternalFiles(path, opened), *flags)
     except ModelError as error:
         raise ModelError(f"{os.fspath(source)}: {error}") from error.__cause__
 
@@ -84,7 +90,12 @@ def _model_opsets(proto: onnx.ModelProto) -> Opsets:
 
 
 def _convert(
-    proto: onnx.ModelProto, files: ExternalFiles, skip_weights: bool, ignore_io_names: bool
+    proto: onnx.ModelProto,
+    files: ExternalFiles,
+    skip_weights: bool,
+    ignore_io_names: bool,
+    normalize: bool,
+    architecture: bool,
 ) -> Model:
     opsets = _model_opsets(proto)
     check_fields(proto)
@@ -95,18 +106,27 @@ def _convert(
     main = Resolver(context, opsets, in_function=False).main(proto.graph)
     bodies = _resolve_functions(main, context, opsets)
 
-    builder = Builder(deciding_values(main, bodies), skip_weights)
+    if normalize:
+        weights, normalized = normalize_bodies(main, bodies, skip_weights, architecture)
+        if number := _versions(main).get(""):
+            normalized["opset number"] = (number,)
+    else:
+        weights, normalized = weight_uses(main, bodies), {}
+    builder = Builder(weights, skip_weights)
     graph = builder.build(main)
     input_defaults = tuple(builder.constant(use) if use else None for use in main.graph.defaults)
-    versions = _versions(main)
     functions = {}
     for name, body in bodies.items():
-        own = _versions(body)
+        own = operator_versions([body]) if normalize else _versions(body)
         functions[name] = Function(builder.build(body), Map(library.attributes(name)), Map(own))
-        # Some runtimes inline a function under the model's opsets, so a disagreement counts.
-        versions |= {
-            d: opsets.version(d) for d, version in own.items() if opsets.version(d) not in (None, version)
-        }
+    # Some runtimes inline a function under the model's opsets, so a disagreement counts.
+    if normalize:
+        versions = operator_versions([main, *bodies.values()], opsets)
+    else:
+        versions = _versions(main)
+        for domain, version in (item for body in bodies.values() for item in _versions(body).items()):
+            if opsets.version(domain) not in (None, version):
+                versions[domain] = opsets.version(domain)
 
     everything = [("", main), *bodies.items()]
     output_names = tuple(text(output.name) for output in proto.graph.output)
@@ -121,8 +141,11 @@ def _convert(
             [constant for _, body in everything for constant in builder.unused(body.constants)],
             {name: function for name, function in library.protos.items() if name not in bodies},
             skip_weights,
-        ),
+        )
+        | normalized,
         _unknown_operators([body for _, body in everything]),
+        normalized=normalize,
+        learned=ignored_by_architecture(main, bodies, weights) if skip_weights and not architecture else (),
     )
     return Model(
         graph=graph,

@@ -7,7 +7,7 @@ Indices are often chosen by a network, whose weights must stay weights. So they 
 integer and boolean constants as far as the nearest layer, and to other constants only where no data flows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,7 @@ from isomorph.structure.traversal import reachable
 
 
 @dataclass
-class _Summary:
+class Summary:
     """Which values of a function decide."""
 
     always: set[Value]  # At every call.
@@ -32,24 +32,44 @@ class _Summary:
     inputs: list[Value]
 
 
-def deciding_values(main: Body, functions: dict[str, Body]) -> set[Value]:
-    """The values of all bodies that decide. `functions` lists each function after those that it calls."""
-    deciding = _deciding(main, functions, _Flow)
-    if any(
-        operator.name in INDEX_INPUTS for body in (main, *functions.values()) for operator in body.operators
-    ):
-        constants = [value for value in _deciding(main, functions, _IndexFlow) if value.constant]
-        deciding.update(filter(_is_integral, constants))
-        if not deciding.issuperset(constants):
-            deciding |= _deciding(main, functions, _FixedIndexFlow)
+Analysis = Callable[[Body, dict[str, Summary]], "Flow"]
+
+
+def weight_uses(main: Body, functions: dict[str, Body]) -> set[Value]:
+    """The uses of constants that are weights. `functions` lists each function after those that it calls."""
+    deciding = reaching(main, functions, Flow) | deciding_indices(main, functions)
+    return tensor_uses(main, functions) - deciding
+
+
+def tensor_uses(main: Body, functions: dict[str, Body]) -> set[Value]:
+    """The uses of constants that are not scalars."""
+    uses = (use for body in (main, *functions.values()) for use in body.uses())
+    return {use for use in uses if use.constant and use.constant.tensor.shape}
+
+
+def deciding_indices(main: Body, functions: dict[str, Body]) -> set[Value]:
+    """The values of all bodies that decide an index."""
+    operators = (operator for body in (main, *functions.values()) for operator in body.operators)
+    if not any(operator.name in INDEX_INPUTS for operator in operators):
+        return set()
+    constants = [value for value in reaching(main, functions, _IndexFlow) if value.constant]
+    deciding = set(filter(is_integral, constants))
+    if not deciding.issuperset(constants):
+        deciding |= reaching(main, functions, _FixedIndexFlow)
     return deciding
 
 
-def _deciding(main: Body, functions: dict[str, Body], analysis: "type[_Flow]") -> set[Value]:
-    summaries: dict[str, _Summary] = {}
+def summaries_of(functions: dict[str, Body], analysis: Analysis) -> dict[str, Summary]:
+    summaries: dict[str, Summary] = {}
     for name, body in functions.items():
         flow = analysis(body, summaries)
-        summaries[name] = _Summary(flow.reach(flow.seeds), flow.reach(body.graph.outputs), body.graph.inputs)
+        summaries[name] = Summary(flow.reach(flow.seeds), flow.reach(body.graph.outputs), body.graph.inputs)
+    return summaries
+
+
+def reaching(main: Body, functions: dict[str, Body], analysis: Analysis) -> set[Value]:
+    """The values of all bodies that reach the seeds of an analysis."""
+    summaries = summaries_of(functions, analysis)
     flow = analysis(main, summaries)
     deciding = flow.reach(flow.seeds)
     if functions:
@@ -65,10 +85,10 @@ def _operators(values: set[Value]) -> set[str]:
     return {value.call.operator.name for value in values if value.call}
 
 
-class _Flow:
+class Flow:
     """The data flow of one body. Its `seeds` are the values that an operator takes as a shape or an axis."""
 
-    def __init__(self, body: Body, summaries: dict[str, _Summary]) -> None:
+    def __init__(self, body: Body, summaries: dict[str, Summary]) -> None:
         self._summaries = summaries
         self.seeds: list[Value | None] = []
         self._into_input: dict[Value, list[Value | None]] = {}
@@ -81,17 +101,17 @@ class _Flow:
 
     def reach(self, starts: Iterable[Value | None]) -> set[Value]:
         """These values, and all whose contents flow into them."""
-        return {item for item in reachable(starts, self._sources) if isinstance(item, Value)}
+        return {item for item in reachable(starts, self.sources) if isinstance(item, Value)}
 
-    def _sources(self, item: Any) -> Sequence[Any]:
+    def sources(self, item: Any) -> Sequence[Any]:
         """A call is a step of its own, so that one with many outputs lists its inputs only once."""
         if not isinstance(item, Value):
-            return self._read_inputs(item) if item else ()
+            return self.read_inputs(item) if item else ()
         if item.call is None:
             return self._into_input.get(item, ())
         return _through_subgraphs(item.call, item.index) if item.call.subgraphs else (item.call,)
 
-    def _read_inputs(self, call: Call) -> list[Value | None]:
+    def read_inputs(self, call: Call) -> list[Value | None]:
         if summary := self._summaries.get(call.operator.name):
             return _arguments(call, summary, summary.through_results)
         unread = UNREAD_INPUT.get(call.operator.name)
@@ -104,9 +124,9 @@ class _Flow:
         elif summary := self._summaries.get(name):
             self.seeds += _arguments(call, summary, summary.always)
         else:
-            self.seeds += self._deciding_inputs(call)
+            self.seeds += self.deciding_inputs(call)
 
-    def _deciding_inputs(self, call: Call) -> list[Value | None]:
+    def deciding_inputs(self, call: Call) -> list[Value | None]:
         data = call.operator.data_inputs() or ()
         return [value for i, value in enumerate(call.inputs) if i not in data]
 
@@ -131,18 +151,18 @@ class _Flow:
                 self._into_input[value] += _at(body.outputs, i - 1 if name == "Loop" else i)
 
 
-class _IndexFlow(_Flow):
+class _IndexFlow(Flow):
     """The flow into indices and masks, as far back as the nearest layer."""
 
     positions = INDEX_INPUTS | MASK_INPUTS
 
-    def _deciding_inputs(self, call: Call) -> list[Value | None]:
+    def deciding_inputs(self, call: Call) -> list[Value | None]:
         positions = self.positions.get(call.operator.name)
         return [value for i in positions for value in _at(call.inputs, i)] if positions else []
 
-    def _read_inputs(self, call: Call) -> list[Value | None]:
+    def read_inputs(self, call: Call) -> list[Value | None]:
         is_layer = not call.operator.is_function and LAYERS.search(call.operator.name)
-        return [] if is_layer else super()._read_inputs(call)
+        return [] if is_layer else super().read_inputs(call)
 
 
 class _FixedIndexFlow(_IndexFlow):
@@ -150,7 +170,7 @@ class _FixedIndexFlow(_IndexFlow):
 
     positions = INDEX_INPUTS
 
-    def __init__(self, body: Body, summaries: dict[str, _Summary]) -> None:
+    def __init__(self, body: Body, summaries: dict[str, Summary]) -> None:
         super().__init__(body, summaries)
         inputs = set(() if body.is_function else body.graph.inputs)  # A function may be given constants.
         self._reads_data: set[Call] = set()
@@ -160,11 +180,11 @@ class _FixedIndexFlow(_IndexFlow):
             if any(value in inputs or value.call in self._reads_data for value in read):
                 self._reads_data.add(call)
 
-    def _read_inputs(self, call: Call) -> list[Value | None]:
-        return [] if call in self._reads_data else super()._read_inputs(call)
+    def read_inputs(self, call: Call) -> list[Value | None]:
+        return [] if call in self._reads_data else super().read_inputs(call)
 
 
-def _is_integral(value: Value) -> bool:
+def is_integral(value: Value) -> bool:
     tensor = value.constant.tensor if value.constant else None
     return isinstance(tensor, Dense) and ENCODINGS[tensor.data_type].dtype in ("bool", "int32", "int64")
 
@@ -192,7 +212,7 @@ def _flex_sources(call: Call) -> list[Value | None]:
     return call.inputs + [output for _, graph in call.subgraphs for output in graph.outputs]
 
 
-def _arguments(call: Call, summary: _Summary, formals: set[Value]) -> list[Value | None]:
+def _arguments(call: Call, summary: Summary, formals: set[Value]) -> list[Value | None]:
     return [value for value, formal in zip(call.inputs, summary.inputs, strict=False) if formal in formals]
 
 

@@ -4,6 +4,7 @@ Nothing here refers to a proto or forms a reference cycle, so the file's copy of
 soon as the import ends.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from isomorph import ir
@@ -59,6 +60,11 @@ class Call:
     inputs: list[Value | None] = field(default_factory=list)
     subgraphs: tuple[tuple[str, Graph], ...] = ()
 
+    @property
+    def attributes(self) -> Mapping[str, ir.Value]:
+        assert isinstance(self.callee.value, ir.Primitive)
+        return self.callee.value.attributes
+
     def dependencies(self) -> list["Call"]:
         values = self.inputs
         if self.subgraphs:
@@ -79,6 +85,13 @@ class Body:
 
     def graphs(self) -> list[Graph]:
         return [self.graph, *(graph for call in self.calls for _, graph in call.subgraphs)]
+
+    def uses(self) -> Iterator[Value]:
+        """Each value, as often as it is an operand, an output or an input's default."""
+        for call in self.calls:
+            yield from filter(None, call.inputs)
+        for graph in self.graphs():
+            yield from filter(None, (*graph.outputs, *graph.defaults))
 
 
 def sort_calls(roots: list[Call], finished: dict[Call, bool]) -> list[Call]:

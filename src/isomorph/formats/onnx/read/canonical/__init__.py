@@ -1,0 +1,1 @@
+"""The canonical forms of `normalize` and `architecture`, as rewrites of the importer's resolved bodies."""

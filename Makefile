@@ -25,7 +25,7 @@ lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.engine
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench $(VENV)/.engine
+bench: frameworks $(VENV)/.bench $(VENV)/.engine
 	$(BIN)/python -m benchmarks $(SUITES)
 
 # Inputs for each target, and the seed: `make fuzz FUZZ_RUNS=1000000 FUZZ_SEED=0` searches longer and at random.
@@ -39,7 +39,7 @@ fuzz: $(VENV)/.fuzz $(VENV)/.engine
 
 # Large, so their tests are skipped until this has run.
 frameworks: $(BIN)/python
-	$(BIN)/python -m pip install -q torch==2.13.0 jax
+	$(BIN)/python -m pip install -q torch==2.13.0 jax transformers
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

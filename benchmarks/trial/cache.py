@@ -15,11 +15,27 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.trial.conversions import ORIGINAL, RECIPES, export
-from benchmarks.trial.families import FAMILIES, FAULTS, WEIGHT_FAULTS, example_inputs, spoilt_modules
+from benchmarks.trial.families import (
+    FAMILIES,
+    FAULTS,
+    HELD_OUT,
+    RESERVE,
+    TUNING,
+    WEIGHT_FAULTS,
+    example_inputs,
+    spoilt_modules,
+)
 
 MINILM, PUBLISHED = "minilm", "published"
 ALL_FAMILIES = (*FAMILIES, MINILM)
 CONVERSIONS = (*(name for name in RECIPES if name != ORIGINAL), PUBLISHED)
+# The benchmarks give their figures for each of these apart.
+GROUPS = {", ".join(each): each for each in ((*TUNING, MINILM), HELD_OUT, RESERVE)}
+
+
+def folder() -> Path:
+    """Where the benchmarks keep the set. Making it takes a quarter of an hour."""
+    return Path(__file__).parents[2] / "build" / "trial"
 
 
 class Case(NamedTuple):

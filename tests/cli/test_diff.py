@@ -30,7 +30,10 @@ def test_the_report(run):
     status, out, err = run("diff", A, B)
     assert (status, err) == (1, "")
     assert out.splitlines() == [
-        "1 change (ignored: 1 renamed value, node order)",
+        "different: 1 change (ignored: 1 renamed value, node order)",
+        "",
+        "interface  same",
+        "structure  1 edit",
         "",
         "1. changed  Softmax: axis -1 -> 2",
         "     a: t = Softmax<axis=-1>(x)",

@@ -192,7 +192,6 @@ def test_a_copy_gives_the_same_report(clone):
 def test_a_long_line_loses_folders_before_it_loses_its_operator():
     at = "/encoder/layer.0/attention/self"
     line = f"{at}/y = MatMul({at}/query/q, {at}/k)"
-    assert (
-        lines_of(change("m", side(line)), width=90)[1] == f"     a: {at}/y = MatMul(.../query/q, .../self/k)"
-    )
+    shortened = ".../layer.0/.../self/y = MatMul(.../layer.0/.../query/q, .../layer.0/.../self/k)"
+    assert lines_of(change("m", side(line)), width=90)[1] == f"     a: {shortened}"
     assert lines_of(change("m", side(line)), limit=None)[1] == f"     a: {line}"

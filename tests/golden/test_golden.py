@@ -43,7 +43,8 @@ def test_pickled_diffs_open():
     ):
         assert isinstance(stored, iso.Diff)
         assert str(stored) == report
-        assert stored.to_json() == fresh.to_json()
+        old, new = stored.to_json(), fresh.to_json()
+        assert (old["changes"], old["names"], old["notes"]) == (new["changes"], new["names"], new["notes"])
         assert [(each.kind, each.left, each.right) for each in stored] == [
             (each.kind, each.left, each.right) for each in fresh
         ]

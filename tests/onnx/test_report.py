@@ -120,11 +120,11 @@ def test_a_shared_weight_is_one_change():
     ]
 
 
-def test_a_fusion_reads_as_one():
+def test_connected_edits_read_as_one():
     a = model("s = Abs(x) m = ReduceMean(s) d = Sub(s, m) p = Pow(d, d) q = Div(d, p) y = Neg(q)")
     b = model("s = Abs(x) q = LayerNormalization(s) y = Neg(q)")
     report = str(iso.diff(load(a), load(b)))
-    assert "fused ReduceMean, Sub, Pow, Div into LayerNormalization" in report
+    assert "replaced ReduceMean, Sub, Pow, Div with LayerNormalization" in report
     assert "\n2. " not in report
 
 

@@ -43,23 +43,19 @@ def test_minilm_optimised(minilm, tmp_path):
     found = patterns(minilm, optimised(minilm, LEVELS.ORT_ENABLE_EXTENDED, tmp_path))
     assert found["fused 2 ReduceMean, Sub, Pow, 2 Add, Sqrt, Div, Mul into LayerNormalization"] == 13
     assert found["fused 2 Add, Div, Erf, 2 Mul into com.microsoft::BiasGelu"] == 6
-    assert found["folded 2 Shape, 2 Gather, 2 Unsqueeze, Concat into constants of Reshape"] == 24
+    assert found["shape arithmetic: removed 48 Shape, 48 Gather, 48 Unsqueeze and 24 more"] == 1
 
 
 def test_minilm_quantised(minilm, tmp_path, caplog):
     caplog.set_level(logging.ERROR)
     quantize_dynamic(minilm, tmp_path / "quantised.onnx")
-    assert patterns(minilm, tmp_path / "quantised.onnx") == {
-        "quantised the weight of Gather from Float32 to UInt8, adding DequantizeLinear": 3,
-        "quantised 3 MatMul into DynamicQuantizeLinear, 3 MatMulInteger, 3 Cast, 6 Mul": 6,
-        "quantised MatMul into DynamicQuantizeLinear, MatMulInteger, Cast, 2 Mul": 18,
-    }
+    [pattern] = patterns(minilm, tmp_path / "quantised.onnx")
+    assert pattern.startswith("quantisation: 36 MatMul and 3 Gather quantised; added 72 Mul")
 
 
 def test_batch_norms_folded_into_convolutions(tmp_path):
     found = patterns(light("resnet50"), optimised(light("resnet50"), LEVELS.ORT_ENABLE_BASIC, tmp_path))
-    ending = "BatchNormalization into constants of Conv"
-    assert sum(count for pattern, count in found.items() if pattern.endswith(ending)) == 53
+    assert found["folded BatchNormalization into Conv"] == 53
 
 
 def test_unrelated_models_get_a_short_answer(minilm):

@@ -8,9 +8,8 @@ from isomorph import ir
 from isomorph.compare.graphs.constants import Constants
 from isomorph.compare.graphs.describe.changes import describe
 from isomorph.compare.graphs.dialect import Dialect
-from isomorph.compare.graphs.edits import GraphEdits
 from isomorph.compare.graphs.index import GraphIndex
-from isomorph.compare.graphs.pipeline import find_edits
+from isomorph.compare.graphs.pipeline import Matching
 from isomorph.compare.handlers import HANDLERS
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
 from isomorph.compare.values.describe import both_shown
@@ -108,12 +107,12 @@ class Differ:
     def is_unpaired(self, x: object, y: object) -> bool:
         return self.pairing.partner(x, LEFT) is None and self.pairing.partner(y, RIGHT) is None
 
-    def match_graphs(self, a: Place, b: Place, dialects: tuple[Dialect, Dialect]) -> GraphEdits:
+    def matching(self, a: Place, b: Place, dialects: tuple[Dialect, Dialect]) -> Matching:
         left, right = (
             GraphIndex(root.value, root.path, dialect, self._constants, paired)
             for root, dialect, paired in zip((a, b), dialects, self.pairing.partners, strict=True)
         )
-        return find_edits(left, right, self.pairing, self.options[0], self.same, self._progress)
+        return Matching(left, right, self.pairing, self.options[0], self._progress)
 
     def separate(self, x: object, y: object, options: tuple[bool, bool]) -> "Differ":
         """A differ for two parts that starts with no pairs, and whose changes join this one's."""
@@ -165,7 +164,10 @@ class Differ:
         if len(parts) == 1 and len(parts[0].changes) == len(changes):
             return parts[0]
         notes = [note for part in parts for note in (part.verdict, *part.notes) if note]
-        return Findings(changes, tuple(notes), "; ".join({part.ignored: 0 for part in parts if part.ignored}))
+        ignored = "; ".join({part.ignored: 0 for part in parts if part.ignored})
+        return Findings(
+            changes, tuple(notes), ignored, weights=tuple(row for part in parts for row in part.weights)
+        )
 
 
 def _placed(found: Findings, path: str) -> Findings:
@@ -192,8 +194,10 @@ def _compare_keys(a: Place, b: Place, differ: Differ) -> Findings | None:
 def _compare_graphs(a: Place, b: Place, differ: Differ) -> Findings | None:
     if not differ.is_unpaired(a.value, b.value):
         return None
-    edits = differ.match_graphs(a, b, (Dialect(), Dialect()))
-    return Findings(tuple(describe(edits, differ.group_numbers)), (OUT_OF_BUDGET,) * edits.exhausted)
+    matching = differ.matching(a, b, (Dialect(), Dialect()))
+    matching.run()
+    edits = matching.edits(differ.same)
+    return Findings(tuple(describe(edits, differ.group_numbers).values()), (OUT_OF_BUDGET,) * edits.exhausted)
 
 
 HANDLERS.update({StructuralKey: _compare_keys, ir.FuncGraph: _compare_graphs})

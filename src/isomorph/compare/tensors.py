@@ -10,8 +10,11 @@ from isomorph.structure.tensors.labels import dtype_label
 from isomorph.structure.tensors.mapped import release
 
 
-def tensor_message(a: Any, b: Any) -> str:
-    """Say how two tensors differ, given that the engine finds them different."""
+def tensor_message(a: Any, b: Any, *, relative: bool = True) -> str:
+    """Say how two tensors differ, given that the engine finds them different.
+
+    The largest `relative` error says little of weights, some of whose elements are always near zero.
+    """
     libraries = layout_of(type(a)).name, layout_of(type(b)).name
     if libraries[0] != libraries[1]:
         return f"{libraries[0]} -> {libraries[1]}"
@@ -28,7 +31,7 @@ def tensor_message(a: Any, b: Any) -> str:
     if facts:
         return ", ".join(facts)
     if libraries[0] != "numpy.ma.MaskedArray":
-        return _elements_message(a, b) or "the dtypes have other options"
+        return _elements_message(a, b, relative) or "the dtypes have other options"
     import numpy as np
 
     masks = _elements_message(np.ma.getmaskarray(a), np.ma.getmaskarray(b))
@@ -49,7 +52,7 @@ def _index_text(index: Any) -> str:
     return f"[{','.join(map(str, index))}]"
 
 
-def _elements_message(a: Any, b: Any) -> str:
+def _elements_message(a: Any, b: Any, relative: bool = True) -> str:
     import numpy as np
 
     from isomorph.structure.tensors.error import largest_errors
@@ -76,8 +79,9 @@ def _elements_message(a: Any, b: Any) -> str:
         return ""
     total = prod(shape)
     message = f"{count:,} of {total:,} element{'s' * (total != 1)}, first at {first}"
-    absolute, relative = largest
-    return message + f"; largest error {absolute:.3g} absolute, {relative:.3g} relative" * measured
+    if not relative:
+        return message + f"; largest difference {largest[0]:.3g}" * measured
+    return message + f"; largest error {largest[0]:.3g} absolute, {largest[1]:.3g} relative" * measured
 
 
 def _block(tensor: Any, index: Any) -> tuple[Any, Any]:

@@ -1,16 +1,16 @@
 """The comparison of two models of one format: the verdict, and then its explanation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from isomorph.compare.differ import Differ
 from isomorph.compare.pairing import LEFT, RIGHT
-from isomorph.programs.explain import explain
 from isomorph.programs.lockstep import paired_nodes
 from isomorph.programs.notes import architecture_hint, doubted_weights, what_does_not_count
 from isomorph.programs.program import Program
 from isomorph.programs.tolerance import Judge
 from isomorph.report.diff import Change
-from isomorph.report.records import Findings
+from isomorph.report.records import Deferred, Findings, WeightRow
 from isomorph.structure import structural_equal
 from isomorph.structure.collector import collector_paused
 
@@ -41,15 +41,28 @@ class Comparison:
             found = found._replace(
                 notes=(*(judge.notes() if judge else ()), *found.notes),
                 verdict="same within tolerance" * self.within_tolerance,
+                weights=Deferred(partial(_rows_in_step, left, right)),
             )
         else:
-            found = explain(left, right, differ, judge)
+            found = _explain(left, right, differ, judge)
         ignored = ", ".join(filter(None, ["the contents of weights" * self._skipped_weights, found.ignored]))
         constants_differ = any(change._view.subject == "constant" for change in found.changes)
         if constants_differ and (self._skipped_weights or judge):
             found = found._replace(notes=(*found.notes, *doubted_weights(left, right)))
         found = found._replace(notes=(*found.notes, *architecture_hint(left, right, found.changes)))
         return found._replace(ignored=ignored, equal=self.equal, within_tolerance=self.within_tolerance)
+
+
+def _explain(left: Program, right: Program, differ: Differ, judge: Judge | None = None) -> Findings:
+    from isomorph.programs.explain import explain  # It needs NumPy, which bare graphs do without.
+
+    return explain(left, right, differ, judge)
+
+
+def _rows_in_step(left: Program, right: Program) -> Iterable[WeightRow]:
+    from isomorph.programs.review.alike import rows_in_step
+
+    return rows_in_step(left, right)
 
 
 def compare_inside(left: Program, right: Program, differ: Differ) -> Findings:
@@ -63,7 +76,7 @@ def compare_inside(left: Program, right: Program, differ: Differ) -> Findings:
     # At the root, the engine has found them different already.
     if not left.root.path.depth or not structural_equal(x, y, *differ.options):
         # A graph that has been compared with another can only be compared again from scratch.
-        return explain(left, right, differ.separate(x, y, differ.options) if any(mates) else differ)
+        return _explain(left, right, differ.separate(x, y, differ.options) if any(mates) else differ)
     if not any(mates):
         for pair in paired_nodes(x, y):
             differ.pairing.pair(*pair)

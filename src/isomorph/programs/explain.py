@@ -5,7 +5,6 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.compare.differ import OUT_OF_BUDGET, Differ
-from isomorph.compare.graphs.describe.changes import describe
 from isomorph.compare.graphs.describe.messages import value_change
 from isomorph.compare.graphs.edits import GraphEdits
 from isomorph.compare.tensors import tensor_message
@@ -13,10 +12,13 @@ from isomorph.compare.values.describe import shown
 from isomorph.programs.interface import Interface, change
 from isomorph.programs.notes import what_does_not_count
 from isomorph.programs.program import Dialect, Fact, Function, Place, Program
+from isomorph.programs.review.alike import rows_in_step
+from isomorph.programs.review.graphs import GraphReview
+from isomorph.programs.review.summary import summary
 from isomorph.programs.tolerance import Judge
 from isomorph.programs.unrelated import unrelated
 from isomorph.report.diff import Change
-from isomorph.report.records import Findings, Side
+from isomorph.report.records import Findings, Side, WeightRow
 from isomorph.structure import structural_equal
 
 _Facts = Mapping[tuple[str, str], Fact]
@@ -34,6 +36,8 @@ class _Explainer:
         self._left, self._right, self._differ, self._judge = left, right, differ, judge
         self._facts = _all_facts(left), _all_facts(right)
         self._matches: list[GraphEdits] = []  # The main graphs' first.
+        self._reviews: list[GraphReview] = []
+        self._rows: list[WeightRow] = []
         self._notes: list[str] = []
 
     def run(self) -> Findings:
@@ -48,26 +52,47 @@ class _Explainer:
             self._notes.append(OUT_OF_BUDGET)
         # Inlining a function changes most of the main graph.
         comparable = left.graph and right.graph and left.functions.keys() == right.functions.keys()
-        verdict = unrelated(self._matches[0], changes) if comparable else ""
+        verdict = (
+            unrelated(self._matches[0], changes) if comparable and not self._reviews[0].is_related else ""
+        )
         rest = what_does_not_count(left, right, self._pairs())
         notes = (*self._notes, *(self._judge.notes() if self._judge else ()), *rest.notes)
-        return Findings(tuple(changes), notes, "" if verdict else rest.ignored, verdict, rest.names)
+        gists = {
+            each.pattern: each.gist for review in self._reviews for each in review.clusters if each.pattern
+        }
+        return Findings(
+            tuple(changes),
+            notes,
+            "" if verdict else rest.ignored,
+            verdict,
+            rest.names,
+            weights=tuple(self._rows),
+            summary=summary(
+                changes,
+                gists,
+                self._rows,
+                bool(left.graph or right.graph),
+                self._judge.allowed if self._judge else 0,
+            ),
+        )
 
     def _graph(self) -> Iterator[Change]:
         left, right = self._left, self._right
         if left.graph and right.graph:
-            edits = self._match(left.graph, right.graph, (left.dialect, right.dialect))
-            interface = Interface(left, right, edits, self._differ)
+            review = self._review(left.graph, right.graph, (left.dialect, right.dialect))
+            interface = Interface(left, right, review.edits, self._differ)
             self._matches.append(interface.other_edits)
             yield from interface.inputs(self._judge)
-            yield from describe(interface.other_edits, self._differ.group_numbers)
+            yield from review.changes(interface.other_edits)
             yield from interface.outputs()
         elif left.graph or right.graph:
             yield change("graph", "the graph", left.graph, right.graph)
 
-    def _match(self, a: Place, b: Place, dialects: tuple[Dialect, Dialect]) -> GraphEdits:
-        edits, judge = self._differ.match_graphs(a, b, dialects), self._judge
-        return edits.without(lambda edit: judge.allows(edit.left, edit.right)) if judge else edits
+    def _review(self, a: Place, b: Place, dialects: tuple[Dialect, Dialect]) -> GraphReview:
+        review = GraphReview((self._left, self._right), (a, b), dialects, self._differ, self._judge)
+        self._reviews.append(review)
+        self._rows += review.rows
+        return review
 
     def _fact_changes(self, ours: _Facts, theirs: _Facts, *scope: str) -> Iterator[Change]:
         for key, fact in {**ours, **theirs}.items():
@@ -93,9 +118,12 @@ class _Explainer:
             if a and b:
                 yield from self._fact_changes(_by_key(a.facts), _by_key(b.facts), a.label)
                 yield from self._attributes(a, b)
-                if not structural_equal(a.graph.value, b.graph.value):
-                    self._matches.append(self._match(a.graph, b.graph, (a.dialect, b.dialect)))
-                    yield from describe(self._matches[-1], self._differ.group_numbers)
+                if structural_equal(a.graph.value, b.graph.value):
+                    self._rows += rows_in_step(left, right, only=name)
+                else:
+                    review = self._review(a.graph, b.graph, (a.dialect, b.dialect))
+                    self._matches.append(review.edits)
+                    yield from review.changes(review.edits)
             elif name in (right if a else left).operators:
                 label, places = either.label, (a.place if a else None, b.place if b else None)
                 yield change("function", f"definition of function {label}", *places, Side(name=label))
@@ -128,10 +156,14 @@ class _Explainer:
 
     def _pairs(self) -> Iterator[tuple[Any, Any]]:
         """The matched vertices, and the constants that stand at one place in them."""
-        for match in self._matches:
+        for match, review in zip(self._matches, self._reviews, strict=True):
+            results = review.results()
+            taken = set(results.values())
+            yield from ((a, b) for a, b in results.items() if b is not None)
             rewired = {e.left for e in match.edits if any(d.aspect != "attribute" for d in e.details)}
             for a, b in match.pairs.items():
-                yield a, b
+                if a not in results and b not in taken:
+                    yield a, b
                 if isinstance(a, ir.CNode) and isinstance(b, ir.CNode) and a not in rewired:
                     for x, y in zip(a.inputs[1:], b.inputs[1:], strict=False):
                         if _is_constant(x) and _is_constant(y):

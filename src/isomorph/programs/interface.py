@@ -15,7 +15,7 @@ from isomorph.programs.program import Place, Program
 from isomorph.programs.tolerance import Judge
 from isomorph.report.diff import Change
 from isomorph.report.outline import first_few
-from isomorph.report.records import ChangeKind, Side, View
+from isomorph.report.records import ChangeKind, Side, Tier, View
 
 _NAMES_SHOWN = 8
 
@@ -24,7 +24,11 @@ def change(subject: str, message: str, a: Place | None, b: Place | None, *sides:
     """A change outside the nodes of a graph. `sides` is how it looks in each model, or in both."""
     kind: ChangeKind = "added" if a is None else "removed" if b is None else "changed"
     here, there = (sides[0], sides[-1]) if sides else (Side(), Side())
-    view = View(here if a else Side(), there if b else Side(), subject, show_path=False)
+    tier = {"input": Tier.INTERFACE, "output": Tier.INTERFACE, "weight": Tier.WEIGHT}.get(subject, Tier.EDIT)
+    likeness = hash((subject, kind)) if kind != "changed" and tier == Tier.INTERFACE else None
+    view = View(
+        here if a else Side(), there if b else Side(), subject, show_path=False, tier=tier, likeness=likeness
+    )
     return Change(kind, a.path if a else None, b.path if b else None, message, view)
 
 

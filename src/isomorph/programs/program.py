@@ -1,11 +1,14 @@
 """`Program`: the view of a loaded model that is the same for every format."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from isomorph.compare.graphs.dialect import Dialect
 from isomorph.compare.values.places import Place
 from isomorph.structure import Map
+
+if TYPE_CHECKING:
+    from isomorph.programs.skeleton.lowering import Definitions
 
 __all__ = ["Dialect", "Fact", "Function", "Input", "Output", "Place", "Program"]
 
@@ -62,6 +65,9 @@ class Program(NamedTuple):
     facts: Sequence[Fact] = ()
     # For each flag of `load` that leaves a mark on the value: whether it was set, and where the mark is.
     flags: Mapping[str, tuple[bool, Place]] = Map()
+
+    # What its operators mean, so that a report can see through a conversion: see `skeleton/lowering.py`.
+    definitions: "Definitions | None" = None
 
     # The rest does not count, and only feeds the notes.
     # By subject: a text, a Counter of (key, value) pairs, or a tuple of items.

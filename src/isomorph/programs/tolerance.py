@@ -36,6 +36,11 @@ class Judge:
             self._errors[key] = self._error(*(x.value if type(x) is ir.ValueNode else x for x in (a, b)))
         return self._errors[key] is not None
 
+    @property
+    def allowed(self) -> int:
+        """How many weights it has allowed so far."""
+        return sum(error is not None for error in self._errors.values())
+
     def notes(self) -> list[str]:
         errors = [error for error in self._errors.values() if error is not None]
         if not errors:

@@ -1,15 +1,19 @@
 """Users' text made safe to show, and measured in the cells of a fixed-width font."""
 
+import html
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from unicodedata import category, east_asian_width
 
 from isomorph.report.records import Line
 from isomorph.structure.printing import escaped
 
 _DOTS = "..."
-# Exporters name values like files. This is all but the last folder of an operand's name.
-_FOLDERS = re.compile(r"(?<=[( ])/?(?:[\w.]++/){2,}(?=[\w.]++/)")
+_LONGEST = 500
+# Exporters name values like files. This is all but the last folder of a name.
+_FOLDERS = re.compile(r"(?<![^( ])/?(?:[\w.]++/){2,}(?=[\w.]++/)")
+_NUMBERED = re.compile(r"\d$")
 
 
 def cells(text: str) -> int:
@@ -28,6 +32,23 @@ def shortened(text: str, width: int | None) -> str:
     return _take(text, room // 2) + _DOTS + _take(reversed(text), room - room // 2)[::-1]
 
 
+def as_html(text: str) -> str:
+    return html.escape(shortened(text, _LONGEST))
+
+
+def without_folders(text: str) -> str:
+    """Text with fewer folders in its names.
+
+    Those with a number stay, since they tell which layer is meant.
+    """
+
+    def cut(found: re.Match[str]) -> str:
+        kept = [folder if _NUMBERED.search(folder) else _DOTS for folder in found[0].strip("/").split("/")]
+        return "".join(f"{folder}/" for folder, _ in groupby(kept))
+
+    return _FOLDERS.sub(cut, text)
+
+
 def clipped(text: str, width: int, *, keep_end: bool = False) -> str:
     """Cut text that is escaped already to `width`, keeping its start or its end."""
     if cells(text) <= width:
@@ -42,7 +63,7 @@ def windowed(line: Line, width: int | None) -> tuple[str, str, str]:
     before, token, after = map(escaped, (line.text[:start], line.text[start:end], line.text[end:]))
     if width is None or cells(before + token + after) <= width:
         return before, token, after
-    before, after = (_FOLDERS.sub(_DOTS + "/", part) for part in (before, after))
+    before, after = without_folders(before), without_folders(after)
     if line.mark is None and (at := after.find(" = ")) > width // 3:  # Keep the operator in sight.
         after = shortened(after[:at], max(width // 3, width - cells(after[at:]))) + after[at:]
     token = shortened(token, max(width // 2, width - cells(before + after)))

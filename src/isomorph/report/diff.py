@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast, overload
 
 from isomorph.report.json import document
-from isomorph.report.records import SHOWN, ChangeRecord, Findings
+from isomorph.report.records import SHOWN, ChangeRecord, Findings, WeightRow
 from isomorph.report.text import render, render_change
 from isomorph.structure import Map
 
@@ -58,6 +58,11 @@ class Diff(Sequence[Change]):
         """From each matched value of the left model's main graph to its name in the right model."""
         return self._findings.names
 
+    @property
+    def weights(self) -> tuple[WeightRow, ...]:
+        """For models, a row for each weight: `left`, `right`, `module`, `relation` and `error`."""
+        return tuple(self._findings.weights)
+
     def report(self, limit: int | None = SHOWN) -> str:
         """The report, with at most `limit` entries. With None, nothing is folded or cut."""
         return render(self._findings, limit=limit)
@@ -102,7 +107,11 @@ class Diff(Sequence[Change]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_findings" not in state:  # Version 0.1.0 pickled the fields one by one.
-            fields = [state[name] for name in ("_changes", "notes", "_ignored", "_verdict")]
-            findings = Findings._make([*fields, Map(state.get("names", ())), not fields[0], False])
+            changes, notes, ignored, verdict = map(
+                state.__getitem__, ("_changes", "notes", "_ignored", "_verdict")
+            )
+            findings = Findings(
+                changes, notes, ignored, verdict, Map(state.get("names", ())), equal=not changes
+            )
             state = {"_findings": findings}
         vars(self).update(state)

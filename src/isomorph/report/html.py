@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from isomorph.report.cells import shortened, windowed
+from isomorph.report.cells import as_html, windowed
 from isomorph.report.outline import KINDS, Entry, counted, outline
-from isomorph.report.records import SHOWN, ChangeKind, Findings, Line
+from isomorph.report.overview import TREE_STYLE, module_tree
+from isomorph.report.records import SHOWN, ChangeKind, Findings, Line, Tier
 from isomorph.report.svg import draw
 
 _ENTRIES = 200
@@ -31,6 +32,7 @@ _STYLE = """
 .isomorph table{border-collapse:collapse;margin:12px 0}
 .isomorph td,.isomorph th{padding:2px 12px;text-align:right;border-bottom:1px solid var(--line)}
 .isomorph tr>:first-child{text-align:left;padding-left:0}
+.isomorph .iso-summary td{text-align:left;border:0;padding:1px 16px 1px 0;vertical-align:top}
 .isomorph details{border:1px solid var(--line);border-radius:8px;margin:14px 0;overflow:hidden}
 .isomorph summary{display:list-item;padding:8px 12px;background:#8881;cursor:pointer;overflow-wrap:anywhere}
 .isomorph .iso-kind{font-size:12px;font-weight:600;padding:2px 8px;margin:0 6px;border-radius:10px;
@@ -62,53 +64,68 @@ body{max-width:1280px;margin:24px auto;padding:0 20px;color:#1f2328;background:#
 """
 
 
-def page(findings: Findings, title_a: str, title_b: str) -> str:
+def document(title: str, body: str) -> str:
     """A whole document. It is ASCII, so it reads the same in whatever encoding it is written."""
-    document = (
+    whole = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
-        f"<title>{_text(title_a)} and {_text(title_b)}</title><style>{_PAGE_STYLE}{_STYLE}</style></head>\n"
-        f"<body>{_report(findings, (title_a, title_b), _ENTRIES)}</body></html>\n"
+        f"<title>{as_html(title)}</title><style>{_PAGE_STYLE}</style></head>\n<body>{body}</body></html>\n"
     )
-    return document.encode("ascii", "xmlcharrefreplace").decode()
+    return whole.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def styled(parts: Sequence[str], more_style: str) -> str:
+    """The parts of a report with their styles, for a document or for a notebook's cell."""
+    # The last two classes keep Jupyter's MathJax from reading a name with dollar signs as a formula.
+    opening = f'<style>{_STYLE}{more_style}</style><div class="isomorph tex2jax_ignore mathjax_ignore">'
+    return "\n".join([opening, *parts, "</div>"])
+
+
+def titles_line(titles: Sequence[str]) -> str:
+    return f"<p><b>A</b> {as_html(titles[0])} &emsp; <b>B</b> {as_html(titles[1])}</p>"
+
+
+def page(findings: Findings, title_a: str, title_b: str) -> str:
+    return document(f"{title_a} and {title_b}", _report(findings, (title_a, title_b), _ENTRIES))
 
 
 def fragment(findings: Findings) -> str:
     """The report without a document around it, for a notebook's cell."""
-    return f"<style>{_STYLE}</style>{_report(findings, None, SHOWN)}"
-
-
-def _text(text: str) -> str:
-    return escape(shortened(text, _LONGEST))
+    return _report(findings, None, SHOWN)
 
 
 def _report(findings: Findings, titles: tuple[str, str] | None, limit: int) -> str:
     plan = outline(findings, limit)
-    parts = [f'<p class="iso-heading">{_text(plan.verdict or plan.heading)}</p>']
+    parts = [f'<p class="iso-heading">{as_html(plan.verdict or plan.heading)}</p>']
     labels = ["<b>A</b>", "<b>B</b>"]
     if titles:
-        labels = [f"{label} {_text(title)}" for label, title in zip(labels, titles, strict=True)]
-        parts.append(f"<p>{labels[0]} &emsp; {labels[1]}</p>")
+        labels = [f"{label} {as_html(title)}" for label, title in zip(labels, titles, strict=True)]
+        parts.append(titles_line(titles))
+    if plan.summary:
+        rows = (
+            f'<tr><td class="iso-dim">{label}</td><td>{as_html(text)}</td></tr>'
+            for label, text in plan.summary
+        )
+        parts += [f'<table class="iso-summary">{"".join(rows)}</table>', module_tree(findings)]
     if findings.ignored:
-        parts.append(f'<p class="iso-dim">Ignored: {_text(findings.ignored)}</p>')
-    parts += [f'<p class="iso-dim">Note: {_text(note)}</p>' for note in findings.notes[:limit]]
+        parts.append(f'<p class="iso-dim">Ignored: {as_html(findings.ignored)}</p>')
+    parts += [f'<p class="iso-dim">Note: {as_html(note)}</p>' for note in findings.notes[:limit]]
     if len(findings.notes) > limit:
         parts.append(f'<p class="iso-dim">{counted(len(findings.notes) - limit, "more note")}</p>')
-    if plan.summary:
-        parts.append(_summary(plan.summary))
+    if plan.counts:
+        parts.append(_counts(plan.counts))
     parts += ["".join(_entry(number, entry, labels)) for number, entry in enumerate(plan.entries, 1)]
-    if plan.summary or (plan.verdict and findings.changes):
+    if "not listed" in plan.omitted:
         parts.append(f'<p class="iso-dim">{plan.omitted}; the full text report has them</p>')
-    # The last two classes keep Jupyter's MathJax from reading a name with dollar signs as a formula.
-    return '<div class="isomorph tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
+    return styled(parts, TREE_STYLE)
 
 
-def _summary(rows: list[tuple[str, Counter[ChangeKind]]]) -> str:
+def _counts(rows: list[tuple[str, Counter[ChangeKind]]]) -> str:
     head = "".join(f"<th>{kind}</th>" for kind in KINDS)
     body = "".join(
-        f"<tr><td>{_text(subject)}</td>"
+        f"<tr><td>{as_html(subject)}</td>"
         + "".join(f"<td>{counts[kind]:,}</td>" if counts[kind] else "<td></td>" for kind in KINDS)
         + "</tr>"
         for subject, counts in rows
@@ -117,18 +134,22 @@ def _summary(rows: list[tuple[str, Counter[ChangeKind]]]) -> str:
 
 
 def _entry(number: int, entry: Entry, labels: list[str]) -> Iterator[str]:
-    repeats = f" <b>({entry.repeats})</b>" if entry.repeats else ""
-    yield f'<details open><summary>{number}.<span class="iso-kind iso-{entry.kind}">{entry.kind}</span>'
-    yield f"{_text(entry.message)}{repeats}</summary>"
+    repeats = f" <b>({entry.repeats}{', the first shown' * any(entry.lines())})</b>" if entry.repeats else ""
+    state = " open" if entry.view.tier < Tier.ROUTINE else ""
+    yield f'<details{state}><summary>{number}.<span class="iso-kind iso-{entry.kind}">{entry.kind}</span>'
+    yield f"{as_html(entry.message)}{repeats}</summary>"
+    if entry.remark:
+        yield f"<p>{as_html(entry.remark)}</p>"
     paths = entry.paths()
     for label, path in zip(("at",) if len(paths) == 1 else ("in A at", "in B at"), paths, strict=False):
-        yield f'<p><span class="iso-dim">{label}</span> <code>{_text(path)}</code></p>'
+        yield f'<p><span class="iso-dim">{label}</span> <code>{as_html(path)}</code></p>'
     if scope := entry.scope():
-        yield f'<p><span class="iso-dim">in</span> <code>{_text(scope)}</code></p>'
+        yield f'<p><span class="iso-dim">in</span> <code>{as_html(scope)}</code></p>'
     for change in entry.members()[:_LINES]:
-        yield f'<p><span class="iso-dim">with</span> {_text(change.message)}</p>'
+        yield f'<p><span class="iso-dim">with</span> {as_html(change.message)}</p>'
     a, b = entry.lines()
-    drawings = [draw(side.boxes()) for side in entry.sides]
+    # The nodes of a routine kind lie all over the graph, so a drawing of some would show nothing.
+    drawings = [draw(side.boxes()) for side in entry.sides if entry.view.tier < Tier.ROUTINE]
     rows = [row for row in (drawings, [_lines(a, "removed"), _lines(b, "added")]) if any(row)]
     if rows:
         yield '<div class="iso-sides">'

@@ -1,5 +1,6 @@
 """The report as plain data, in the form that `isomorph diff --json` prints."""
 
+from copy import deepcopy
 from typing import Any
 
 from isomorph.report.records import ChangeRecord, Findings, Side
@@ -15,6 +16,7 @@ def document(findings: Findings) -> dict[str, Any]:
         "groups": [{"group": number, "pattern": pattern} for number, pattern in groups.items()],
         "notes": [note for note in notes if note],
         "names": dict(findings.names.items()),
+        "weights": [row._asdict() for row in findings.weights],
     }
 
 
@@ -26,7 +28,9 @@ def _entry(change: ChangeRecord) -> dict[str, Any]:
         for path, side in ((change.left, view.a), (change.right, view.b))
     )
     group = view.group.number if view.group else None
-    return {"kind": change.kind, "left": left, "right": right, "message": change.message, "group": group}
+    entry = {"kind": change.kind, "left": left, "right": right, "message": change.message, "group": group}
+    values = dict(zip(("before", "after"), deepcopy(view.values), strict=True)) if view.values else {}
+    return entry | {"module": view.module or None} | values
 
 
 def _place(side: Side, within: str, path: str | None) -> dict[str, Any]:

@@ -2,15 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from enum import IntEnum
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 from isomorph.structure import AccessPath, Map
 
 ChangeKind = Literal["changed", "added", "removed"]
+Relation = Literal[
+    "same", "rearranged", "cast", "quantised", "folded", "changed", "unchecked", "added", "removed"
+]
 SHOWN = 20  # The default limit on the entries of a report.
+
+
+class Tier(IntEnum):
+    """How much a change matters to whoever signs off a model. The report lists the first tier first."""
+
+    INTERFACE = 0
+    WEIGHT = 1
+    EDIT = 2  # It may change the results.
+    MINOR = 3  # Probably another spelling of the same, but that was not shown.
+    KNOWN = 4  # A pattern that keeps the meaning, with its constants checked.
+    ROUTINE = 5  # Shape arithmetic, and casts and quantisations within rounding.
+
+
+class WeightRow(NamedTuple):
+    """How a weight of A relates to one of B. `left` and `right` are their names, or None."""
+
+    left: str | None
+    right: str | None
+    module: str | None
+    relation: Relation
+    error: float | None
+
+
+class Deferred(Sequence[WeightRow]):
+    """Rows that are worked out when first read, since few who learn that two models are equal look."""
+
+    def __init__(self, make: Callable[[], Iterable[WeightRow]]) -> None:
+        self._rows = cache(lambda: tuple(make()))
+
+    def __len__(self) -> int:
+        return len(self._rows())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rows()[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (self._rows(),)
 
 
 class Line(NamedTuple):
@@ -55,6 +96,7 @@ class Group(NamedTuple):
     pattern: str
     a: Side
     b: Side
+    module: str = ""
 
 
 class View(NamedTuple):
@@ -69,6 +111,13 @@ class View(NamedTuple):
     group: Group | None = None
     # The path of the model that holds the change, where the compared values hold several models.
     within: str = ""
+    module: str = ""  # With dots: A's, or else B's.
+    tier: Tier = Tier.EDIT
+    # Changes, or groups of one pattern, may be folded into one entry if they have the same. None if never.
+    likeness: int | None = None
+    remark: str = ""  # The end of the message, if it goes on a line of its own.
+    error: float = 0.0  # Of a weight, for the ranking. Infinite if it was not measured.
+    values: tuple[Any, Any] | None = None  # Of an attribute, before and after, as plain data.
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,3 +145,6 @@ class Findings(NamedTuple):
     # These two come from the engine, and never from the list of changes.
     equal: bool = False
     within_tolerance: bool = False
+    weights: Sequence[WeightRow] = ()
+    # For two models: a label and a line of text for each of their interface, structure and weights.
+    summary: tuple[tuple[str, str], ...] = ()

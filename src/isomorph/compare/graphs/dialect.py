@@ -10,6 +10,7 @@ from isomorph.structure.tensors.labels import tensor_label
 # What the matcher pairs. Constants are no vertices: they are part of the label of the call that uses them.
 Vertex = ir.CNode | ir.Parameter | ir.FuncGraph
 
+LONG_LIST = 12  # A list of more items is summarised, like a tensor.
 _WIDTH = 80
 _ELEMENTS_SHOWN = 8
 
@@ -47,8 +48,12 @@ class Dialect:
         """Whether a constant is learned data, to which a tolerance applies."""
         return False
 
-    def module_path(self, name: str) -> str:
-        """The start of a node's name that says which module made it, or "". It also gives a path's parent.
+    def module(self, call: ir.CNode) -> str:
+        """The path of the module that made a call, such as "encoder.layer.3.output.dense", or ""."""
+        return ""
+
+    def folder(self, name: str) -> str:
+        """The start of a name that lines may leave out among its neighbours, or "". Also a folder's parent.
 
         Exporters name values like files, so "/encoder/layer.0/Add" is in "/encoder/layer.0/".
         """
@@ -88,8 +93,12 @@ class Dialect:
         value = self.attributes(call).get(key)
         return key, None if value is None else self.value(value)
 
-    def default(self, call: ir.CNode, key: str) -> str | None:
-        """What leaving this attribute out means, if that is known."""
+    def default(self, call: ir.CNode, key: str) -> ir.Value | str | None:
+        """What leaving this attribute out means, as a value or in words, if that is known."""
+        return None
+
+    def digest(self, call: ir.CNode) -> str | None:
+        """A few words that stand for all the attributes of a call whose attributes are a model's data."""
         return None
 
     def results(self, call: ir.CNode, users: Sequence[Vertex]) -> list[str] | None:
@@ -104,6 +113,6 @@ class Dialect:
         """The names of what encloses the root graph, such as its function."""
         return ()
 
-    def verb(self, removed: Sequence[str], added: Sequence[str]) -> str | None:
-        """A better word than "replaced" for putting these operators in the place of those."""
-        return None
+    def is_quantised(self, operator: str) -> bool:
+        """Whether an operator works on quantised values."""
+        return False

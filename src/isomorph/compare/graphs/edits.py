@@ -47,6 +47,13 @@ class Edit:
     # Edits that touch one another around added or removed calls have one number.
     group: int = 0
 
+    @property
+    def ends(self) -> Sequence[tuple[Vertex | None, Vertex | None]]:
+        """The vertices that it touches, on the left and on the right: for a constant, its users."""
+        if isinstance(self.left, ir.ValueNode) or isinstance(self.right, ir.ValueNode):
+            return self.users
+        return [(self.left, self.right)]
+
 
 class GraphEdits(NamedTuple):
     """The result of comparing two graphs."""

@@ -51,6 +51,11 @@ class GraphIndex:
         """Where in its inputs a vertex's operands begin."""
         return 0 if primitive_of(vertex) is None else 1
 
+    def operator(self, number: int) -> str:
+        """What the dialect calls a vertex's operator, or "" if it has none."""
+        vertex = self.nodes[number]
+        return (isinstance(vertex, ir.CNode) and self.dialect.operator(vertex)) or ""
+
     def constant(self, node: ir.ValueNode) -> Constant:
         return self.constants.of(node.value)
 

@@ -1,6 +1,7 @@
-"""The steps of a graph comparison, in order: label, match, repair and classify."""
+"""The comparison of two indexed graphs: label their vertices, match them, and classify what differs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from isomorph import ir
 from isomorph.compare.alignment import align
@@ -17,39 +18,81 @@ from isomorph.compare.pairing import Pairing
 from isomorph.structure import structural_hash
 
 
-def find_edits(
-    left: GraphIndex,
-    right: GraphIndex,
-    pairing: Pairing,
-    map_free_vars: bool,
-    same: Callable[[object, object], bool],
-    progress: Callable[[int], object] | None,
-) -> GraphEdits:
-    """Match two graphs, add their vertices to `pairing`, and list the edits."""
-    given = _given_pairs(left, right, pairing, map_free_vars)
-    halves = []
-    for side, index in enumerate((left, right)):
-        graph = label(index, {pair[side]: ("given", i) for i, pair in enumerate(given)}, map_free_vars)
-        halves.append(Half(graph, Signatures(graph), [UNMATCHED] * len(index.nodes)))
+class Hints(NamedTuple):
+    """What is known of a matching beforehand, by the vertices' numbers."""
 
-    def inner_parameters(x: int, y: int) -> Iterator[tuple[int, int]]:
-        a, b = left.nodes[x], right.nodes[y]
+    pairs: Sequence[tuple[int, int]] = ()
+    # For each side. A vertex that has a sort pairs only with one of the same sort.
+    sorts: Sequence[Mapping[int, Hashable]] = ({}, {})
+
+
+class Matching:
+    """The matching of two graphs. `run` may be repeated with better hints, and `edits` ends it."""
+
+    def __init__(
+        self,
+        left: GraphIndex,
+        right: GraphIndex,
+        pairing: Pairing,
+        map_free_vars: bool,
+        progress: Callable[[int], object] | None,
+    ) -> None:
+        self.left, self.right, self._pairing, self._progress = left, right, pairing, progress
+        self.given = _given_pairs(left, right, pairing, map_free_vars)
+        self._halves = []
+        for side, index in enumerate((left, right)):
+            graph = label(
+                index, {pair[side]: ("given", i) for i, pair in enumerate(self.given)}, map_free_vars
+            )
+            self._halves.append(Half(graph, Signatures(graph), []))
+        self._finished = True
+
+    def run(self, hints: Hints = Hints()) -> None:
+        ours, theirs = self._halves
+        for half, sorts in zip(self._halves, hints.sorts, strict=True):
+            half.mates[:] = [UNMATCHED] * len(half.graph.op)
+            half.graph.sorts = sorts
+        fixed, taken = list(self.given), {member for x, y in self.given for member in (x, ~y)}
+        for x, y in hints.pairs:
+            if x in ours.graph.calls and y in theirs.graph.calls and taken.isdisjoint((x, ~y)):
+                fixed.append((x, y))
+                taken.update((x, ~y))
+        matcher = Matcher(ours, theirs, self._inner_parameters, self._progress)
+        self._finished = matcher.run(fixed)
+        if self._finished:
+            Repair(ours, theirs, matcher, fixed).run()
+
+    def mates(self) -> dict[int, int]:
+        return {x: y for x, y in enumerate(self._halves[0].mates) if y != UNMATCHED}
+
+    def has_rewrites(self) -> bool:
+        """Whether some added or removed vertex has a neighbour that was added, removed or replaced too."""
+        for (graph, _, mates), (other, _, _) in zip(self._halves, self._halves[::-1], strict=True):
+            for vertex in [vertex for vertex, mate in enumerate(mates) if mate == UNMATCHED]:
+                for near in graph.below[vertex] + graph.above[vertex]:
+                    if mates[near] == UNMATCHED or graph.op[near] != other.op[mates[near]]:
+                        return True
+        return False
+
+    def edits(self, same: Callable[[object, object], bool]) -> GraphEdits:
+        """Add the matched vertices to the comparison's pairing, and list the edits."""
+        left, right = self.left, self.right
+        pairs = {left.nodes[x]: right.nodes[y] for x, y in self.mates().items()}
+        for (source, port), projection in left.projections.items():
+            if source in pairs and (pairs[source], port) in right.projections:
+                pairs[projection] = right.projections[pairs[source], port]
+        for a, b in pairs.items():
+            self._pairing.pair(a, b)
+        ours, theirs = self._halves
+        edits = Classifier(Matched(left, *ours[1:]), Matched(right, *theirs[1:]), same).edits()
+        return GraphEdits(left, right, pairs, edits, exhausted=not self._finished)
+
+    def _inner_parameters(self, x: int, y: int) -> Iterator[tuple[int, int]]:
+        a, b = self.left.nodes[x], self.right.nodes[y]
         assert isinstance(a, ir.FuncGraph) and isinstance(b, ir.FuncGraph)
-        return ((left.numbers[p], right.numbers[q]) for p, q in _pair_parameters(a, b, by_name=False))
-
-    matcher = Matcher(halves[0], halves[1], inner_parameters, progress)
-    finished = matcher.run(given)
-    if finished:
-        Repair(halves[0], halves[1], matcher, given).run()
-
-    pairs = {left.nodes[x]: right.nodes[y] for x, y in enumerate(halves[0].mates) if y != UNMATCHED}
-    for (source, port), projection in left.projections.items():
-        if source in pairs and (pairs[source], port) in right.projections:
-            pairs[projection] = right.projections[pairs[source], port]
-    for a, b in pairs.items():
-        pairing.pair(a, b)
-    edits = Classifier(Matched(left, *halves[0][1:]), Matched(right, *halves[1][1:]), same).edits()
-    return GraphEdits(left, right, pairs, edits, exhausted=not finished)
+        return (
+            (self.left.numbers[p], self.right.numbers[q]) for p, q in _pair_parameters(a, b, by_name=False)
+        )
 
 
 def _given_pairs(

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
 from isomorph import ir
-from isomorph.compare.graphs.dialect import Dialect, Vertex, is_small
+from isomorph.compare.graphs.dialect import LONG_LIST, Dialect, Vertex, is_small
 from isomorph.formats.onnx.model import Model
+from isomorph.formats.onnx.modules import from_name
 from isomorph.formats.onnx.names import (
     ATTRIBUTE_REF,
     DENOTED_TYPE,
@@ -19,6 +20,8 @@ from isomorph.formats.onnx.names import (
 )
 from isomorph.ir.graph import primitive_of
 from isomorph.ir.shapes import shape_text
+from isomorph.report.outline import counted
+from isomorph.structure.locks import cached_property
 from isomorph.structure.tensors.labels import tensor_label
 
 _ITEMS_SHOWN = 12
@@ -46,7 +49,7 @@ class OnnxDialect(Dialect):
 
     def __init__(self, model: Model, weights: frozenset[ir.ValueNode], function: str = "") -> None:
         self._defaults = model.source.defaults[function]
-        self._weights = weights
+        self._source, self._weights = model.source, weights
         self._function = function
         self.named_inputs = not function and model.input_names is not None
         self.output_names = () if function else model.output_names or ()
@@ -61,6 +64,18 @@ class OnnxDialect(Dialect):
                 return producer, position
         return None
 
+    def module(self, call: ir.CNode) -> str:
+        recorded = self._source.modules.get(call.name)
+        if recorded is not None:
+            return recorded
+        return from_name(self._node_names.get(call.name, "")) or from_name(
+            call.name * call.name.startswith("/")
+        )
+
+    @cached_property
+    def _node_names(self) -> dict[str, str]:
+        return {output: name for nodes in self._source.nodes.values() for output, name in nodes}
+
     def value(self, value: ir.Value) -> str:
         match value:
             case ir.TensorValue(value=array):
@@ -71,8 +86,9 @@ class OnnxDialect(Dialect):
             case ir.ElidedTensor():
                 return _short_type(str(value).removesuffix("{elided}"))
             case ir.ValueTuple(value=parts):
-                shown = [self.value(part) for part in parts[:_ITEMS_SHOWN]]
-                return f"[{', '.join(shown + ['...'] * (len(parts) > _ITEMS_SHOWN))}]"
+                if len(parts) > LONG_LIST:
+                    return _short_type(f"{parts[0].type}[{len(parts)}]")
+                return f"[{', '.join(map(self.value, parts))}]"
             case ir.StringImm():
                 return f'"{super().value(value)}"'
             case ir.Abstract():
@@ -124,11 +140,20 @@ class OnnxDialect(Dialect):
             absent = [str(i + 1) for i, each in enumerate(present) if not each]
             return "outputs", str(len(present)) + (f" without number {', '.join(absent)}" if absent else "")
         label = _RETURN_LABELS.get(key, key) if self.returns(call) else "subgraphs" if key == GRAPHS else key
-        return label, self.default(call, key) if value is None else self.value(value)
+        shown = self.default(call, key) if value is None else value
+        return label, self.value(shown) if isinstance(shown, ir.Value) else shown
 
-    def default(self, call: ir.CNode, key: str) -> str | None:
-        default = self._defaults.get(_primitive(call).name, {}).get(key)
-        return self.value(default) if isinstance(default, ir.Value) else default
+    def default(self, call: ir.CNode, key: str) -> ir.Value | str | None:
+        return self._defaults.get(_primitive(call).name, {}).get(key)
+
+    def digest(self, call: ir.CNode) -> str | None:
+        attributes = _primitive(call).attributes
+        nodes = attributes.get("nodes_featureids")
+        roots = attributes.get("tree_roots", attributes.get("nodes_treeids"))
+        if not (isinstance(nodes, ir.ValueTuple) and isinstance(roots, ir.ValueTuple)):
+            return None
+        trees = {each.value for each in roots if isinstance(each, ir.IntImm)}
+        return f"{counted(len(trees), 'tree')} with {counted(len(nodes), 'node')}"
 
     def results(self, call: ir.CNode, users: Sequence[Vertex]) -> list[str] | None:
         present = _present(call)
@@ -158,10 +183,8 @@ class OnnxDialect(Dialect):
     def outer_scope(self) -> tuple[str, ...]:
         return (operator_text(self._function),) if self._function else ()
 
-    def verb(self, removed: Sequence[str], added: Sequence[str]) -> str | None:
-        if any(map(_QUANTISED.search, added)) and not any(map(_QUANTISED.search, removed)):
-            return "quantised"
-        return None
+    def is_quantised(self, operator: str) -> bool:
+        return bool(_QUANTISED.search(operator))
 
 
 _MARKERS = (OUTPUTS, GRAPHS)

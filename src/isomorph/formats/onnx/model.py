@@ -53,6 +53,8 @@ class Source(Node, name="isomorph.onnx.Source"):
     normalized: bool = False
     # Under `skip_weights`, the names of the constants and nodes that `architecture` would also leave out.
     learned: tuple[str, ...] = ()
+    # By its first output, the module of each node for which the exporter has recorded one.
+    modules: Map[str, str] = Map()
 
 
 class Model(Node, name="isomorph.onnx.Model"):

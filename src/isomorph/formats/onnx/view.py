@@ -25,6 +25,7 @@ def view(root: Place) -> Program:
         [Input(_name(input_names, i), defaults.item(i)) for i in range(len(model.input_defaults))],
         [Output(label, _name(output_names, i), types.item(i)) for i, label in enumerate(source.output_names)],
         functions,
+        definitions=_define,
         facts=_opsets(root),
         flags={
             "ignore_io_names": (model.input_names is None, input_names),
@@ -37,6 +38,12 @@ def view(root: Place) -> Program:
         unknown_operators=[operator_text(name) for name in source.unknown_operators],
         learned=source.learned,
     )
+
+
+def _define(*call: Any) -> Any:
+    from isomorph.formats.onnx.lowering.definitions import define  # Which is slow to import.
+
+    return define(*call)
 
 
 def _name(names: Place, position: int) -> Place | None:

@@ -19,11 +19,15 @@ def tensor_label(tensor: Any) -> str:
 
 
 def dtype_label(tensor: Any) -> str:
-    return "weak " * (getattr(tensor, "weak_type", False) is True) + _short_name(tensor.dtype)
+    return "weak " * (getattr(tensor, "weak_type", False) is True) + short_name(_name(tensor.dtype))
 
 
-def _short_name(dtype: Any) -> str:
-    name = str(dtype if getattr(dtype, "kind", "U") in "SUT" or dtype.names else dtype.name)
+def _name(dtype: Any) -> str:
+    return str(dtype if getattr(dtype, "kind", "U") in "SUT" or dtype.names else dtype.name)
+
+
+def short_name(name: str) -> str:
+    """`f32` for "float32"."""
     name = name.removeprefix("torch.").lstrip("<>|")
     for long, short in _SHORT_NAMES:
         if re.match(rf"{long}\d", name):

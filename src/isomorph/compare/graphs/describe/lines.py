@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from isomorph import ir
 from isomorph.compare.graphs.dialect import Vertex
 from isomorph.compare.graphs.index import GraphIndex
+from isomorph.report.cells import without_folders
 from isomorph.report.records import Line
 
 # What to mark in a line: a position in the call's inputs, an attribute, or one of the two below.
@@ -14,7 +15,7 @@ RESULT, TYPE = ("result",), ("type",)
 
 _OPERANDS_SHOWN = 12
 _SCOPES_SHOWN = 16
-_LONGEST_MODULE = 200
+_LONGEST_FOLDER = 200
 
 
 class Printer:
@@ -54,21 +55,23 @@ class Printer:
             return "graph"
         return "weight" if self.dialect.is_weight(node) else "constant"
 
-    def common_module(self, names: Iterable[str]) -> str:
-        """The module path that saves the most text if these names are given relative to it."""
+    def module(self, item: Vertex | ir.ValueNode | None) -> str:
+        return self.dialect.module(item) if isinstance(item, ir.CNode) else ""
+
+    def common_folder(self, names: Iterable[str]) -> str:
+        """The folder that saves the most text if these names are given relative to it."""
         saved: Counter[str] = Counter()
         for name in names:
-            module = name[:_LONGEST_MODULE]
-            while module := self.dialect.module_path(module):
-                saved[module] += len(module)
+            folder = name[:_LONGEST_FOLDER]
+            while folder := self.dialect.folder(folder):
+                saved[folder] += len(folder)
         return max(saved, key=saved.__getitem__, default="")
 
-    def _relative(self, name: str, module: str) -> str:
-        """A name as it reads inside a module. A long one from another module keeps only its end."""
-        if name.startswith(module):
-            return name.removeprefix(module) or name
-        outer = self.dialect.module_path(self.dialect.module_path(name))
-        return f".../{name.removeprefix(outer)}" if outer else name
+    def _relative(self, name: str, folder: str) -> str:
+        """A name as it reads inside a folder. A long one from another folder keeps only its end."""
+        if name.startswith(folder):
+            return name.removeprefix(folder) or name
+        return without_folders(name)
 
     def scope(self, vertex: Vertex) -> tuple[str, ...]:
         """What encloses the vertex, outermost first. Of a very deep nest, only the inner levels."""
@@ -90,13 +93,13 @@ class Printer:
                 break
         return (*self.dialect.outer_scope(), *reversed(names))
 
-    def line(self, vertex: Vertex, token: Token = None, module: str = "") -> Line:
+    def line(self, vertex: Vertex, token: Token = None, folder: str = "") -> Line:
         """The vertex as a line, with `token` marked.
 
-        Names are relative to `module`. Without one, the operands are relative to the module of the result.
+        Names are relative to `folder`. Without one, the operands are relative to the folder of the result.
         """
         if isinstance(vertex, ir.CNode):
-            parts = self._call(vertex, token, module)
+            parts = self._call(vertex, token, folder)
         elif isinstance(vertex, ir.Parameter):
             parts = [(vertex.name, RESULT)]
             if vertex.abstract is not None:
@@ -163,35 +166,48 @@ class Printer:
         shared = dict.fromkeys(first[size] for size in own if isinstance(size, ir.Dim) and size in first)
         return f" ({', '.join(shared)})" if shared else ""
 
-    def _call(self, call: ir.CNode, token: Token, module: str) -> list[tuple[str, Token]]:
+    def _call(self, call: ir.CNode, token: Token, folder: str) -> list[tuple[str, Token]]:
         """The pieces of a call's line, each with the token that it spells."""
         dialect = self.dialect
         if dialect.returns(call):
-            return [("return ", None), *self._operands(call, token, module)]
+            return [("return ", None), *self._operands(call, token, folder)]
         names = dialect.results(call, self.index.users(call)) or [self.name(call)]
-        own = module or dialect.module_path(self.name(call))
+        own = folder or dialect.folder(self.name(call))
         results = ", ".join(
             [
-                self._relative(names[0], module),
-                *(self._relative(name, dialect.module_path(names[0])) for name in names[1:]),
+                self._relative(names[0], folder),
+                *(self._relative(name, dialect.folder(names[0])) for name in names[1:]),
             ]
         )
         parts: list[tuple[str, Token]] = [(results, RESULT), (" = ", None), (self.operator(call), 0)]
+        if digest := dialect.digest(call):
+            return [
+                *parts,
+                ("<", None),
+                (digest, token if isinstance(token, str) else None),
+                (">(", None),
+                *self._operands(call, token, own),
+                (")", None),
+            ]
         shown = {key: dialect.value(value) for key, value in dialect.attributes(call).items()}
         # The caret needs something to point at, so the changed attribute is spelled even at its default.
-        if isinstance(token, str) and token not in shown and (default := dialect.default(call, token)):
-            shown[token] = default
+        if (
+            isinstance(token, str)
+            and token not in shown
+            and (default := dialect.default(call, token)) is not None
+        ):
+            shown[token] = default if isinstance(default, str) else dialect.value(default)
         for i, key in enumerate(sorted(shown)):
             parts += [(f"{', ' if i else '<'}{key}=", None), (shown[key], key)]
         return [*parts, (">(" if shown else "(", None), *self._operands(call, token, own), (")", None)]
 
-    def _operands(self, call: ir.CNode, token: Token, module: str) -> list[tuple[str, Token]]:
+    def _operands(self, call: ir.CNode, token: Token, folder: str) -> list[tuple[str, Token]]:
         count = len(call.inputs)
         first = 1
         if isinstance(token, int) and token > _OPERANDS_SHOWN:
             first = token - _OPERANDS_SHOWN // 2
         last = min(count, first + _OPERANDS_SHOWN)
         items: list[tuple[str, Token]] = [("...", None)] * (first > 1)
-        items += [(self._relative(self.name(call.inputs[i]), module), i) for i in range(first, last)]
+        items += [(self._relative(self.name(call.inputs[i]), folder), i) for i in range(first, last)]
         items += [("...", None)] * (last < count)
         return [part for item in items for part in (item, (", ", None))][:-1]

@@ -1,8 +1,11 @@
 """The message for each kind of edit."""
 
+import math
+from typing import Any
+
 from isomorph import ir
 from isomorph.compare.graphs.describe.lines import RESULT, TYPE, Printer, Token
-from isomorph.compare.graphs.dialect import Dialect, Vertex, is_small
+from isomorph.compare.graphs.dialect import LONG_LIST, Dialect, Vertex, is_small
 from isomorph.compare.graphs.edits import Detail, Edit, replaces_operator
 from isomorph.compare.tensors import tensor_message
 from isomorph.ir.graph import primitive_of
@@ -20,6 +23,17 @@ def value_change(a: ir.Value | None, b: ir.Value | None, dialect: Dialect) -> st
             return f"{tensor_label(a.value)} -> {tensor_label(b.value)}"
         if before == after or not is_small(a):
             return tensor_message(a.value, b.value)
+    if (
+        isinstance(a, ir.ValueSequence)
+        and isinstance(b, ir.ValueSequence)
+        and max(len(a), len(b)) > LONG_LIST
+    ):
+        if len(a) != len(b):
+            return f"{before} -> {after}" if before != after else f"{len(a):,} items -> {len(b):,} items"
+        unequal = [i for i, (x, y) in enumerate(zip(a, b, strict=True)) if not structural_equal(x, y, True)]
+        if unequal:
+            first = arrow(dialect.value(a[unequal[0]]), dialect.value(b[unequal[0]]))
+            return f"{len(unequal):,} of {len(a):,} items, first at [{unequal[0]}]: {first}"
     if before == after and a is not None and b is not None:
         if isinstance(a, ir.Primitive) and isinstance(b, ir.Primitive):
             parts = [(key, x, b.attributes.get(key)) for key, x in sorted(a.attributes.items())]
@@ -60,6 +74,12 @@ def changed_message(edit: Edit, a: Printer, b: Printer) -> tuple[str, Token, Tok
     replaced = replaces_operator(details)
     if replaced:  # Another operator has other attributes as a matter of course, and the lines show them.
         details = [detail for detail in details if detail.aspect != "attribute"]
+    if not replaced and isinstance(left, ir.CNode) and isinstance(right, ir.CNode):
+        before, after = a.dialect.digest(left), b.dialect.digest(right)
+        keys = [str(detail.left) for detail in details if detail.aspect == "attribute"]
+        if before and after and len(keys) == len(details) > 1:
+            sizes = before if before == after else f"{before} -> {after}"
+            return f"{a.noun(left)}: {sizes}; {len(keys)} attributes differ", keys[0], keys[0]
     phrases = [_phrase(detail, left, right, a, b) for detail in details[:_DETAILS_SHOWN]]
     text = "; ".join(phrase for phrase, _, _ in phrases) or "differs"
     if len(details) > _DETAILS_SHOWN:
@@ -129,6 +149,33 @@ def _attribute(key: str, left: ir.CNode, right: ir.CNode, a: Printer, b: Printer
         if primitive is not None
     )
     return (f"{label} {text}", RESULT, RESULT) if hidden else (f"{label} {text}", key, key)
+
+
+def attribute_values(edit: Edit, a: Printer, b: Printer) -> tuple[Any, Any] | None:
+    """A changed attribute before and after, as plain data. If several have changed, dicts by their names."""
+    left, right = edit.left, edit.right
+    if not (isinstance(left, ir.CNode) and isinstance(right, ir.CNode)) or replaces_operator(edit.details):
+        return None
+    shown = {*a.dialect.attributes(left), *b.dialect.attributes(right)}
+    keys = [str(each.left) for each in edit.details if each.aspect == "attribute" and each.left in shown]
+    before, after = (
+        {key: _plain(dialect.attributes(call).get(key, dialect.default(call, key)), dialect) for key in keys}
+        for dialect, call in ((a.dialect, left), (b.dialect, right))
+    )
+    return (before[keys[0]], after[keys[0]]) if len(keys) == 1 else (before, after) if keys else None
+
+
+def _plain(value: ir.Value | str | None, dialect: Dialect, is_item: bool = False) -> Any:
+    """What JSON has no type for, such as a tensor or an infinity, is given as the report spells it."""
+    if not isinstance(value, ir.Value):
+        return value
+    if isinstance(value, ir.BoolImm | ir.IntImm | ir.StringImm):
+        return value.value
+    if isinstance(value, ir.FloatImm) and math.isfinite(value.value):
+        return float(str(value))  # The shortest digits for its width: 1e-12, and not 9.99999996e-13.
+    if isinstance(value, ir.ValueSequence) and not is_item:
+        return [_plain(item, dialect, is_item=True) for item in value]
+    return dialect.value(value)
 
 
 def lone_message(edit: Edit, vertex: Vertex, side: Printer) -> str:

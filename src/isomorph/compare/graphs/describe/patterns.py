@@ -1,22 +1,67 @@
-"""Patterns: one phrase for a group of connected edits, such as "fused MatMul, Add into Gemm".
+"""Patterns: one phrase for a group of connected edits, such as "replaced MatMul, Add with Gemm".
 
-A pattern holds no names of values, so that a report can fold its repeats.
+A pattern holds no names of values, so that a report can fold its repeats. Nothing here knows what an operator
+means, so no phrase says that the meaning is kept.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from isomorph import ir
 from isomorph.compare.graphs.describe.lines import Printer
 from isomorph.compare.graphs.dialect import Vertex
 from isomorph.compare.graphs.edits import Edit, replaces_operator
+from isomorph.report.records import Tier
 from isomorph.structure.traversal import UnionFind
 
 _OPERATORS_SHOWN = 8
 _MANY_PARAMETERS = _MANY_REPLACEMENTS = 4
 
 
-def gather(edits: Sequence[Edit], a: Printer, b: Printer) -> dict[int, list[Edit]]:
+class Cluster(NamedTuple):
+    """Edits that read as one. Without a pattern, each stands alone."""
+
+    members: Sequence[Edit]
+    pattern: str | None
+    tier: Tier = Tier.EDIT
+    gist: str = ""  # A word or two for the summary, such as "fused".
+
+
+def clusters(edits: Sequence[Edit], a: Printer, b: Printer) -> list[Cluster]:
+    """The connected edits with their patterns. A lone edit has one only among many equal replacements."""
+    found = [
+        Cluster(
+            members,
+            pattern(members, a, b) if len(members) > 1 or replaces_operator(members[0].details) else None,
+        )
+        for members in _gather(edits, a, b)
+    ]
+    times = Counter(each.pattern for each in found)
+    return [
+        each
+        if len(each.members) > 1 or times[each.pattern] >= _MANY_REPLACEMENTS
+        else each._replace(pattern=None)
+        for each in found
+    ]
+
+
+def operators(members: Sequence[Edit], a: Printer, b: Printer) -> tuple[list[str], list[str]]:
+    """The operators that the edits take away and those that they bring, each in the order of its graph."""
+    replaced = [edit for edit in members if edit.kind != "changed" or replaces_operator(edit.details)]
+    old, new = (
+        [
+            side.operator(call)
+            for call in sorted(
+                (c for c in calls if isinstance(c, ir.CNode)), key=side.index.numbers.__getitem__
+            )
+        ]
+        for side, calls in ((a, [edit.left for edit in replaced]), (b, [edit.right for edit in replaced]))
+    )
+    return old, new
+
+
+def _gather(edits: Sequence[Edit], a: Printer, b: Printer) -> Iterable[list[Edit]]:
     """Group the edits: the classifier's groups, joined where they are evidently the work of one rewrite."""
     unions = UnionFind()
 
@@ -52,61 +97,38 @@ def gather(edits: Sequence[Edit], a: Printer, b: Printer) -> dict[int, list[Edit
     groups: dict[int, list[Edit]] = {}
     for edit in edits:
         groups.setdefault(unions.find(edit.group), []).append(edit)
-    return groups
+    return groups.values()
 
 
-def phrases(groups: Mapping[int, Sequence[Edit]], a: Printer, b: Printer) -> dict[int, str | None]:
-    """The pattern of each group, or None. A lone edit has one only among many equal replacements."""
-    found = {
-        number: _pattern(members, a, b) if len(members) > 1 or replaces_operator(members[0].details) else None
-        for number, members in groups.items()
-    }
-    times = Counter(found.values())
-    return {
-        number: words if len(groups[number]) > 1 or times[words] >= _MANY_REPLACEMENTS else None
-        for number, words in found.items()
-    }
-
-
-def _pattern(members: Sequence[Edit], a: Printer, b: Printer) -> str | None:
+def pattern(members: Sequence[Edit], a: Printer, b: Printer) -> str | None:
     """The phrase for one group, or None if its edits read as well one by one."""
     side = b if members[0].left is None else a
     if all(edit.kind == members[0].kind and _is_unused_parameter(edit, side) for edit in members):
         return f"{len(members):,} unused {side.dialect.parameter_noun}s"
-    removed: list[ir.CNode] = []
-    added: list[ir.CNode] = []
-    touched: dict[Vertex, None] = {}
-    for edit in members:
-        left, right = edit.left, edit.right
-        if edit.kind != "changed" or replaces_operator(edit.details):
-            removed += [left] if isinstance(left, ir.CNode) else []
-            added += [right] if isinstance(right, ir.CNode) else []
-        elif left is not None:
-            touched[edit.users[0][0] if isinstance(left, ir.ValueNode) else left] = None
-    old = [a.operator(call) for call in sorted(removed, key=a.index.numbers.__getitem__)]
-    new = [b.operator(call) for call in sorted(added, key=b.index.numbers.__getitem__)]
-    others = _listed(map(a.noun, touched))
-    verb = b.dialect.verb(old, new)
+    old, new = operators(members, a, b)
     if old and new:
-        if verb or len(old) > len(new) >= len(set(new)) == 1:
-            return f"{verb or 'fused'} {_listed(old)} into {_listed(new)}"
-        if len(new) > len(old) == 1:
-            return f"expanded {old[0]} into {_listed(new)}"
-        return f"replaced {_listed(old)} with {_listed(new)}"
+        return f"replaced {listed(old)} with {listed(new)}"
+    touched = {
+        edit.users[0][0] if edit.users else edit.left: None
+        for edit in members
+        if edit.kind == "changed" and not replaces_operator(edit.details)
+    }
+    others = listed(a.noun(vertex) for vertex in touched if vertex is not None)
     if new and (retyped := next(filter(_is_retyped, members), None)):
         assert isinstance(retyped.left, ir.ValueNode) and isinstance(retyped.right, ir.ValueNode)
         before, after = (getattr(n.value, "element", n.value.type) for n in (retyped.left, retyped.right))
-        subject = f"the {a.noun(retyped.left)} of {others} from {before} to {after}"
-        return f"{verb or 'converted'} {subject}, adding {_listed(new)}"
+        return (
+            f"converted the {a.noun(retyped.left)} of {others} from {before} to {after}, adding {listed(new)}"
+        )
     if old and any(edit.users or _takes_constant(edit) for edit in members):
-        return f"folded {_listed(old)} into constants of {others}"
+        return f"replaced {listed(old)} with constants of {others}"
     if not (old or new) or (touched and len(members) < 3):
         return None
     if touched:
-        return f"{'removed' if old else 'added'} {_listed(old or new)}, changing {others}"
+        return f"{'removed' if old else 'added'} {listed(old or new)}, changing {others}"
     if all(edit.twin is not None for edit in members):
-        return f"repeats of {_listed(old or new)}"
-    return _listed(old or new)
+        return f"repeats of {listed(old or new)}"
+    return listed(old or new)
 
 
 def _is_unused_parameter(edit: Edit, side: Printer) -> bool:
@@ -134,8 +156,8 @@ def _takes_constant(edit: Edit) -> bool:
     )
 
 
-def _listed(operators: Iterable[str]) -> str:
-    counts = Counter(operators)
+def listed(names: Iterable[str]) -> str:
+    counts = Counter(names)
     words = [name if count == 1 else f"{count:,} {name}" for name, count in counts.items()]
     if len(words) > _OPERATORS_SHOWN + 1:
         rest = sum(list(counts.values())[_OPERATORS_SHOWN:])

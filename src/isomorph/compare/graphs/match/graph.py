@@ -1,5 +1,6 @@
 """The matcher's input: a graph whose vertices are the numbers from 0, and whose labels are hashes."""
 
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 MANY = 8  # Of a vertex with more neighbours or operands, the scorer looks at only so many.
@@ -26,6 +27,7 @@ class LabelledGraph:
         self.names: list[int] = []  # 0 for a vertex without a name.
         # A hash of the place that a vertex has by name: the branch that it is in, or the output that it is.
         self.roles: dict[int, int] = {}
+        self.sorts: Mapping[int, Hashable] = {}  # Two vertices pair only if they have one sort, or none.
         # Three labels, from coarse to fine.
         self.op: list[int] = []  # The operator alone.
         self.local: list[int] = []  # With attributes and constants, but not the contents of weights.

@@ -72,6 +72,7 @@ class Scorer:
     def may_pair(self, x: int, y: int) -> bool:
         left, right = self._left.graph, self._right.graph
         same_kind = (x in left.calls, x in left.parameters) == (y in right.calls, y in right.parameters)
+        same_kind = same_kind and left.sorts.get(x) == right.sorts.get(y)
         return same_kind and x not in left.pinned and y not in right.pinned
 
     def is_contradicted(self, x: int, y: int) -> bool:

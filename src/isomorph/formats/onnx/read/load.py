@@ -146,6 +146,7 @@ def _convert(
         _unknown_operators([body for _, body in everything]),
         normalized=normalize,
         learned=ignored_by_architecture(main, bodies, weights) if skip_weights and not architecture else (),
+        modules=Map(context.modules),
     )
     return Model(
         graph=graph,

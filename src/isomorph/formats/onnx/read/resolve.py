@@ -7,6 +7,7 @@ import onnx
 
 from isomorph import ir
 from isomorph.formats.onnx.model import Scope
+from isomorph.formats.onnx.modules import NAME_SCOPES, from_name_scopes
 from isomorph.formats.onnx.names import text
 from isomorph.formats.onnx.read.attributes import AttributeReader, Subgraphs
 from isomorph.formats.onnx.read.axes import drop_per_axis_defaults
@@ -30,6 +31,7 @@ class Context:
     attributes: AttributeReader
     library: Library
     node_names: dict[Scope, tuple[tuple[str, str], ...]] = field(default_factory=dict)
+    modules: dict[str, str] = field(default_factory=dict)
 
 
 class Resolver:
@@ -119,6 +121,9 @@ class Resolver:
                     names.note_hiding(results)
                 label = text(next(filter(None, results), ""))
                 labels.append((label, text(node.name)))
+                for entry in node.metadata_props:
+                    if entry.key == NAME_SCOPES:
+                        self._context.modules[label] = from_name_scopes(text(entry.value))
                 if defined := self._define(node, label, results, graph, names):
                     pending.append((names.position, *defined))
         except ModelError as error:

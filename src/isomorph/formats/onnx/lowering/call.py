@@ -1,0 +1,96 @@
+"""`Call`: one node as its definition sees it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from isomorph import ir
+from isomorph.formats.onnx.names import EMPTY_LIST, OUTPUTS
+from isomorph.programs.skeleton.builder import Builder, integers, number
+from isomorph.programs.skeleton.layouts import Integers
+from isomorph.programs.skeleton.steps import Edge, Value
+from isomorph.programs.weights.weight import Weight
+from isomorph.structure import structural_hash
+
+# Takes the call and then its operands, and gives its result, or a list of them.
+Definition = Callable[..., Value | list[Any]]
+
+# These choose a precision or a spelling. A change to one is still listed, as an edit of the node.
+_IMMATERIAL = frozenset(
+    {"accuracy_level", "allowzero", "consumed_inputs", "momentum", "saturate", "stash_type", OUTPUTS}
+)
+
+
+class Call:
+    """A node's attributes, and the builder. A definition holds only if it has read every attribute."""
+
+    def __init__(self, build: Builder, attributes: Mapping[str, ir.Value]) -> None:
+        self.build, self._attributes = build, attributes
+        self.unread = set(attributes) - _IMMATERIAL
+
+    @property
+    def outputs(self) -> int:
+        present = self._attributes.get(OUTPUTS)
+        return len(present) if isinstance(present, ir.ValueTuple) else 1
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self.unread.discard(name)
+        return _plain(self._attributes[name]) if name in self._attributes else default
+
+    def number(self, name: str, default: float) -> Weight:
+        return number(self.get(name, default))
+
+    def expect(self, **values: object) -> None:
+        """The definition covers these attributes only at these values, which are their defaults."""
+        if any(self.get(name, value) != value for name, value in values.items()):
+            raise ValueError("an attribute is not at its default")
+
+    def integers(self, name: str, operand: Value | None) -> Integers:
+        """A list that older opsets give as an attribute, and newer ones as an operand.
+
+        Empty if neither does.
+        """
+        return tuple(self.get(name, ())) if operand is None else integers(operand)
+
+    def known(self, name: str, operand: Value | None) -> list[int]:
+        found = self.integers(name, operand)
+        if found is None or None in found:
+            raise ValueError("the list depends on a shape")
+        return [each for each in found if each is not None]
+
+    def settings(self, **defaults: object) -> str:
+        """The unread attributes as text, less those that have, or hold only, the value in `defaults`."""
+        values = {name: self.get(name) for name in sorted(self.unread)}
+        items = {name: set(each) if isinstance(each, tuple) else {each} for name, each in values.items()}
+        return repr({name: each for name, each in values.items() if items[name] != {defaults.get(name)}})
+
+
+def padded(operands: Sequence[Value | None], count: int) -> list[Value | None]:
+    """The operands, with None for each optional one that is left off the end."""
+    if len(operands) > count:
+        raise ValueError("there are too many operands")
+    return [*operands, *[None] * (count - len(operands))]
+
+
+def data(value: Value | None) -> Edge:
+    if not isinstance(value, Edge):
+        raise ValueError("the operand is no data")
+    return value
+
+
+def weight(value: Value | None) -> Weight:
+    if not isinstance(value, Weight):
+        raise ValueError("the operand is no constant")
+    return value
+
+
+def _plain(value: ir.Value) -> Any:
+    match value:
+        case ir.IntImm() | ir.FloatImm() | ir.StringImm():
+            return value.value
+        case ir.ValueTuple():
+            return tuple(map(_plain, value))
+        case ir.TensorValue():
+            return Weight.of(value.value, structural_hash(value))
+        case ir.Primitive(name=name) if name == EMPTY_LIST:
+            return ()
+    raise ValueError("the attribute is no plain value")

@@ -1,0 +1,207 @@
+"""Constant folding: the operators that are followed when all their operands are constants or sizes."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from isomorph.formats.onnx.lowering.call import Call, Definition
+from isomorph.formats.onnx.read.tensors import ENCODINGS
+from isomorph.programs.weights.lazy import Array, elementwise, joined, matrix_product, stored
+from isomorph.programs.weights.weight import Weight, computed, narrowest
+
+# Comparing two results takes time in proportion to their size, which a small file may declare.
+_LARGEST = 1 << 32
+
+
+def _elementwise(function: Callable[..., Array], name: str, call: Call, *operands: Weight) -> Weight:
+    result = computed(partial(elementwise, function), name, operands)
+    _check_size(result.shape)
+    if name == "Div" and not result.is_float:
+        return _elementwise(np.trunc, "trunc", call, result)
+    # The type of an exponent or of a condition says nothing of the result's.
+    return (
+        result._replace(dtype=operands[-1 if name == "Where" else 0].dtype)
+        if name in ("Pow", "Where")
+        else result
+    )
+
+
+def _cast(call: Call, x: Weight) -> Weight:
+    dtype = ENCODINGS[call.get("to")].dtype
+    if "float" in dtype:  # The rounding is left out, and allowed for in the comparison.
+        call.build.cast(dtype)
+        return x._replace(dtype=narrowest(dtype, x.dtype), recipe=hash(repr((x.recipe, dtype))))
+    if dtype not in ("bool", "int32", "int64"):
+        raise ValueError("the cast may wrap around")
+    return _elementwise(
+        np.trunc if "int" in dtype else lambda a: np.abs(np.sign(a)), dtype, call, x
+    )._replace(dtype=dtype)
+
+
+def _transpose(call: Call, x: Weight) -> Weight:
+    axes = call.get("perm", range(len(x.shape))[::-1])
+    if sorted(axes) != list(range(len(x.shape))):
+        raise ValueError("not a permutation")
+    return x.transposed(*axes)
+
+
+def _reshape(call: Call, x: Weight, shape: Weight | None = None) -> Weight:
+    sizes = [size or x.shape[i] for i, size in enumerate(call.known("shape", shape))]
+    sizes = [prod(x.shape) // -prod(sizes) if size == -1 else size for size in sizes]
+    if prod(sizes) != prod(x.shape) or min(sizes, default=0) < 0:
+        raise ValueError("the sizes do not fit")
+    return x.reshaped(tuple(sizes))
+
+
+def _flatten(call: Call, x: Weight) -> Weight:
+    axis = call.get("axis", 1)
+    return x.reshaped((prod(x.shape[:axis]), prod(x.shape[axis:])))
+
+
+def _squeeze(call: Call, x: Weight, axes: Weight | None = None) -> Weight:
+    return x.reshaped(_hollow(x).squeeze(tuple(call.known("axes", axes)) or None).shape)
+
+
+def _unsqueeze(call: Call, x: Weight, axes: Weight | None = None) -> Weight:
+    return x.reshaped(np.expand_dims(_hollow(x), call.known("axes", axes)).shape)
+
+
+def _expand(call: Call, x: Weight, shape: Weight) -> Weight:
+    whole = np.broadcast_shapes(x.shape, tuple(call.known("", shape)))
+    _check_size(whole)
+    result = x.moved(lambda tensor: tensor.broadcast(whole), ("expanded", whole))
+    return result._replace(is_computed=x.is_computed or prod(whole) != prod(x.shape))
+
+
+def _filled(call: Call, shape: Weight) -> Weight:
+    value = call.get("value") or Weight.of(np.float32(0), "zero")
+    return _expand(call, value.reshaped(()), shape)._replace(is_computed=True)
+
+
+def _concat(call: Call, *parts: Weight) -> Weight:
+    axis = range(len(parts[0].shape))[call.get("axis")]
+    result = computed(lambda *tensors: joined(tensors, axis), ("joined", axis), parts)
+    steps = [part.step for part in parts if part.step]
+    if len(steps) == len(parts):
+        result = result._replace(step=joined(steps, axis), levels=parts[0].levels)
+    return result._replace(is_computed=any(part.is_computed for part in parts))
+
+
+def _split(call: Call, x: Weight, split: Weight | None = None) -> list[Weight]:
+    axis = range(len(x.shape))[call.get("axis", 0)]
+    count = call.get("num_outputs", call.outputs)
+    lengths = call.known("split", split) or [x.shape[axis] // count] * count
+    if sum(lengths) != x.shape[axis] or min(lengths) < 0:
+        raise ValueError("the parts do not add up")
+    return [
+        x.sliced(axis, end - length, end) for length, end in zip(lengths, accumulate(lengths), strict=True)
+    ]
+
+
+def _slice(call: Call, x: Weight, *bounds: Weight | None) -> Weight:
+    names = "starts", "ends", "axes", "steps"
+    starts, ends, axes, steps = (
+        call.known(name, each) for name, each in zip(names, (*bounds, *[None] * 4), strict=False)
+    )
+    for i, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        axis = range(len(x.shape))[axes[i] if axes else i]
+        taken = range(x.shape[axis])[start : end : steps[i] if steps else 1]
+        x = (
+            x.sliced(axis, taken.start, taken.start + len(taken))
+            if taken.step == 1
+            else _taken(x, np.array(taken), axis)
+        )
+    return x
+
+
+def _gather(call: Call, x: Weight, indices: Weight) -> Weight:
+    numbers = indices.numbers()
+    if not np.isfinite(numbers).all():
+        raise ValueError("the indices depend on a shape")
+    axis = call.get("axis", 0)
+    is_lookup = x.is_learned and len(x.shape) > 1 and axis == 0 and bool(indices.shape)
+    return _taken(x, numbers.astype(np.int64), axis)._replace(lookup=(x, indices) if is_lookup else None)
+
+
+def _taken(x: Weight, indices: Array, axis: int) -> Weight:
+    _check_size((indices.size, prod(x.shape) // max(x.shape[axis], 1), 1 << 8))
+    how = "taken", axis, indices.shape, indices.tobytes()
+    return x.moved(lambda tensor: stored(np.asarray(tensor.whole().take(indices, axis))), how)._replace(
+        is_computed=True
+    )
+
+
+def _range(call: Call, start: Weight, limit: Weight, delta: Weight) -> Weight:
+    first, last, step = (each.numbers().item() for each in (start, limit, delta))
+    _check_size((int((last - first) / step), 1 << 12))
+    return Weight.of(np.arange(first, last, step), repr((first, last, step)))._replace(
+        dtype=start.dtype, is_computed=True
+    )
+
+
+def _shape(call: Call, x: Weight) -> Weight:
+    sizes = x.shape[call.get("start") : call.get("end")]
+    return Weight.of(np.array(sizes, np.int64), repr(sizes))
+
+
+def _hollow(x: Weight) -> Array:
+    """An array that has the weight's shape and takes no room."""
+    return np.broadcast_to(False, x.shape)
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    if prod(shape) > _LARGEST:
+        raise ValueError("the result is too large")
+
+
+def _unless_unknown(result: Array, *operands: Array) -> Array:
+    """A NaN stands for a size that is not known, so nothing may be concluded from one."""
+    return np.where(reduce(np.logical_or, map(np.isnan, operands)), np.nan, result)
+
+
+_FUNCTIONS: dict[str, Any] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Pow": np.power,
+    "Max": lambda *each: reduce(np.maximum, each),
+    "Min": lambda *each: reduce(np.minimum, each),
+    "Neg": lambda x: -x,
+    "Abs": lambda x: np.abs(x),
+    "Sqrt": lambda x: np.sqrt(x),
+    "Reciprocal": lambda x: 1 / x,
+    "Exp": lambda x: np.exp(x),
+    "Log": lambda x: np.log(x),
+    "Sin": lambda x: np.sin(x),
+    "Cos": lambda x: np.cos(x),
+    "Tanh": lambda x: np.tanh(x),
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Floor": lambda x: np.floor(x),
+    "Ceil": lambda x: np.ceil(x),
+    "Equal": lambda a, b: _unless_unknown(a == b, a, b),
+    "Where": lambda condition, a, b: _unless_unknown(np.asarray(np.where(condition, a, b)), condition),
+}
+
+FOLDED: dict[str, Definition] = {
+    **{name: partial(_elementwise, function, name) for name, function in _FUNCTIONS.items()},
+    "Cast": _cast,
+    "Concat": _concat,
+    "ConstantOfShape": _filled,
+    "Expand": _expand,
+    "Flatten": _flatten,
+    "Gather": _gather,
+    "MatMul": lambda call, a, b: computed(matrix_product, "MatMul", [a, b]),
+    "Range": _range,
+    "Reshape": _reshape,
+    "Shape": _shape,
+    "Slice": _slice,
+    "Split": _split,
+    "Squeeze": _squeeze,
+    "Transpose": _transpose,
+    "Unsqueeze": _unsqueeze,
+}

@@ -1,0 +1,159 @@
+"""The definitions of the fused operators that onnxruntime's optimisers write."""
+
+from functools import partial
+
+from isomorph.formats.onnx.lowering import standard
+from isomorph.formats.onnx.lowering.call import Call, Definition, data, padded, weight
+from isomorph.formats.onnx.lowering.standard import ACTIVATIONS, Operand, biased, scaled, swapped
+from isomorph.programs.skeleton import curves
+from isomorph.programs.skeleton.builder import number
+from isomorph.programs.skeleton.layouts import Move, transpose
+from isomorph.programs.skeleton.steps import Edge, Sizes, Step
+
+_HEADS = 0, 2, 1, 3  # Swaps the positions and the heads.
+_EPSILON = 1e-12  # The default of the fused norms.
+
+
+def _activated(call: Call, x: Edge, name: str | None, parameters: tuple[float, ...]) -> Edge:
+    if name is None:
+        return x
+    if name == "Clip":
+        return standard.clip(call, x, *map(number, parameters))
+    function, defaults = ACTIVATIONS[name]
+    if len(parameters) != len(defaults):
+        raise ValueError("the activation's parameters are not all given")
+    return call.build.apply(function, name, x, *map(number, parameters))
+
+
+def _conv(call: Call, x: Operand, kernel: Operand, bias: Operand = None, added: Operand = None) -> Edge:
+    activation = call.get("activation"), call.get("activation_params", ())
+    return _activated(call, biased(call, standard.conv(call, x, kernel, bias), added), *activation)
+
+
+def _gemm(call: Call, a: Operand, b: Operand, c: Operand = None) -> Edge:
+    given = (call.get(f"activation_{name}") for name in ("alpha", "beta", "gamma"))
+    parameters = tuple(each for each in given if each is not None)
+    return _activated(call, standard.gemm(call, a, b, c), call.get("activation"), parameters)
+
+
+def _matmul(call: Call, a: Operand, b: Operand) -> Edge:
+    call.expect(transBatchA=0, transBatchB=0)
+    product = standard.matmul(call, swapped(call, a, "transA"), swapped(call, b, "transB"))
+    return scaled(call, product, call.get("alpha", 1))
+
+
+def _gelu(call: Call, x: Operand, bias: Operand = None) -> Edge:
+    return standard.gelu(call, biased(call, x, bias))
+
+
+def _fast_gelu(call: Call, x: Operand, bias: Operand = None) -> Edge:
+    return call.build.apply(curves.tanh_gelu, "tanh", biased(call, x, bias))
+
+
+def _quick_gelu(call: Call, x: Operand) -> Edge:
+    return call.build.apply(ACTIVATIONS["Swish"][0], "Swish", x, call.number("alpha", 1.702))
+
+
+def _skip_norm(
+    call: Call,
+    x: Operand,
+    skip: Operand,
+    scale: Operand,
+    shift: Operand = None,
+    bias: Operand = None,
+    *,
+    centred: bool = True,
+) -> list[Operand]:
+    total = call.build.arithmetic("add", biased(call, x, bias), skip)
+    return [standard.norm(call, total, scale, shift, centred=centred, epsilon=_EPSILON), None, None, total]
+
+
+def _skip_rms_norm(
+    call: Call, x: Operand, skip: Operand, scale: Operand, bias: Operand = None
+) -> list[Operand]:
+    return _skip_norm(call, x, skip, scale, None, bias, centred=False)
+
+
+def _embedding(call: Call, ids: Operand, segments: Operand, *operands: Operand) -> list[Operand]:
+    words, positions, kinds, scale, shift, mask, position_ids = padded(operands, 7)
+    call.get("mask_index_type")
+    total = standard.STANDARD["Gather"](call, words, ids)
+    for table, indices in ((kinds, segments), (positions, position_ids or Sizes())):
+        if table is not None:
+            total = call.build.arithmetic("add", total, call.build.step("Gather", [table, indices], "{}"))  # type: ignore[arg-type]
+    assert isinstance(total, Edge)
+    return [standard.norm(call, total, scale, shift, centred=True, epsilon=_EPSILON), mask, total]
+
+
+def _attention(
+    call: Call, x: Operand, kernel: Operand, bias: Operand = None, *others: Operand
+) -> list[Operand]:
+    projected = biased(call, standard.matmul(call, x, kernel), bias)
+    lengths = call.get("qkv_hidden_sizes") or (weight(kernel).shape[1] // 3,) * 3
+    split = Step("split", [projected], [call.build.call], -1, sizes=[lengths])
+    query, key, value = (Edge(split, port) for port in range(3))
+    if any(others[1:]) or call.unread - {"mask_filter_value", "num_heads", "scale"}:
+        return _any_attention(call, query, key, value, *others)
+    build, heads = call.build, call.get("num_heads")
+    query, key, value = (
+        build.move(build.move(edge, Move("reshape", (None, None, heads, length // heads))), transpose(order))
+        for edge, length, order in zip(
+            (query, key, value), lengths, (_HEADS, (0, 2, 3, 1), _HEADS), strict=True
+        )
+    )
+    scores = scaled(
+        call, build.step("matmul", [query, key]), call.get("scale") or (lengths[0] // heads) ** -0.5
+    )
+    if any(others):
+        # The nodes that made a bias of the mask are listed as removed: they are shared by all the layers.
+        call.get("mask_filter_value")
+        scores = build.arithmetic("add", scores, others[0])
+    result = build.step("matmul", [build.step("Softmax", [scores], "{}"), value])
+    return [build.move(build.move(result, transpose(_HEADS)), Move("reshape", (None, None, lengths[2])))]
+
+
+def _multi_head(
+    call: Call, query: Operand, key: Operand, value: Operand, bias: Operand = None, *others: Operand
+) -> list[Operand]:
+    parts = [data(query), data(key), data(value)]
+    if bias is not None:
+        width = weight(bias).shape[0] // 3
+        parts = [
+            biased(call, part, weight(bias).sliced(0, i * width, (i + 1) * width))
+            for i, part in enumerate(parts)
+        ]
+    return _any_attention(call, *parts, *others)
+
+
+def _any_attention(
+    call: Call, query: Operand, key: Operand, value: Operand, *others: Operand
+) -> list[Operand]:
+    """Only so far that the weights before it find their places. It never agrees with a spelled-out form."""
+    build = call.build
+    query, key, value = (build.move(data(each), Move("transpose", None)) for each in (query, key, value))
+    scores = build.step("matmul", [query, key])
+    weights = build.step("attention", [scores, *others], call.settings(), pure=False)
+    return [build.step("matmul", [weights, value])]
+
+
+_FUSED: dict[str, Definition] = {
+    "Attention": _attention,
+    "BiasGelu": _gelu,
+    "EmbedLayerNormalization": _embedding,
+    "FastGelu": _fast_gelu,
+    "FusedConv": _conv,
+    "FusedGemm": _gemm,
+    "FusedMatMul": _matmul,
+    "Gelu": standard.gelu,
+    "GroupQueryAttention": _any_attention,
+    "MultiHeadAttention": _multi_head,
+    "QuickGelu": _quick_gelu,
+    "SkipLayerNormalization": _skip_norm,
+    "SkipSimplifiedLayerNormalization": _skip_rms_norm,
+}
+FUSED: dict[str, Definition] = {
+    f"com.microsoft::{name}": definition for name, definition in _FUSED.items()
+} | {
+    "Attention": _any_attention,
+    "SimplifiedLayerNormalization": partial(standard.norm, centred=False),
+}

@@ -1,0 +1,276 @@
+"""The definitions of quantised operators: each is its float counterpart, on dequantised weights."""
+
+from dataclasses import replace
+from functools import partial
+
+import ml_dtypes
+import numpy as np
+
+from isomorph.formats.onnx.lowering import standard
+from isomorph.formats.onnx.lowering.call import Call, Definition, data, padded, weight
+from isomorph.formats.onnx.lowering.standard import STANDARD, Operand, biased
+from isomorph.formats.onnx.read.tensors import ENCODINGS
+from isomorph.programs.skeleton.steps import Clamp, Edge, Step, Value
+from isomorph.programs.weights.lazy import elementwise, unpacked
+from isomorph.programs.weights.weight import Weight, computed, spacing
+
+_DYNAMIC = "DynamicQuantizeLinear"
+_ZERO = Weight.of(np.zeros((), np.int64), "zero")
+
+
+def _spread(parameter: Weight, over: Weight, axis: int, block: int) -> Weight:
+    """A scale or a zero point for a tensor, a channel or a block, as one for each element."""
+    if np.prod(parameter.shape) == 1 and not block:
+        parameter = parameter.reshaped(())
+    elif block:
+        axis = range(len(over.shape))[axis]
+        parameter = parameter.moved(lambda each: each.repeated(axis, block, over.shape[axis]), (axis, block))
+    else:
+        parameter = parameter.reshaped(parameter.shape + (1,) * len(over.shape[axis:][1:]))
+    return parameter
+
+
+def dequantised(levels: Operand, scale: Operand, zero: Operand, axis: int, block: int = 0) -> Weight:
+    levels = weight(levels)
+    scale, zero = (_spread(weight(each), levels, axis, block) for each in (scale, zero or _ZERO))
+    result = computed(partial(elementwise, lambda q, s, z: (q - z) * s), "dequantised", [levels, scale, zero])
+    if result.shape != levels.shape:
+        raise ValueError("the scales do not fit")
+    step = scale.tensor and scale.tensor.broadcast(levels.shape)
+    if levels.is_float and step and levels.tensor:  # The levels of an 8-bit float are not evenly spaced.
+        relative, absolute = spacing(levels.dtype)
+        step = elementwise(lambda q, s: (relative * np.abs(q) + absolute) * s, levels.tensor, step)
+    return result._replace(
+        dtype=scale.dtype,
+        sources=levels.sources,
+        step=step,
+        levels=levels.dtype,
+        is_computed=levels.is_computed,
+    )
+
+
+def _range(dtype: str) -> tuple[float, float]:
+    info = (ml_dtypes.finfo if "float" in dtype else ml_dtypes.iinfo)(getattr(ml_dtypes, dtype, dtype))
+    return float(info.min), float(info.max)
+
+
+def _output(call: Call, x: Edge, scale: Operand, zero: Operand) -> Edge:
+    """Data passes a quantisation unchanged, up to rounding. But a range that starts at zero is a ReLU."""
+    if not (isinstance(scale, Weight) and isinstance(zero, Weight) and scale.tensor and zero.tensor):
+        return x
+    low, high = _range(zero.dtype)
+    if x.clamp or scale.tensor.size != 1 or zero.numbers().item() != low:
+        return x
+    return x._replace(clamp=Clamp((high - low) * scale.numbers().item(), call.build.call))
+
+
+def _quantize(call: Call, x: Value, scale: Operand, zero: Operand = None) -> Value:
+    call.build.chore("quantisation")
+    axis, block = call.get("axis", 1), call.get("block_size", 0)
+    dtype = ENCODINGS[call.get("output_dtype", 2)].dtype if zero is None else weight(zero).dtype
+    call.get("output_dtype"), call.get("precision")
+    if not isinstance(x, Weight):
+        return _output(call, data(x), scale, zero or _ZERO._replace(dtype=dtype))
+    (low, high), rounded = _range(dtype), np.asarray if "float" in dtype else np.rint
+    parameters = [_spread(weight(each), x, axis, block) for each in (scale, zero or _ZERO)]
+    levels = partial(elementwise, lambda x, s, z: np.clip(rounded(x / s) + z, low, high))
+    result = computed(levels, ("quantised", dtype), [x, *parameters])
+    return result._replace(dtype=dtype, sources=x.sources, is_computed=x.is_computed)
+
+
+def _input(call: Call, x: Operand, scale: Operand, zero: Operand, axis: int = -1, block: int = 0) -> Value:
+    if isinstance(x, Weight):
+        return dequantised(x, scale, zero, axis, block)
+    x = data(x)
+    lookup = x.step
+    if lookup.kind == "Gather" and lookup.weights and not lookup.weights[0][1].is_float:
+        # A table is dequantised only after its rows are picked.
+        [(role, table)] = lookup.weights
+        if weight(scale).shape not in ((), (1,)):
+            raise ValueError("the scales follow the rows that were picked")
+        return x._replace(step=replace(lookup, weights=[(role, dequantised(table, scale, zero, 0))]))
+    return x
+
+
+def _dequantize(call: Call, x: Operand, scale: Operand, zero: Operand = None) -> Value:
+    call.build.chore("quantisation")
+    call.get("output_dtype")
+    return _input(call, x, scale, zero, call.get("axis", 1), call.get("block_size", 0))
+
+
+def _dynamic(call: Call, x: Operand) -> list[Edge]:
+    call.build.chore("quantisation")
+    parameters = call.build.step(_DYNAMIC, [x], pure=False)
+    return [data(x), parameters._replace(port=1), parameters._replace(port=2)]
+
+
+def _integer(call: Call, x: Operand, levels: Operand, x_zero: Operand = None, zero: Operand = None) -> Edge:
+    """MatMulInteger or ConvInteger. It becomes a layer in `_rescaled`, once the scales are known."""
+    is_conv = len(weight(levels).shape) > 2
+    if is_conv:
+        call.expect(kernel_shape=weight(levels).shape[2:])
+    settings = call.settings(**standard.WINDOW_DEFAULTS) if is_conv else ()
+    step = Step("integer", [data(x), data(x_zero)], [call.build.call], settings, [(1, weight(levels))])
+    step.constants.append(weight(zero or _ZERO))
+    return Edge(step)
+
+
+def _multiply(call: Call, a: Operand, b: Operand) -> Value:
+    """Mul, which dynamic quantisation uses to join the two scales, and then to apply them."""
+    for x, y in ((a, b), (b, a)):
+        if not isinstance(x, Edge) or x.calls:
+            continue
+        if (x.step.kind, x.port) == (_DYNAMIC, 1) and isinstance(y, Weight):
+            call.build.chore("quantisation")
+            return Edge(Step("scales", [x], [call.build.call], constants=[y]))
+        if x.step.kind == "integer" and isinstance(y, Edge) and y.step.kind == "scales" and not y.calls:
+            return _rescaled(call, x, y.step)
+    return call.build.arithmetic("multiply", a, b)
+
+
+def _rescaled(call: Call, product: Edge, scales: Step) -> Edge:
+    (x, x_zero), [(_, levels)] = product.step.operands, product.step.weights
+    if x_zero.step is not scales.operands[0].step or x_zero.step.operands[0] is not x or product.layout:
+        raise ValueError("the scale and the zero point belong to other values")
+    is_conv = len(levels.shape) > 2
+    scale = scales.constants[0].reshaped((int(np.prod(scales.constants[0].shape)),))
+    kernel = dequantised(levels, scale, product.step.constants[0], 0 if is_conv else 1)
+    layer = call.build.linear(x, kernel if is_conv else kernel.transposed(1, 0), product.step.settings)
+    layer.step.calls[:0] = product.step.calls
+    return layer
+
+
+def _bias(levels: Operand, x_scale: Operand, scale: Operand) -> Weight | None:
+    if levels is None:
+        return None
+    both = computed(partial(elementwise, np.multiply), "Mul", [weight(x_scale), weight(scale)])
+    return dequantised(levels, both, None, -1)
+
+
+def _conv(call: Call, *operands: Operand) -> Edge:
+    x, x_scale, _, levels, scale, zero, y_scale, y_zero, *bias = operands
+    call.expect(channels_last=0)
+    layer = standard.conv(
+        call, x, dequantised(levels, scale, zero, 0), *(_bias(each, x_scale, scale) for each in bias)
+    )
+    return _output(call, layer, y_scale, y_zero)
+
+
+def _gemm(call: Call, *operands: Operand) -> Edge:
+    a, a_scale, _, levels, scale, zero, bias, y_scale, y_zero = padded(operands, 9)
+    call.expect(alpha=1)
+    kernel = dequantised(levels, scale, zero, 0 if call.get("transB", 0) else 1)
+    return _output(call, standard.gemm(call, a, kernel, _bias(bias, a_scale, scale)), y_scale, y_zero)
+
+
+def _linear(name: str, count: int, call: Call, *operands: Operand) -> Edge:
+    """A QLinear operator: `count` operands and then the result, each with its scale and its zero point."""
+    call.expect(channels_last=0)
+    call.get("opset")
+    *inputs, y_scale, y_zero = padded(operands, 3 * count + 2)
+    values = [_input(call, inputs[i], inputs[i + 1], inputs[i + 2]) for i in range(0, len(inputs), 3)]
+    if name == "Softmax":
+        call.expect(axis=-1)
+    result = STANDARD[name](call, *values)
+    assert isinstance(result, Edge)
+    return _output(call, result, y_scale, y_zero)
+
+
+def _concat(call: Call, y_scale: Operand, y_zero: Operand, *inputs: Operand) -> Edge:
+    return _linear("Concat", len(inputs) // 3, call, *inputs, y_scale, y_zero)
+
+
+def _dynamic_matmul(
+    call: Call, a: Operand, levels: Operand, scale: Operand, zero: Operand = None, bias: Operand = None
+) -> Edge:
+    return biased(call, standard.matmul(call, a, dequantised(levels, scale, zero, 1)), bias)
+
+
+def _matmul_to_float(
+    call: Call,
+    a: Operand,
+    levels: Operand,
+    a_scale: Operand,
+    scale: Operand,
+    a_zero: Operand = None,
+    *rest: Operand,
+) -> Edge:
+    if not data(a_scale).step.kind == data(a_zero).step.kind == _DYNAMIC:
+        raise ValueError("the input is not quantised dynamically")
+    return _dynamic_matmul(call, a, levels, scale, *rest)
+
+
+def _unpacked(packed: Weight, rows: int, bits: int, length: int) -> Weight:
+    flat = packed.reshaped((rows, int(np.prod(packed.shape)) // rows))
+    return flat.moved(lambda each: unpacked(each, bits, length), (bits, length))._replace(dtype=f"uint{bits}")
+
+
+def _blocked(levels: Weight, scale: Operand, zero: Operand, bits: int, block: int) -> Weight:
+    """Rows of unsigned levels, with a scale for each block, and zero points that may be packed too."""
+    rows, blocks = levels.shape[0], -(-levels.shape[1] // block)
+    if zero is None:
+        zero = Weight.of(np.broadcast_to(1 << bits - 1, (rows, blocks)), ("middle", bits))
+    elif not weight(zero).is_float:
+        zero = _unpacked(weight(zero), rows, bits, blocks)
+    scale, zero = (weight(each).reshaped((rows, blocks)) for each in (scale, zero))
+    return dequantised(levels, scale, zero, 1, block)
+
+
+def _matmul_bits(
+    call: Call,
+    a: Operand,
+    packed: Operand,
+    scale: Operand,
+    zero: Operand = None,
+    order: Operand = None,
+    bias: Operand = None,
+) -> Edge:
+    call.expect(weight_prepacked=0)
+    if order is not None:
+        raise ValueError("the blocks are not contiguous")
+    bits = call.get("bits", 4)
+    levels = _unpacked(weight(packed), call.get("N"), bits, call.get("K"))
+    return biased(
+        call, call.build.linear(a, _blocked(levels, scale, zero, bits, call.get("block_size"))), bias
+    )
+
+
+def _gather_blocks(
+    call: Call, levels: Operand, indices: Operand, scale: Operand, zero: Operand = None
+) -> Edge:
+    call.expect(gather_axis=0)
+    levels, bits, block = weight(levels), call.get("bits", 4), call.get("block_size", 128)
+    if levels.dtype == "uint8":
+        call.expect(quantize_axis=1)
+        rows, width = levels.shape
+        table = _blocked(_unpacked(levels, rows, bits, width * 8 // bits), scale, zero, bits, block)
+    else:
+        table = dequantised(levels, scale, zero, call.get("quantize_axis", 1), block)
+    return standard.plain("Gather", call, table, indices)
+
+
+_UNARY = "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"
+_IN_ONNXRUNTIME: dict[str, Definition] = {
+    **{f"QLinear{name}": partial(_linear, name, 1) for name in _UNARY},
+    **{f"QLinear{name}": partial(_linear, name, 2) for name in ("Add", "Mul")},
+    "DequantizeLinear": _dequantize,
+    "DynamicQuantizeMatMul": _dynamic_matmul,
+    "GatherBlockQuantized": _gather_blocks,
+    "MatMulIntegerToFloat": _matmul_to_float,
+    "MatMulNBits": _matmul_bits,
+    "QGemm": _gemm,
+    "QLinearConcat": _concat,
+    "QLinearConv": _conv,
+    "QuantizeLinear": _quantize,
+}
+QUANTISED: dict[str, Definition] = {
+    **{f"com.microsoft::{name}": definition for name, definition in _IN_ONNXRUNTIME.items()},
+    "ConvInteger": _integer,
+    "DequantizeLinear": _dequantize,
+    _DYNAMIC: _dynamic,
+    "MatMulInteger": _integer,
+    "Mul": _multiply,
+    "QLinearConv": _conv,
+    "QLinearMatMul": partial(_linear, "MatMul", 2),
+    "QuantizeLinear": _quantize,
+}

@@ -1,0 +1,31 @@
+"""The path of the module that made a node, from the node's name or from its exporter's metadata."""
+
+import re
+from functools import cache
+from itertools import pairwise, takewhile
+
+from isomorph.formats.onnx.operators.schemas import table
+
+# Where PyTorch's dynamo exporter lists the paths of the enclosing modules, and last the node's own name.
+NAME_SCOPES = "pkg.torch.onnx.name_scopes"
+_QUOTED = re.compile(r"'([^']*)'")
+
+
+def from_name_scopes(scopes: str) -> str:
+    return "".join(_QUOTED.findall(scopes)[-2:-1])
+
+
+def from_name(name: str) -> str:
+    """For a name like a file's: "/encoder/layer.0/dense/MatMul" is in "encoder.layer.0.dense"."""
+    # An optimiser makes names by adding to old ones, as in ".../dense/MatMul/MatMulAddFusion".
+    folders = list(takewhile(lambda each: each.partition("_")[0] not in _operators(), name.split("/")[:-1]))
+    folders = [folder for folder in folders if folder]
+    # A container's name stands twice: "layers/layers.0" is the module "layers.0".
+    return ".".join(
+        folder for folder, inner in pairwise([*folders, ""]) if not inner.startswith(f"{folder}.")
+    )
+
+
+@cache
+def _operators() -> frozenset[str]:
+    return frozenset(name.removeprefix("::") for name in table()["operators"])

@@ -1,0 +1,72 @@
+"""The three lines that open a report on two models: interface, structure and weights."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from isomorph.report.modules import condensed
+from isomorph.report.outline import counted, percent
+from isomorph.report.records import ChangeRecord, Tier, WeightRow
+
+_RELATIONS = ("changed", "unchecked", "added", "removed", "quantised", "cast", "folded", "rearranged", "same")
+
+
+def summary(
+    changes: Sequence[ChangeRecord],
+    gists: dict[str, str],
+    rows: Sequence[WeightRow],
+    has_graph: bool,
+    tolerated: int,
+) -> tuple[tuple[str, str], ...]:
+    """`gists` has a word or two for each pattern that more is known of than that it is an edit."""
+    lines = (
+        [("interface", _interface(changes)), ("structure", _structure(changes, gists))] if has_graph else []
+    )
+    return (*lines, ("weights", _weights(rows, tolerated))) if rows else tuple(lines)
+
+
+def _interface(changes: Sequence[ChangeRecord]) -> str:
+    own = [change for change in changes if change._view.tier == Tier.INTERFACE]
+    # An input with a new name and a new type is one input.
+    counts = Counter(
+        key[:2]
+        for key in dict.fromkeys((c._view.subject, c.kind, c._view.a.name or c._view.b.name) for c in own)
+    )
+    return (
+        ", ".join(f"{counted(count, subject)} {kind}" for (subject, kind), count in counts.items()) or "same"
+    )
+
+
+def _structure(changes: Sequence[ChangeRecord], gists: dict[str, str]) -> str:
+    occurrences = {
+        ("group", view.group.number) if view.group else position: view
+        for position, view in enumerate(change._view for change in changes)
+        if view.tier >= Tier.EDIT
+    }
+    counts: Counter[tuple[Tier, str]] = Counter()
+    for view in occurrences.values():
+        gist = gists.get(view.group.pattern, "") if view.group else ""
+        if not (view.group or view.a.op or view.b.op) and view.subject:  # Such as an opset.
+            gist = view.subject
+        counts[view.tier if gist else Tier.EDIT, gist] += 1
+    parts = [
+        counted(count, "edit") if not gist else f"{count:,} {gist}" if tier == Tier.KNOWN else gist
+        for (tier, gist), count in sorted(counts.items(), key=lambda item: (item[0][0], not item[0][1]))
+    ]
+    return ", ".join(parts) or "same"
+
+
+def _weights(rows: Sequence[WeightRow], tolerated: int) -> str:
+    parts = []
+    for relation in _RELATIONS:
+        own = [row for row in rows if row.relation == relation]
+        if not own:
+            continue
+        more = ""
+        if relation == "changed" and tolerated:
+            more = f" ({tolerated:,} within tolerance)"
+        elif relation == "unchecked":
+            more = f" (in {modules})" if (modules := condensed(row.module or "" for row in own)) else ""
+        elif relation in ("quantised", "cast"):
+            more = f" (largest error {percent(max(row.error or 0 for row in own))})"
+        parts.append(f"{len(own):,} {relation}{more}")
+    return ", ".join(parts)

@@ -1,0 +1,153 @@
+"""`Correspondence`: what the skeletons of two graphs say about their weights, calls and values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, product
+
+from isomorph import ir
+from isomorph.compare.graphs.pipeline import Hints
+from isomorph.programs.skeleton.matching import pair_steps
+from isomorph.programs.skeleton.regions import Region, Regions, Standing
+from isomorph.programs.skeleton.steps import Skeleton
+from isomorph.programs.weights.folding import picks
+from isomorph.programs.weights.relation import Verdict
+from isomorph.programs.weights.table import Table
+from isomorph.programs.weights.weight import Weight
+from isomorph.report.records import Relation
+
+# From so many calls that only one side has, two graphs are taken for the work of a tool, and not of an edit.
+_REWRITTEN = 48
+_MOST_TRIES = 256
+
+
+class Correspondence:
+    """Matches two skeletons. That guides the matching of the graphs, which then settles the last weights."""
+
+    def __init__(self, left: Skeleton, right: Skeleton, given: Iterable[tuple[int, int]]) -> None:
+        self.skeletons = left, right
+        self.steps = pair_steps(left, right, given)
+        self.table = Table((left.stored, right.stored))
+        self.regions = Regions(left, right, self.steps, self.table)
+        self._operators = [
+            [side.graph.operator(number) for number in range(len(side.operands))] for side in self.skeletons
+        ]
+        ours, theirs = map(Counter, self._operators)
+        # Whether a tool has rewritten the graph: then most of the edits keep the meaning.
+        self.is_conversion = ((ours - theirs) + (theirs - ours)).total() >= _REWRITTEN or any(
+            region.standing == Standing.SOUND and all(region.calls) and not self.is_spelled_alike(region)
+            for region in self.regions.all
+        )
+
+        if self.is_conversion and left.weights():
+            self.regions.join_preludes()
+
+    @property
+    def share_alike(self) -> float:
+        """The share of the larger skeleton's steps that have a partner which does the same."""
+        alike = sum(self.regions.of[step.calls[0]].standing != Standing.DIFFERENT for step in self.steps)
+        return alike / max(len(side.steps) for side in self.skeletons)
+
+    def operators(self, side: int, calls: Iterable[int]) -> list[str]:
+        return [self._operators[side][call] for call in calls]
+
+    def is_spelled_alike(self, region: Region) -> bool:
+        return Counter(self.operators(0, region.calls[0])) == Counter(self.operators(1, region.calls[1]))
+
+    def hints(self) -> Hints:
+        """For the graph matcher. After a conversion, a call may pair only with one that has the same job."""
+        pairs = [
+            (x.calls[0], y.calls[0])
+            for x, y in self.steps.items()
+            if x.kind == y.kind == "linear"
+            and self._operators[0][x.calls[0]] == self._operators[1][y.calls[0]]
+        ]
+        sorts: tuple[dict[int, object], dict[int, object]] = {}, {}
+        if self.is_conversion:
+            for side, skeleton in enumerate(self.skeletons):
+                for call, chore in skeleton.chores.items():
+                    sorts[side][call] = chore == "quantisation", self._operators[side][call]
+            for region in self.regions.all:
+                for side, calls in enumerate(region.calls):
+                    for call in calls if region.standing == Standing.SOUND or not any(region.strays) else ():
+                        if region.standing != Standing.MOVED:
+                            sorts[side][call] = region, region.standing or self._operators[side][call]
+                pairs += self._sole_calls(region)
+            for ours, theirs in self.regions.moves:
+                if self.operators(0, ours) == self.operators(1, theirs):
+                    pairs += zip(ours, theirs, strict=True)
+        else:
+            for x, y in self.steps.items():
+                if x.weights and y.weights and self.regions.of[x.calls[0]].standing == Standing.SOUND:
+                    pairs += self._sole_calls(self.regions.of[x.calls[0]])
+        return Hints(pairs, sorts)
+
+    def _sole_calls(self, region: Region) -> Iterator[tuple[int, int]]:
+        """The pairs of calls whose operator each side of a region has once."""
+        by_operator: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for side, calls in enumerate(region.calls if not any(region.strays) else ()):
+            for call in calls:
+                by_operator[self._operators[side][call]][side].append(call)
+        return (
+            (ours[0], theirs[0]) for ours, theirs in by_operator.values() if len(ours) == len(theirs) == 1
+        )
+
+    def settle(self, mates: Mapping[int, int]) -> None:
+        """Give a row to each weight that no pair of steps has accounted for. `mates` are the paired calls."""
+        left, right = self.skeletons
+        table = self.table
+        live = left.sources(), right.sources()
+        for x, y in mates.items():
+            ours, theirs = (
+                [
+                    each
+                    for each in operands
+                    if isinstance(each, Weight) and not sources.isdisjoint(each.sources)
+                ]
+                for operands, sources in zip((left.operands[x], right.operands[y]), live, strict=True)
+            )
+            for a, b in zip(ours, theirs, strict=False):
+                if table.lacks(0, a) or table.lacks(1, b):
+                    table.compare(a, b)
+        table.compare_strays(left.weights(), right.weights())
+        self._compare_lookups()
+        for side, skeleton in enumerate(self.skeletons):
+            for step in skeleton.steps:
+                for weight in [each for _, each in step.weights if table.lacks(side, each)]:
+                    self._add_lone(side, weight, self.regions.of[~step.calls[0] if side else step.calls[0]])
+
+    def _compare_lookups(self) -> None:
+        """With fixed shapes, a tool may replace the lookup of each position's embedding by its result."""
+        for side, skeleton in enumerate(self.skeletons):
+            lookups = [step for step in skeleton.steps if step.weights and step.weights[0][0] == 0]
+            lookups = [step for step in lookups if self.table.lacks(side, step.weights[0][1])]
+            others = [each for each in self.skeletons[1 - side].weights() if self.table.lacks(1 - side, each)]
+            for step, rows in islice(product(lookups, others), _MOST_TRIES):
+                if self.table.lacks(1 - side, rows):
+                    self.table.compare_lookup(picks(step.weights[0][1], step.result, rows), rows, side)
+
+    def _add_lone(self, side: int, weight: Weight, region: Region) -> None:
+        # What took its place may hold the same numbers, or compute them, in a way that we do not follow.
+        others = region.strays[1 - side]
+        is_replaced = any(not step.operands or step.weights for step in others)
+        relation: Relation = "unchecked" if is_replaced else "added" if side else "removed"
+        for source in weight.sources:
+            if self.table.lacks(side, weight._replace(sources=(source,))):
+                self.table.add((None, source) if side else (source, None), Verdict(relation))
+
+    def results(self, mates: Mapping[int, int]) -> dict[ir.CNode, ir.CNode | None]:
+        """For each call of a rewritten region: the call that gives the same value, or None."""
+        found: dict[ir.CNode, ir.CNode | None] = {}
+        left, right = (side.graph.nodes for side in self.skeletons)
+        for region in self.regions.all:
+            ours, theirs = region.calls
+            if not (ours and theirs) or region.standing == Standing.MOVED or self.is_spelled_alike(region):
+                continue
+            if any(region.strays):
+                continue
+            own: dict[int, int | None] = dict.fromkeys(ours)
+            for x, y in zip(reversed(ours), reversed(theirs), strict=False):
+                own[x] = y
+                if mates.get(x) != y:  # Before this pair, the two sides take other ways.
+                    break
+            found |= {left[x]: None if y is None else right[y] for x, y in own.items()}  # type: ignore[misc]
+        return found

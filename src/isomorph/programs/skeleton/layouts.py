@@ -1,0 +1,86 @@
+"""`Layout`: the reshapes and transposes that a value goes through on its way to the next step."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+# Integers of which some are unknown, since they depend on the input's shape. None if even their count is.
+Integers = tuple[int | None, ...] | None
+
+
+class Move(NamedTuple):
+    kind: Literal["transpose", "expand", "reshape", "flatten", "squeeze", "unsqueeze"]
+    numbers: Integers
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the same elements come out, in the same row-major order."""
+        return self.kind not in ("transpose", "expand")
+
+
+Layout = tuple[Move, ...]
+
+
+def transpose(axes: Sequence[int]) -> Move:
+    """The axes that move are counted from the end, so that the rank need not be known."""
+    if sorted(axes) != list(range(len(axes))):
+        raise ValueError("not a permutation")
+    first = next((i for i, axis in enumerate(axes) if axis != i), len(axes))
+    return Move("transpose", tuple(axis - len(axes) for axis in axes[first:]))
+
+
+def then(layout: Layout, move: Move) -> Layout:
+    """The layout after one more move, in normal form."""
+    if move.kind == "reshape":
+        while layout and layout[-1].keeps_order:
+            layout = layout[:-1]
+    elif move.kind == "transpose" and move.numbers is not None:
+        if layout and layout[-1].kind == "transpose" and layout[-1].numbers is not None:
+            rank = max(len(move.numbers), len(layout[-1].numbers))
+            first, second = (_permutation(each.numbers or (), rank) for each in (layout[-1], move))
+            layout, move = layout[:-1], transpose([first[axis] for axis in second])
+        if not move.numbers:
+            return layout
+    return (*layout, move)
+
+
+def agree(a: Layout, b: Layout) -> bool:
+    """Whether two layouts put the elements in one order, and no size that both know differs."""
+    if a == b:
+        return True
+    ours, theirs = _stretches(a), _stretches(b)
+    if len(ours) != len(theirs):
+        return False
+    for (reshapes, last), (others, other) in zip(ours, theirs, strict=True):
+        if last and other and not (last.kind == other.kind and may_be_equal(last.numbers, other.numbers)):
+            return False
+        if [move.kind for move in reshapes] == [move.kind for move in others]:
+            for x, y in zip(reshapes, others, strict=True):
+                if not may_be_equal(x.numbers, y.numbers):
+                    return False
+        # Another way to reshape may give another shape, which a transpose would then order otherwise.
+        elif last and not (reshapes and others):
+            return False
+    return True
+
+
+def may_be_equal(a: Integers, b: Integers) -> bool:
+    if a is None or b is None:
+        return True
+    return len(a) == len(b) and all(x == y or x is None or y is None for x, y in zip(a, b, strict=True))
+
+
+def _permutation(numbers: Sequence[int | None], rank: int) -> list[int]:
+    return [*range(rank - len(numbers)), *(rank + (axis or 0) for axis in numbers)]
+
+
+def _stretches(layout: Layout) -> list[tuple[list[Move], Move | None]]:
+    """Each move that reorders the elements, with the reshapes before it; then the last reshapes."""
+    stretches: list[tuple[list[Move], Move | None]] = []
+    reshapes: list[Move] = []
+    for move in layout:
+        if move.keeps_order:
+            reshapes.append(move)
+        else:
+            stretches.append((reshapes, move))
+            reshapes = []
+    return [*stretches, (reshapes, None)]

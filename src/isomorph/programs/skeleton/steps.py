@@ -1,0 +1,89 @@
+"""What a skeleton is made of: steps, and the edges between them. A call is known by its vertex's number."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from isomorph import ir
+from isomorph.compare.graphs.index import GraphIndex
+from isomorph.programs.skeleton.curves import IDENTITY, Curve
+from isomorph.programs.skeleton.layouts import Integers, Layout
+from isomorph.programs.weights.folding import Role
+from isomorph.programs.weights.lazy import Array
+from isomorph.programs.weights.weight import Weight
+
+# What a call does that is no part of any step.
+Chore = Literal["shapes", "constants", "cast", "quantisation", "identity"]
+# For `Step.axis`: the second axis, at whatever rank.
+CHANNELS = -1
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Step:
+    """One operation on data, such as a layer with its bias.
+
+    Several calls may make it, or one call several.
+    """
+
+    kind: str
+    operands: list["Edge"]
+    calls: list[int]
+    settings: Hashable = ()  # All else that must be equal in two steps that do the same.
+    weights: list[tuple[Role, Weight]] = field(default_factory=list)
+    constants: list[Weight] = field(default_factory=list)  # Those that are not learned, such as an epsilon.
+    sizes: list[Integers] = field(default_factory=list)
+    # For a step with weights for each channel: how many axes follow the channels', or CHANNELS.
+    axis: int | None = None
+    result: Weight | None = None  # If it has no operands but constants.
+
+    @property
+    def is_commutative(self) -> bool:
+        return self.kind in ("sum", "product")
+
+
+class Clamp(NamedTuple):
+    """A quantisation whose lowest level is zero. It does the work of a ReLU, which quantisers then drop."""
+
+    highest: float
+    call: int
+
+
+class Edge(NamedTuple):
+    """A result of a step as another step takes it: moved about, and put through an elementwise function."""
+
+    step: Step
+    port: int = 0
+    curve: Curve = IDENTITY
+    calls: tuple[int, ...] = ()  # Those that make the curve.
+    layout: Layout = ()
+    movers: tuple[int, ...] = ()  # The calls that make the layout.
+    clamp: Clamp | None = None
+
+
+class Sizes(NamedTuple):
+    """A value that depends only on shapes: its numbers if their count is known, with NaN for the unknown."""
+
+    numbers: Array | None = None
+
+
+Value = Edge | Weight | Sizes
+
+
+class Skeleton(NamedTuple):
+    """The steps of a graph, and what is known of the vertices that they come from."""
+
+    graph: GraphIndex
+    steps: list[Step]  # Operands come first, and the last step is the graph itself.
+    chores: Mapping[int, Chore]
+    targets: Mapping[int, str]  # The type that each cast gives.
+    operands: list[list[Value | None]]  # Of each vertex.
+    users: Mapping[ir.ValueNode, int]  # The first vertex that takes each stored weight.
+    stored: Mapping[ir.ValueNode, Weight]
+
+    def weights(self) -> list[Weight]:
+        return [weight for step in self.steps for _, weight in step.weights]
+
+    def sources(self) -> set[ir.ValueNode]:
+        """The stored weights that the steps take, also as single numbers. No scales or zero points."""
+        constants = [each for step in self.steps for edge in step.operands for each in edge.curve.constants]
+        return {source for each in (*self.weights(), *constants) for source in each.sources}

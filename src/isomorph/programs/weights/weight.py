@@ -1,0 +1,126 @@
+"""`Weight`: a constant tensor as a layer sees it, with the stored tensors that it comes from."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from isomorph.programs.weights.lazy import Array, Lazy, Shape, stored
+
+# By type: the bits after the point, and the smallest magnitude above zero.
+_FLOATS = {
+    "float64": (52, 2.0**-1074),
+    "float32": (23, 2.0**-149),
+    "float16": (10, 2.0**-24),
+    "bfloat16": (7, 2.0**-133),
+    "float8_e4m3fn": (3, 2.0**-9),
+    "float8_e4m3fnuz": (3, 2.0**-10),
+    "float8_e5m2": (2, 2.0**-16),
+    "float8_e5m2fnuz": (2, 2.0**-17),
+    "float4_e2m1fn": (1, 0.5),
+}
+# Reading a tile calls one function for each operation behind it, and must not exhaust the stack.
+_MOST_OPERATIONS = 64
+_HELD = 1 << 10  # A result of at most so many elements is computed at once.
+
+
+def spacing(dtype: str) -> tuple[float, float]:
+    """The largest relative and absolute gap between two numbers of a type.
+
+    Both are 0 unless it is a float.
+    """
+    bits, smallest = _FLOATS.get(dtype, (None, 0.0))
+    return 0.0 if bits is None else 2.0**-bits, smallest
+
+
+def narrowest(*dtypes: str) -> str:
+    return max(dtypes, key=spacing)
+
+
+class Weight(NamedTuple):
+    """The values that reach an operand, after any casting, moving, dequantising and arithmetic."""
+
+    shape: Shape
+    tensor: Lazy | None  # None if the contents were skipped, or are no numbers.
+    dtype: str  # NumPy's name for the narrowest type on its way. If quantised, for the scales' type.
+    recipe: Hashable  # Equal only for weights that are made of the same bits in the same way.
+    sources: tuple[Any, ...] = ()  # The stored tensors, the main one first. No scales or zero points.
+    calls: tuple[int, ...] = ()  # The vertices that compute it.
+    step: Lazy | None = None  # If quantised, the gap between two levels at each element.
+    levels: str = ""  # If quantised, the stored type.
+    is_computed: bool = False  # Whether arithmetic went into it.
+    operations: int = 0
+    lookup: tuple[Any, Any] | None = None  # If it is rows of a table: that and the indices, as weights.
+
+    @classmethod
+    def of(cls, array: Any, recipe: Hashable, *sources: object) -> "Weight":
+        """A stored array of any library. Only one of NumPy's is read."""
+        dtype = str(getattr(array.dtype, "name", array.dtype)).removeprefix("torch.")
+        is_numeric = isinstance(array, np.ndarray | np.generic) and np.can_cast(array.dtype, np.clongdouble)
+        return cls(
+            tuple(array.shape), stored(np.asarray(array)) if is_numeric else None, dtype, recipe, sources
+        )
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether it comes from stored weights, and is more than a number that a formula holds."""
+        return bool(self.sources) and (self.tensor is None or self.tensor.size != 1)
+
+    def numbers(self) -> Array:
+        """All elements. Raises `ValueError` if they are unknown or too many."""
+        if self.tensor is None:
+            raise ValueError("the contents are unknown")
+        return self.tensor.whole()
+
+    def moved(self, move: Callable[[Lazy], Lazy], how: Hashable) -> "Weight":
+        """The same elements in another arrangement, which `how` names."""
+        tensor = move(self.tensor or blank(self.shape))
+        return self._replace(
+            shape=tensor.shape,
+            tensor=self.tensor and _settled(tensor, self.operations + 1),
+            step=self.step and move(self.step),
+            recipe=hash(repr((self.recipe, how))),  # Python gives -1 and -2 one hash, but not their texts.
+            operations=self.operations + 1,
+            lookup=None,
+        )
+
+    def reshaped(self, shape: Shape) -> "Weight":
+        return self if shape == self.shape else self.moved(lambda tensor: tensor.reshaped(shape), shape)
+
+    def transposed(self, *axes: int) -> "Weight":
+        return self.moved(lambda tensor: tensor.transposed(axes), ("transposed", axes))
+
+    def sliced(self, axis: int, start: int, stop: int) -> "Weight":
+        return self.moved(lambda tensor: tensor.sliced(axis, start, stop), ("sliced", axis, start, stop))
+
+
+def computed(operation: Callable[..., Lazy], how: Hashable, operands: Sequence[Weight]) -> Weight:
+    """The result of an operation on weights, which `how` names."""
+    tensor = operation(*(each.tensor or blank(each.shape) for each in operands))
+    operations = 1 + sum(each.operations for each in operands)
+    by_size = sorted(operands, key=lambda each: -np.prod(each.shape, dtype=float))
+    return Weight(
+        tensor.shape,
+        _settled(tensor, operations) if all(each.tensor for each in operands) else None,
+        narrowest(*(each.dtype for each in operands)),
+        hash(repr((how, *(each.recipe for each in operands)))),
+        tuple(dict.fromkeys(source for each in by_size for source in each.sources)),
+        tuple(dict.fromkeys(call for each in operands for call in each.calls)),
+        is_computed=True,
+        operations=operations,
+    )
+
+
+def blank(shape: Shape) -> Lazy:
+    """Stands in for unknown contents, so that shapes can still be followed."""
+    return stored(np.zeros(())).broadcast(shape)
+
+
+def _settled(tensor: Lazy, operations: int) -> Lazy:
+    if operations > _MOST_OPERATIONS:
+        raise ValueError("the expression is too long to follow")
+    return stored(tensor.whole()) if tensor.size <= _HELD else tensor

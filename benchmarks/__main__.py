@@ -3,7 +3,18 @@
 import argparse
 import importlib
 
-SUITES = ("engine", "plain_data", "rewriting", "ir", "diff", "models", "conversions", "compiler", "storage")
+SUITES = (
+    "engine",
+    "plain_data",
+    "rewriting",
+    "ir",
+    "diff",
+    "models",
+    "conversions",
+    "check",
+    "compiler",
+    "storage",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(SUITES)} (default: all)")

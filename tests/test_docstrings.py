@@ -2,6 +2,7 @@
 
 import doctest
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -23,8 +24,11 @@ ENGINE_FUNCTIONS = [
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    failed, attempted = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS)
-    assert attempted and not failed
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    for examples in doctest.DocTestFinder().find(import_module(name)):
+        if "models.check(" not in examples.docstring or find_spec("onnxruntime"):
+            runner.run(examples)
+    assert runner.tries and not runner.failures
 
 
 @pytest.mark.parametrize("name", ENGINE_FUNCTIONS)

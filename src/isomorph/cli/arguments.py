@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+from typing import Any
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -43,6 +44,7 @@ def make_parser() -> argparse.ArgumentParser:
         diff.add_argument(
             f"--{name}", type=_tolerance, metavar="X", help=f"{meaning} tolerance for floating-point weights"
         )
+    _add_check(commands)
     hash_ = commands.add_parser(
         "hash",
         parents=[options],
@@ -58,6 +60,52 @@ def make_parser() -> argparse.ArgumentParser:
     )
     show.add_argument("files", nargs=1, metavar="FILE")
     return parser
+
+
+def _add_check(commands: Any) -> None:
+    check = commands.add_parser(
+        "check",
+        help="run two models, and name the layer where they part",
+        description="Run two ONNX models on the same inputs. Exits 0 if they agree, 1 if not, "
+        "2 if it cannot decide.",
+    )
+    check.add_argument("files", nargs=2, metavar="FILE")
+    check.add_argument(
+        "--inputs", action="append", metavar="FILE.npz", help="run on these arrays; may be repeated"
+    )
+    check.add_argument(
+        "--dim",
+        action="append",
+        type=_dimension,
+        metavar="NAME=N",
+        help="a symbolic size of the generated inputs; may be repeated",
+    )
+    check.add_argument(
+        "--runs", type=int, default=3, metavar="N", help="how many inputs to generate (default: 3)"
+    )
+    check.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="of the generated inputs (default: 0)"
+    )
+    check.add_argument(
+        "--tolerance",
+        type=_tolerance,
+        metavar="X",
+        help="the outputs' largest relative error, which then decides alone",
+    )
+    check.add_argument("--ignore-io-names", action="store_true", help="match inputs and outputs by position")
+    check.add_argument(
+        "--save-inputs", metavar="FILE.npz", help="write the inputs that gave the largest error"
+    )
+    check.add_argument("--json", action="store_true", help="print the result as JSON")
+    check.add_argument("--html", metavar="FILE", help="also write a page that plots the error by depth")
+    check.add_argument("-q", "--quiet", action="store_true", help="answer by the exit code alone")
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not (name and size.isdecimal()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and a whole number, such as sequence=128")
+    return name, int(size)
 
 
 def _tolerance(text: str) -> float:

@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # As standard error does: a name may be in any script.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = {"diff": _diff, "hash": _hash, "show": _show}[args.command](args)
+        status = {"diff": _diff, "check": _check, "hash": _hash, "show": _show}[args.command](args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -57,15 +57,45 @@ def _diff(args: argparse.Namespace) -> int:
     with Progress(not args.quiet) as progress:
         progress.stage("reading")
         comparison = compare(args.files[0], args.files[1], args.atol, args.rtol, opened, **_flags(args))
-        if page and os.path.exists(page) and any(os.path.samefile(file, page) for file in opened):
-            raise ValueError(f"{page}: the page would overwrite a model")
+        _refuse_overwriting(page, "the page", opened)
         progress.stage("comparing")
         findings = comparison.findings(progress.advance) if page or not args.quiet else None
     if findings and page:
-        output.write_page(findings, page, args.files)
+        output.write(page, lambda file: output.write_page(findings, file, args.files))
     if findings and not args.quiet:
         print(output.as_json(findings) if args.json else output.as_text(findings, args.all))
     return SAME if comparison.equal or comparison.within_tolerance else DIFFERENT
+
+
+def _check(args: argparse.Namespace) -> int:
+    from isomorph.cli import output
+    from isomorph.cli.progress import Progress
+    from isomorph.models.operations import Options, checker
+
+    options = Options(
+        args.inputs, dict(args.dim or ()), args.runs, args.seed, args.tolerance, args.ignore_io_names
+    )
+    opened: list[str] = []
+    with Progress(not args.quiet) as progress:
+        check = checker(args.files[0], args.files[1], options, opened, progress.stage)
+        _refuse_overwriting(args.html, "the page", [*opened, *(args.inputs or ())])
+        _refuse_overwriting(args.save_inputs, "the saved inputs", [*opened, *(args.inputs or ())])
+        outcome = check.outcome(with_profile=bool(args.html))
+    if args.save_inputs:
+        output.write(args.save_inputs, check.save_inputs)
+    if args.html:
+        output.write(args.html, lambda file: output.write_check_page(outcome, file, args.files))
+    if not args.quiet:
+        print(output.check_as_json(outcome) if args.json else output.check_as_text(outcome))
+    return SAME if outcome.agree else DIFFERENT
+
+
+def _refuse_overwriting(target: str | None, what: str, sources: Sequence[str]) -> None:
+    if target and os.path.exists(target):
+        for source in filter(os.path.exists, sources):
+            if os.path.samefile(source, target):
+                victim = "the inputs" if source.endswith(".npz") else "a model"
+                raise ValueError(f"{target}: {what} would overwrite {victim}")
 
 
 def _hash(args: argparse.Namespace) -> int:

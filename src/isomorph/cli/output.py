@@ -4,29 +4,55 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+from isomorph.report.check.records import Outcome
 from isomorph.report.json import document
 from isomorph.report.records import SHOWN, Findings
 from isomorph.report.text import render
 
 
 def as_text(findings: Findings, whole: bool) -> str:
-    terminal = sys.stdout.isatty()
-    color = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    width = shutil.get_terminal_size().columns if terminal else None
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     limit = None if whole else SHOWN
-    return render(findings, limit=limit, color=color, width=width, more_hint="--all lists everything")
+    return render(findings, limit=limit, color=_has_color(), width=width, more_hint="--all lists everything")
 
 
 def as_json(findings: Findings) -> str:
     return json.dumps(document(findings), indent=1)
 
 
+def check_as_text(outcome: Outcome) -> str:
+    from isomorph.report.check import text
+
+    return text.render(outcome, _has_color())
+
+
+def check_as_json(outcome: Outcome) -> str:
+    from isomorph.report.check.result import Check
+
+    return json.dumps(Check(outcome).to_json(), indent=1)
+
+
 def write_page(findings: Findings, file: str, titles: list[str]) -> None:
     from isomorph.report.html import page
 
+    Path(file).write_text(page(findings, titles[0], titles[1]), encoding="ascii")
+
+
+def write_check_page(outcome: Outcome, file: str, titles: list[str]) -> None:
+    from isomorph.report.check.html import page
+
+    Path(file).write_text(page(outcome, titles), encoding="ascii")
+
+
+def write(file: str, writer: Callable[[str], None]) -> None:
     try:
-        Path(file).write_text(page(findings, titles[0], titles[1]), encoding="ascii")
+        writer(file)
     except OSError as error:
         raise ValueError(f"{file}: {error.strerror}") from error
+
+
+def _has_color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

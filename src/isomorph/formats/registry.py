@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from isomorph import ir
 from isomorph.compare.handlers import HANDLERS
@@ -13,6 +13,9 @@ from isomorph.programs.errors import ModelError
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place
 from isomorph.programs.signatures import why_unreadable
+
+if TYPE_CHECKING:
+    from isomorph.programs.check.runner import Runner
 
 FORMATS: list[Format] = []
 
@@ -52,6 +55,30 @@ def load(source: object, flags: dict[str, bool], opened: list[str]) -> Any:
         raise
     except (ImportError, ValueError) as error:
         raise ModelError(str(error)) from error
+
+
+def runner(source: object, opened: list[str]) -> "Runner":
+    """A path or a model in memory, ready for `check`.
+
+    The files that are read for it are added to `opened`.
+    """
+    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    where = f"{name}: " if name else ""
+    try:
+        if name is not None:
+            if Path(name).is_fifo():
+                raise ModelError("a model that is run must be a file, and not a pipe")
+            opened.append(name)
+            source = _file(name, opened)
+        elif format_of(source):
+            raise ModelError("a model that is loaded already cannot be run: pass what it was loaded from")
+        return _sniff(source).runner(source)
+    except OSError as error:
+        raise ModelError(f"{where}{error.strerror}") from error
+    except ImportError as error:
+        raise ModelError(str(error)) from error
+    except ValueError as error:
+        raise ModelError(f"{where}{error}") from error.__cause__
 
 
 def _load_file(name: str, flags: dict[str, bool], opened: list[str]) -> object:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from isomorph import structure
 from isomorph.formats import registry
+from isomorph.programs.check.options import Options as Options
 from isomorph.programs.errors import ModelError
 from isomorph.programs.program import Place, Program
 from isomorph.structure.printing import escaped
 
 if TYPE_CHECKING:
+    from isomorph.programs.check.verdict import Checker
     from isomorph.programs.comparison import Comparison
+    from isomorph.report.check.result import Check
     from isomorph.report.diff import Diff
 
 
@@ -127,15 +130,63 @@ def diff(
         return Diff(comparison.findings())
 
 
+def check(
+    a: object,
+    b: object,
+    *,
+    inputs: object = None,
+    dims: Mapping[str, int] | None = None,
+    runs: int = 3,
+    seed: int = 0,
+    tolerance: float | None = None,
+    ignore_io_names: bool = False,
+) -> Check:
+    """Run two models on the same inputs. The result is true if they agree, and else names where error arises.
+
+    `inputs` is a dict of arrays, a tuple of them, the path of an .npz file, or a list of those. Without it,
+    `runs` sets are made from `seed`, with the symbolic sizes in `dims`. The `tolerance` of the outputs
+    follows the models' precision, unless it is given. What cannot be decided raises `ModelError`.
+
+    >>> from onnx.parser import parse_model
+    >>> from isomorph import models
+    >>> text = '<ir_version: 10, opset_import: ["": 21]> g (float[N] x) => (float[N] y) { y = %s }'
+    >>> print(models.check(parse_model(text % "Relu(x)"), parse_model(text % "LeakyRelu<alpha=0.0>(x)")))
+    agree on 3 inputs: y has error 0 (tolerance 0.01%, for float32)
+    """
+    from isomorph.report.check.result import Check
+
+    with _model_errors():
+        options = Options(inputs, dims, runs, seed, tolerance, ignore_io_names)
+        return Check(checker(a, b, options, [], lambda stage: None).outcome(with_profile=False))
+
+
+def checker(
+    a: object, b: object, options: Options, opened: list[str], stage: Callable[[str], object]
+) -> Checker:
+    """Read two models for `check`. Their files are added to `opened`, and `stage` hears of the progress."""
+    from isomorph.programs.check.verdict import Checker
+
+    _require_size("tolerance", options.tolerance)
+    counts = {"runs": (options.runs, 1), "seed": (options.seed, 0)}
+    counts |= {f"the size of {name}": (size, 0) for name, size in (options.dims or {}).items()}
+    for name, (number, least) in counts.items():
+        if not (isinstance(number, Integral) and number >= least):
+            raise ModelError(f"{name} must be a whole number of at least {least}, not {number!r}")
+    stage("reading")
+    runners = [registry.runner(source, opened) for source in (a, b)]
+    for runner, letter in zip(runners, "AB", strict=True):
+        runner.name = runner.name or letter
+    return Checker(runners[0], runners[1], options, stage)
+
+
 def compare(
     a: object, b: object, atol: float | None, rtol: float | None, opened: list[str], **flags: bool
 ) -> Comparison:
     """Read two models, and check that they can be compared in this way. Their files are added to `opened`."""
     from isomorph.programs.comparison import Comparison
 
-    for name, number in (("atol", atol), ("rtol", rtol)):
-        if number is not None and not (isinstance(number, Real) and 0 <= number < math.inf):
-            raise ModelError(f"{name} must be a finite number of at least 0, not {number!r}")
+    _require_size("atol", atol)
+    _require_size("rtol", rtol)
     left, right = (_view(registry.load(source, flags, opened)) for source in (a, b))
     if type(left.root.value) is not type(right.root.value):
         names = [os.fsdecode(x) if isinstance(x, str | os.PathLike) else n for x, n in ((a, "a"), (b, "b"))]
@@ -152,6 +203,11 @@ def fingerprint(source: object, **flags: bool) -> str:
     """The fingerprint that is equal for two models exactly when `diff` finds them equal."""
     program = _view(load(source, **flags))
     return structure.fingerprint(program.root.value, map_free_vars=program.is_open)
+
+
+def _require_size(name: str, number: float | None) -> None:
+    if number is not None and not (isinstance(number, Real) and 0 <= number < math.inf):
+        raise ModelError(f"{name} must be a finite number of at least 0, not {number!r}")
 
 
 @contextmanager

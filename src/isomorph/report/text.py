@@ -84,6 +84,10 @@ def _fitted(
     return chosen
 
 
+def paint(text: str, style: str, color: bool) -> str:
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if color and text else text
+
+
 def render_change(change: ChangeRecord) -> str:
     """One change on its own, even if it belongs to a group."""
     alone = replace(change, _view=change._view._replace(group=None))
@@ -101,7 +105,7 @@ class _Writer:
     whole: bool
 
     def paint(self, text: str, style: str) -> str:
-        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.color and text else text
+        return paint(text, style, self.color)
 
     def message(self, text: str) -> str:
         return shortened(text, None if self.whole else _MESSAGE)

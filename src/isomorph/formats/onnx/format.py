@@ -1,6 +1,7 @@
 """ONNX's entry in the registry of formats. It imports onnx only once there is a model to read."""
 
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from isomorph.formats.onnx.model import Model
 from isomorph.formats.onnx.start import may_be_model
@@ -8,6 +9,9 @@ from isomorph.formats.onnx.view import view
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place, Program
 from isomorph.structure.naming import is_instance_of
+
+if TYPE_CHECKING:
+    from isomorph.programs.check.runner import Runner
 
 
 class Onnx(Format):
@@ -34,6 +38,16 @@ class Onnx(Format):
         if isinstance(source, File):
             return load_model(source.path, source.companions, **flags)
         return load_model(source, [], **flags)
+
+    def runner(self, source: Any) -> "Runner":
+        if missing := [name for name in ("onnx", "onnxruntime") if find_spec(name) is None]:
+            message = f"running ONNX models needs the extra [check]: pip install {' '.join(missing)}"
+            raise ModuleNotFoundError(message, name=missing[0])
+        from isomorph.formats.onnx.run.runner import OnnxRunner
+
+        return (
+            OnnxRunner(source.path, source.companions) if isinstance(source, File) else OnnxRunner(source, [])
+        )
 
     def view(self, root: Place) -> Program:
         return view(root)

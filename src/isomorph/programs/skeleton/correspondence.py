@@ -140,9 +140,10 @@ class Correspondence:
         left, right = (side.graph.nodes for side in self.skeletons)
         for region in self.regions.all:
             ours, theirs = region.calls
-            if not (ours and theirs) or region.standing == Standing.MOVED or self.is_spelled_alike(region):
+            if not (ours and theirs) or region.standing == Standing.MOVED or any(region.strays):
                 continue
-            if any(region.strays):
+            is_settled = not self.is_conversion or mates.get(ours[-1]) == theirs[-1]
+            if is_settled and self.is_spelled_alike(region):
                 continue
             own: dict[int, int | None] = dict.fromkeys(ours)
             for x, y in zip(reversed(ours), reversed(theirs), strict=False):

@@ -165,7 +165,8 @@ def _step(step: Lazy | None, tile: Tile) -> Array | float:
 
 def _sums(a: Array, b: Array) -> Distance:
     d = a - b
-    aa, bb, ab, dd = (float(np.vdot(x, y).real) for x, y in ((a, a), (b, b), (a, b), (d, d)))
+    # Not by BLAS, whose threads cost more than they save on so few elements.
+    aa, bb, ab, dd = (float(np.einsum("i,i", x.conj(), y).real) for x, y in ((a, a), (b, b), (a, b), (d, d)))
     return Distance(aa, bb, ab, dd, int(np.count_nonzero(d)))
 
 

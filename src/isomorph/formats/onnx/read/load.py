@@ -57,6 +57,14 @@ def load_model(
         raise ModelError(f"{os.fspath(source)}: {error}") from error.__cause__
 
 
+@collector_paused()
+def load_with_proto(source: str | onnx.ModelProto, opened: list[str]) -> tuple[Model, onnx.ModelProto]:
+    """A model with no flags, and the proto that it was read from."""
+    path = None if isinstance(source, onnx.ModelProto) else Path(source)
+    proto = source if isinstance(source, onnx.ModelProto) else _parse(Path(source))
+    return _convert(proto, ExternalFiles(path, opened), False, False, False, False), proto
+
+
 def _parse(path: Path) -> onnx.ModelProto:
     try:
         with path.open("rb") as file:

@@ -1,0 +1,136 @@
+"""`isomorph check`: its verdicts and suspects on the trial set, its time, and its memory.
+
+`python -m benchmarks.check [FAMILY...]` scores those families alone, and names each miss.
+"""
+
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+from onnx import numpy_helper
+
+from benchmarks.models import Job, isomorph, report
+from benchmarks.timing import heading, row
+from benchmarks.trial import GROUPS, Case, cases, folder
+from isomorph import models
+
+MEASURES = (
+    "Sound conversions at float32 and float16 that fail",
+    "Sound quantisations that fail though their outputs are within the tolerance",
+    "Faults that pass, at float32",
+    "Faults that pass, at float16 and quantised",
+    "The first suspect lies in the spoilt module, at float32",
+    "The first suspect lies in the spoilt module, at float16 and quantised",
+)
+POLYGRAPHY = "import sys; from polygraphy.tools import main; sys.exit(main())"
+RUN_BOTH = """
+import sys, numpy, onnxruntime
+ids = numpy.ones((1, 128), numpy.int64)
+sessions = [onnxruntime.InferenceSession(name) for name in sys.argv[1:]]
+outputs = [session.run(None, {each.name: ids for each in session.get_inputs()}) for session in sessions]
+"""
+
+
+def is_spoilt(case: Case, module: str | None) -> bool:
+    return any(f"{module}.".startswith(f"{each}.") for each in (*case.modules, case.folded_into) if each)
+
+
+def scores(case: Case) -> Iterator[tuple[int, bool, bool]]:
+    """For each measure that applies: its position, whether this pair counts in it, and whether it should."""
+    result = models.check(case.a, case.b)
+    is_low = case.precision != "float32"
+    if case.fault is None and case.precision != "quantised":
+        yield 0, not result, False
+    elif case.fault is None:
+        if all(each.error <= result.to_json()["tolerance"] for each in result.outputs):
+            yield 1, not result, False
+    elif case.fault_error > 1e-4:
+        yield 2 + is_low, result.agree, False
+        yield 4 + is_low, bool(result.suspects) and is_spoilt(case, result.suspects[0].module), True
+
+
+def measure(families: Sequence[str], verbose: bool) -> list[str]:
+    hits, totals = Counter[int](), Counter[int]()
+    for case in cases(folder(), families):
+        for position, counts, should in scores(case):
+            hits[position] += counts
+            totals[position] += 1
+            if verbose and counts != should:
+                print(f"{case.name}: {'' if counts else 'not: '}{MEASURES[position]}", flush=True)
+    return [f"{hits[position]} of {totals[position]}" for position in range(len(MEASURES))]
+
+
+def accuracy(families: Sequence[str] = ()) -> None:
+    groups = {", ".join(families): families} if families else GROUPS
+    columns = [measure(each, verbose=bool(families)) for each in groups.values()]
+    heading("", *groups)
+    for cells in zip(MEASURES, *columns, strict=True):
+        row(*cells)
+
+
+def spoil(source: Path, target: Path, position: int) -> None:
+    """A copy in which one matrix is scaled by 1.25."""
+    model = onnx.load(source)
+    tensor = [each for each in model.graph.initializer if len(each.dims) == 2][position]
+    tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) * np.float32(1.25), tensor.name))
+    onnx.save(model, target)
+
+
+def speed(work: Path) -> None:
+    """polygraphy compares two models by saving the outputs of one, and loading them beside the other."""
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), work / "a.onnx")
+    spoil(work / "a.onnx", work / "b.onnx", 20)
+    shapes = [f"{name}:[2,13]" for name in ("input_ids", "attention_mask", "token_type_ids")]
+    marked = ("--onnxrt", "--onnx-outputs", "mark", "all", "--input-shapes", *shapes)
+    saving = "--save-inputs", "inputs.json", "--save-outputs", "outputs.json"
+    loading = "--load-inputs", "inputs.json", "--load-outputs", "outputs.json"
+    heading("MiniLM with one fault", "Time", "CPU time", "Peak memory")
+    ours, *theirs = report(
+        work,
+        isomorph("check a.onnx b.onnx", status=1),
+        Job("`polygraphy run` on A, all outputs marked", (POLYGRAPHY, "run", "a.onnx", *marked, *saving)),
+        Job("`polygraphy run` on B, comparing", (POLYGRAPHY, "run", "b.onnx", *marked, *loading), 1),
+        rounds=3,
+    )
+    row("Times as fast", f"{sum(each.wall for each in theirs) / ours.wall:.1f}", "", "")
+
+
+def export_gpt2(path: Path) -> None:
+    import torch
+    import transformers
+
+    class Logits(transformers.GPT2LMHeadModel):
+        def forward(self, input_ids):
+            return super().forward(input_ids, use_cache=False).logits
+
+    module = Logits.from_pretrained("openai-community/gpt2", attn_implementation="eager").eval()
+    axes = {"input_ids": {0: "batch", 1: "sequence"}}
+    ids = torch.ones(2, 8, dtype=torch.int64)
+    torch.onnx.export(module, (ids,), path, input_names=["input_ids"], dynamic_axes=axes, dynamo=False)
+
+
+def memory(work: Path) -> None:
+    export_gpt2(work / "a.onnx")
+    spoil(work / "a.onnx", work / "b.onnx", 20)
+    heading("GPT-2 (124M) with one fault, 128 tokens", "Time", "CPU time", "Peak memory")
+    check = isomorph("check a.onnx b.onnx --dim batch=1 --dim sequence=128", status=1)
+    ours, plain = report(work, check, Job("A plain run of both", (RUN_BOTH, "a.onnx", "b.onnx")), rounds=2)
+    row("Ratio", "", "", f"{ours.peak / plain.peak:.2f}")
+
+
+def main() -> None:
+    for part in (speed, memory):
+        with tempfile.TemporaryDirectory(prefix="isomorph-") as work:
+            part(Path(work))
+        print()
+    accuracy()
+
+
+if __name__ == "__main__":
+    accuracy(sys.argv[1:]) if sys.argv[1:] else main()

@@ -1,0 +1,60 @@
+"""What running needs to know of a graph's proto: what each node takes, and an order for the nodes."""
+
+from collections.abc import Iterator, Sequence
+
+import onnx
+from onnx import helper
+
+from isomorph.structure.traversal import post_order, reachable
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [graph for each in node.attribute for graph in ([each.g] if each.HasField("g") else each.graphs)]
+
+
+def nested(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, and those of their subgraphs at any depth."""
+    return reachable(nodes, lambda node: [inner for graph in subgraphs(node) for inner in graph.node], id)
+
+
+def operands(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and the outer values that its subgraphs use."""
+    names = dict.fromkeys(filter(None, node.input))
+    if subgraphs(node):
+        nodes = list(nested([node]))
+        graphs = [graph for each in nodes for graph in subgraphs(each)]
+        defined = {name for each in nodes for name in each.output}
+        defined |= {each.name for graph in graphs for each in (*graph.input, *graph.initializer)}
+        defined |= {each.values.name for graph in graphs for each in graph.sparse_initializer}
+        used = [
+            *(name for each in nodes for name in each.input),
+            *(each.name for graph in graphs for each in graph.output),
+        ]
+        names |= dict.fromkeys(name for name in used if name and name not in defined)
+    return list(names)
+
+
+def live_nodes(graph: onnx.GraphProto, known: Sequence[str] | set[str] = ()) -> list[onnx.NodeProto]:
+    """Copies of the nodes that the outputs need, in order, with a Constant node for each initializer.
+
+    The constants that are `known` are left out.
+    """
+    nodes = [
+        helper.make_node("Constant", [], [each.name], value=each)
+        for each in graph.initializer
+        if each.name not in known
+    ]
+    nodes += [
+        helper.make_node("Constant", [], [each.values.name], sparse_value=each)
+        for each in graph.sparse_initializer
+    ]
+    for node in graph.node:
+        if not (node.op_type == "Constant" and node.output[0] in known):
+            nodes.append(onnx.NodeProto())
+            nodes[-1].CopyFrom(node)
+    producers = {name: i for i, node in enumerate(nodes) for name in node.output}
+    below = [[producers[name] for name in operands(node) if name in producers] for node in nodes]
+    live = reachable(
+        [producers[each.name] for each in graph.output if each.name in producers], below.__getitem__
+    )
+    return [nodes[i] for i in post_order(sorted(live), below.__getitem__)]

@@ -1,0 +1,106 @@
+"""The inputs of an ONNX model, with what their uses say of them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import onnx
+
+from isomorph.formats.onnx.read.tensors import numpy_dtype
+from isomorph.formats.onnx.run.graphs import nested
+from isomorph.programs.check.runner import Port
+from isomorph.programs.weights.lazy import Array
+from isomorph.structure.traversal import reachable
+
+# The elements of their first operand come out as they went in, though maybe not all of them.
+_KEEP_ELEMENTS = frozenset(
+    {
+        "Cast",
+        "Expand",
+        "Flatten",
+        "Gather",
+        "Identity",
+        "Reshape",
+        "Slice",
+        "Split",
+        "Squeeze",
+        "Transpose",
+        "Unsqueeze",
+    }
+)
+_KEEP_SHAPE = frozenset({"Cast", "DequantizeLinear", "DynamicQuantizeLinear", "Identity", "QuantizeLinear"})
+# For each operator that looks rows up: the positions of the indices, and of their table.
+_LOOKUPS = {
+    "Gather": ((1, 0),),
+    "GatherBlockQuantized": ((1, 0),),
+    "EmbedLayerNormalization": ((0, 2), (1, 4), (8, 3)),
+}
+_KERNELS = {"Conv": 1, "ConvInteger": 1, "FusedConv": 1, "QLinearConv": 3}
+
+
+def ports(
+    graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], constants: Mapping[str, Array]
+) -> list[Port]:
+    users: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+    producers: dict[str, onnx.NodeProto] = {}
+    for node in nested(nodes):
+        producers |= dict.fromkeys(node.output, node)
+        for name in set(node.input):
+            users[name].append(node)
+
+    def uses(name: str, through: frozenset[str]) -> list[tuple[str, onnx.NodeProto]]:
+        def results(each: str) -> list[str]:
+            passing = [node for node in users[each] if node.op_type in through and node.input[0] == each]
+            return [result for node in passing for result in node.output]
+
+        return [(each, node) for each in reachable([name], results) for node in users[each]]
+
+    def shape_of(name: str) -> tuple[int, ...]:
+        while name in producers and producers[name].op_type in _KEEP_SHAPE:
+            name = producers[name].input[0]
+        return constants[name].shape if name in constants else ()
+
+    found = []
+    defaults = {each.name for each in graph.initializer}
+    for info in graph.input:
+        if not info.type.HasField("tensor_type"):
+            found.append(Port(info.name, None, None))
+            continue
+        tensor = info.type.tensor_type
+        shape = [_size(each) for each in tensor.shape.dim]
+        limits = [
+            rows[_attribute(node, "axis", 0)]
+            for name, node in uses(info.name, _KEEP_ELEMENTS)
+            for indices, table in _LOOKUPS.get(node.op_type, ())
+            if node.input[indices : indices + 1] == [name]
+            and len(rows := shape_of(node.input[table])) > abs(_attribute(node, "axis", 0))
+        ]
+        channels = [
+            kernel[1] * _attribute(node, "group", 1)
+            for name, node in uses(info.name, _KEEP_SHAPE)
+            if node.op_type in _KERNELS
+            and node.input[0] == name
+            and len(kernel := shape_of(node.input[_KERNELS[node.op_type]])) > 1
+        ]
+        if channels and len(shape) > 1:  # Some exporters leave even the number of colours symbolic.
+            shape[1] = channels[0]
+        declared = tuple(shape) if tensor.HasField("shape") else None
+        found.append(
+            Port(
+                info.name,
+                numpy_dtype(tensor.elem_type),
+                declared,
+                min(limits, default=None),
+                info.name in defaults,
+            )
+        )
+    return found
+
+
+def _size(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if dimension.HasField("dim_value"):
+        return dimension.dim_value if dimension.dim_value >= 0 else None
+    return dimension.dim_param if dimension.dim_param.strip("?") else None
+
+
+def _attribute(node: onnx.NodeProto, name: str, default: int) -> int:
+    return next((each.i for each in node.attribute if each.name == name), default)

@@ -1,0 +1,200 @@
+"""`OnnxRunner`: ONNX's side of the seam that `check` runs models through."""
+
+import copy
+import os
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+
+from isomorph import ir
+from isomorph.formats.onnx.operators.algebra import RANDOM
+from isomorph.formats.onnx.read.load import load_with_proto
+from isomorph.formats.onnx.run.graphs import live_nodes, nested, operands, subgraphs
+from isomorph.formats.onnx.run.interpreter import Interpreter
+from isomorph.formats.onnx.run.ports import ports
+from isomorph.formats.onnx.run.sessions import Session
+from isomorph.formats.onnx.view import view
+from isomorph.programs.check.runner import Feeds, Node, Precision, Runner, Visit, is_float, narrowest
+from isomorph.programs.program import Place
+from isomorph.programs.weights.lazy import Array
+from isomorph.structure import AccessPath
+from isomorph.structure.terms.rewriting import walk
+
+_MOVERS = frozenset({"Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
+_SIZES = frozenset({"Shape", "Size"})
+# For each operator that takes quantised data: where that stands. Its scale and zero point follow it.
+_QUANTISED_INPUTS = {"DequantizeLinear": (0,), "QGemm": (0,), "QLinearConv": (0,)} | {
+    f"QLinear{name}": positions
+    for names, positions in (
+        ("Add Mul MatMul", (0, 3)),
+        ("AveragePool GlobalAveragePool LeakyRelu Sigmoid Softmax", (0,)),
+    )
+    for name in names.split()
+}
+_KEEP_LEVELS = _MOVERS | {"MaxPool"}
+_NARROW: dict[int, Precision] = {onnx.TensorProto.FLOAT16: "float16", onnx.TensorProto.BFLOAT16: "bfloat16"}
+
+
+class OnnxRunner(Runner):
+    """Holds the model's value, and its nodes without their weights. A session lives only while it runs."""
+
+    def __init__(self, source: str | onnx.ModelProto, opened: list[str]) -> None:
+        model, proto = load_with_proto(source, opened)
+        self._source, graph = source, proto.graph
+        self.name = source if isinstance(source, str) else ""
+        self.program = view(Place(model, AccessPath.root()))
+        self._dialect = self.program.dialect
+        parts: list[Any] = list(walk(model, of=(ir.CNode, ir.ValueNode)))
+        self._calls = {
+            each.name: each
+            for each in parts
+            if isinstance(each, ir.CNode) and not self._dialect.projection(each)
+        }
+        own = {each.name for each in graph.initializer} | {
+            each.output[0] for each in graph.node if each.op_type == "Constant"
+        }
+        tensors = {
+            each.name: each.value for each in parts if isinstance(each, ir.ValueNode) and each.name in own
+        }
+        # Where a function or a branch has a constant of the same name, only the proto can tell them apart.
+        times = Counter(each.name for each in parts if isinstance(each, ir.ValueNode))
+        self._constants = {
+            name: np.asarray(each.value)
+            for name, each in tensors.items()
+            if isinstance(each, ir.TensorValue) and times[name] == 1 and each.value.dtype != object
+        }
+        self._nodes = live_nodes(graph, set(self._constants))
+        self.inputs = ports(graph, self._nodes, self._constants)
+        header = onnx.ModelProto(
+            ir_version=max(proto.ir_version, 4), opset_import=proto.opset_import, functions=proto.functions
+        )
+        folder = os.path.dirname(os.path.abspath(source)) if isinstance(source, str) else None
+        self._interpreter = Interpreter(
+            header, self._nodes, [each.name for each in graph.output], self._constants, folder
+        )
+
+        everything = list(nested([*self._nodes, *(node for each in header.functions for node in each.node)]))
+        self.random_operators = sorted({node.op_type for node in everything} & RANDOM - {"Dropout"})
+        self.forks = {next(filter(None, node.output)) for node in everything if node.op_type == "If"}
+        self.precision = self._precision(graph, everything, parts)
+        self._levels = self._quantised_values(everything)
+
+    def run(self, runs: Sequence[Feeds]) -> list[dict[str, Any]]:
+        session = Session(
+            self._source if isinstance(self._source, str) else self._source.SerializeToString(), as_it_is=True
+        )
+        # A copy, or each output would keep the session's whole arena alive.
+        return [dict(zip(session.types, copy.deepcopy(session.run(feeds)), strict=True)) for feeds in runs]
+
+    def trace(self, feeds: Feeds, visit: Visit) -> dict[str, Any]:
+        exact: dict[str, Array] = {}  # The replacements of quantised values, before they were rounded.
+
+        def observe(proto: onnx.NodeProto, values: dict[str, Any]) -> None:
+            node = self._node(proto)
+            if proto.op_type == "DequantizeLinear" and proto.input[0] in exact:
+                values[proto.output[0]] = exact.pop(proto.input[0]).astype(values[proto.output[0]].dtype)
+            for name in node.results:
+                if not isinstance(array := values[name], np.ndarray):
+                    continue
+                scale, zero = (
+                    self._scale_and_zero(proto, name, values) if array.dtype.kind in "iu" else (0, 0)
+                )
+                shown = (array.astype(np.float32) - zero) * np.float32(scale) if scale else array
+                replacement = visit(node, name, shown, abs(scale))
+                if replacement is not None and scale:
+                    exact[name], limits = replacement, np.iinfo(array.dtype)
+                    levels = np.rint(np.nan_to_num(replacement) / scale) + zero
+                    values[name] = np.asarray(levels.clip(limits.min, limits.max), array.dtype)
+                elif replacement is not None:
+                    values[name] = replacement
+
+        return self._interpreter.run(feeds, observe, set())
+
+    def branches(self, feeds: Feeds) -> set[tuple[str, str]]:
+        taken: set[tuple[str, str]] = set()
+        self._interpreter.run(feeds, lambda node, values: None, taken)
+        return taken
+
+    def _scale_and_zero(self, node: onnx.NodeProto, name: str, values: dict[str, Any]) -> tuple[float, int]:
+        """The scale is 0 for a value that is not quantised as a whole."""
+        if node.op_type == "DynamicQuantizeLinear" and name == node.output[0] and all(node.output):
+            return values[node.output[1]].item(), values[node.output[2]].item()
+        return self._levels.get(name, (0, 0))
+
+    def _quantised_values(self, nodes: Sequence[onnx.NodeProto]) -> dict[str, tuple[float, int]]:
+        """The scale and zero point of each value that is quantised as a whole, as its users give them."""
+        levels = {}
+        for node in nodes:
+            for position in _QUANTISED_INPUTS.get(node.op_type, ()):
+                name, scale, zero = [*node.input[position:], "", "", ""][:3]
+                parameters = self._constants.get(scale), self._constants.get(zero) if zero else np.zeros(())
+                if all(each is not None and each.size == 1 for each in parameters):
+                    levels[name] = float(parameters[0].item()), int(parameters[1].item())  # type: ignore[union-attr]
+        for node in reversed(self._nodes):
+            if node.op_type in _KEEP_LEVELS and node.output[0] in levels:
+                levels.setdefault(node.input[0], levels[node.output[0]])
+        return levels
+
+    def _precision(
+        self, graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], parts: Sequence[Any]
+    ) -> Precision:
+        """The narrowest type that the model computes in."""
+        if any(self._dialect.is_quantised(f"{node.domain}::{node.op_type}") for node in nodes):
+            return "quantised"
+        types = {each.type.tensor_type.elem_type for each in graph.input}
+        types |= {
+            each.i for node in nodes if node.op_type == "Cast" for each in node.attribute if each.name == "to"
+        }
+        arrays = [
+            each.value.value
+            for each in parts
+            if isinstance(each, ir.ValueNode) and isinstance(each.value, ir.TensorValue)
+        ]
+        types |= {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in {array.dtype for array in arrays}}
+        names = {
+            onnx.TensorProto.DataType.Name(each) for each in types & set(onnx.TensorProto.DataType.values())
+        }
+        if any(name.startswith(("FLOAT8", "FLOAT6", "FLOAT4")) for name in names):
+            return "quantised"
+        return narrowest("float32", *(_NARROW[each] for each in types & _NARROW.keys()))
+
+    def _node(self, proto: onnx.NodeProto) -> Node:
+        results = tuple(filter(None, proto.output))
+        taken, call = tuple(operands(proto)), self._calls.get(results[0])
+        tensors = [self._constants[name] for name in taken if name in self._constants]
+        is_quantised = self._dialect.is_quantised(f"{proto.domain}::{proto.op_type}")
+        return Node(
+            proto.op_type,
+            taken,
+            results,
+            self._dialect.module(call) if call else "",
+            partial(self._label, proto.op_type, call),
+            only_moves=proto.op_type in _MOVERS,
+            only_sizes=proto.op_type in _SIZES,
+            takes_weight=any(each.size > 1 and (is_float(each) or each.itemsize == 1) for each in tensors)
+            or bool(subgraphs(proto)),
+            is_quantised=is_quantised,
+        )
+
+    def _label(self, operator: str, call: ir.CNode | None, in_full: bool) -> str:
+        if call is None:
+            return operator
+        dialect = self._dialect
+        constants = [each.value for each in call.inputs[1:] if isinstance(each, ir.ValueNode)]
+        numbers = [
+            dialect.value(each)
+            for each in constants
+            if isinstance(each, ir.TensorValue) and not each.shape and is_float(each.value)
+        ]
+        if dialect.is_quantised(operator):
+            numbers = []
+        if not in_full:
+            return operator + f"({', '.join(numbers)})" * bool(numbers)
+        attributes = dialect.digest(call) or ", ".join(
+            f"{key}={dialect.value(each)}" for key, each in sorted(dialect.attributes(call).items())
+        )
+        return operator + f"<{attributes}>" * bool(attributes) + f"({', '.join(['...', *numbers])})"

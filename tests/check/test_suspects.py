@@ -1,5 +1,6 @@
 """Where error arises."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -40,6 +41,21 @@ def test_a_fault_shows_through_quantisation(fault, module, tmp_path):
 def test_sound_conversions_agree(tmp_path):
     assert models.check(network(), network(dtype=np.float16))
     assert models.check(network(), quantised(network(), tmp_path))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_weights_that_are_only_stored_narrow(dtype):
+    def stored(proto):
+        for tensor in proto.graph.initializer:
+            name, array = tensor.name, onnx.numpy_helper.to_array(tensor)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(array.astype(dtype), f"{name}_narrow"))
+            proto.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=1))
+        return proto
+
+    assert models.check(network(), stored(network()))
+    assert "structure  casts\n" in str(models.diff(network(), stored(network())))
+    result = models.check(network(), stored(network(scaled=2)))
+    assert [each.module for each in result.suspects] == ["layer.2.dense"]
 
 
 def test_two_faults_are_two_suspects():

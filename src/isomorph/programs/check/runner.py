@@ -44,6 +44,7 @@ class Node(NamedTuple):
     only_sizes: bool = False  # Whether it reads only the shape of its operand.
     takes_weight: bool = False
     is_quantised: bool = False
+    constant_dtypes: Collection[str] = ()  # The names of those of its constant operands.
 
 
 # Called with each result of each node: its name, its value, and if that was dequantised, the size of a step.

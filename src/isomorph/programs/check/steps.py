@@ -18,7 +18,7 @@ from isomorph.structure.traversal import reachable
 
 # The local error that a step may have by its type: some tens of roundings, and for float32 a margin for sums
 # that cancel.
-_ALLOWED = {"float16": 2e-2, "bfloat16": 1.5e-1}
+_ALLOWED = {"float16": 2e-2, "bfloat16": 1.5e-1, "float8": 3e-1}
 _FULL_PRECISION = 1e-4
 # For a quantised step: a multiple of the rounding of its operands and result, and a floor for their clipping.
 _QUANTISED_MARGIN, _QUANTISED_FLOOR = 5, 5e-2
@@ -134,12 +134,17 @@ def _span(trace: Trace, last: str, paired: Container[str], order: Mapping[str, i
 def _allowed(
     traces: tuple[Trace, Trace], spans: tuple[Span, Span], weight_errors: Mapping[str, float]
 ) -> tuple[float, bool]:
-    allowed, squares, is_quantised = _FULL_PRECISION, 0.0, False
+    dtypes: set[str] = set()
+    squares, is_quantised = 0.0, False
     for trace, span in zip(traces, spans, strict=True):
         for name in (*span.inputs, *span.values):
-            allowed = max(allowed, _ALLOWED.get(trace.dtypes.get(name, ""), 0))
+            dtypes.add(trace.dtypes.get(name, ""))
             squares += trace.noise.get(name, 0) ** 2
         is_quantised |= any(trace.producers[name].is_quantised for name in span.values)
+        # A weight may be stored in a narrower type than the step computes in.
+        for name in filter(trace.constants.__contains__, constants_of(trace, span)):
+            dtypes.update(trace.constants[name].constant_dtypes)
+    allowed = max(_ALLOWED.get(dtype.partition("_")[0], _FULL_PRECISION) for dtype in dtypes)
     weights = [weight_errors[name] for name in constants_of(traces[0], spans[0]) if name in weight_errors]
     if is_quantised or squares or weights:
         noise = math.sqrt(squares + sum(error**2 for error in weights))

@@ -44,9 +44,11 @@ class Investigation:
         self._steps = measure_steps(self._a, self._b, pairs, rounded)
 
     def profile(self) -> tuple[Point, ...]:
+        # Masks and positions have no error, and would only break the line.
+        steps = [step for step in self._steps if step.error or step.pair.left in self._a.weighted]
         return tuple(
             Point(self._a.producers[step.pair.left].module, step.pair.left, step.pair.error, step.error)
-            for step in self._steps
+            for step in steps or self._steps
         )
 
     def unexplained(self) -> list[Evidence]:

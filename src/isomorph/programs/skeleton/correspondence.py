@@ -17,6 +17,7 @@ from isomorph.report.records import Relation
 
 # From so many calls that only one side has, two graphs are taken for the work of a tool, and not of an edit.
 _REWRITTEN = 48
+_ROUNDED = 3  # And so from so many weights that were cast or quantised.
 _MOST_TRIES = 256
 
 
@@ -33,7 +34,9 @@ class Correspondence:
         ]
         ours, theirs = map(Counter, self._operators)
         # Whether a tool has rewritten the graph: then most of the edits keep the meaning.
-        self.is_conversion = ((ours - theirs) + (theirs - ours)).total() >= _REWRITTEN or any(
+        relations = Counter(verdict.relation for verdict in self.table.verdicts().values())
+        self.is_conversion = relations["cast"] + relations["quantised"] >= _ROUNDED
+        self.is_conversion |= ((ours - theirs) + (theirs - ours)).total() >= _REWRITTEN or any(
             region.standing == Standing.SOUND and all(region.calls) and not self.is_spelled_alike(region)
             for region in self.regions.all
         )

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from isomorph.report.cells import as_html
 from isomorph.report.check.records import Outcome, Point
-from isomorph.report.check.text import heading, other_outputs, title
+from isomorph.report.check.text import heading, nodes, other_outputs, title
 from isomorph.report.html import document, styled, titles_line
 from isomorph.report.outline import counted, percent
 
@@ -42,9 +42,8 @@ def fragment(outcome: Outcome, titles: Sequence[str] = ()) -> str:
     parts += _plot(outcome) if outcome.profile else []
     for number, evidence in enumerate(outcome.evidence[:_SUSPECTS], 1):
         lines = (
-            f'<p><span class="iso-dim">{side}</span> <code>{as_html(line)}</code></p>'
-            for side, line in zip("AB", evidence.lines, strict=True)
-            if line
+            f'<p><span class="iso-dim">{side.capitalize()}</span> <code>{as_html(line)}</code></p>'
+            for side, line in nodes(evidence)
         )
         remark = f"<p>{as_html(evidence.remark)}</p>" * bool(evidence.remark)
         summary = f"<summary>{number}. {as_html(title(evidence))}</summary>"

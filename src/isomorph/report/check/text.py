@@ -59,6 +59,12 @@ def title(evidence: Evidence) -> str:
     return f"{module or left}: {start}, its output {has}{effect}"
 
 
+def nodes(evidence: Evidence) -> list[tuple[str, str]]:
+    """The nodes of a suspect's step, each line with the model that it is from."""
+    a, b = evidence.lines
+    return [each for each in ([("both", a)] if a == b else [("a", a), ("b", b)]) if each[1]]
+
+
 def render(outcome: Outcome, color: bool = False) -> str:
     head = [
         paint(shortened(heading(outcome), None), "bold", color),
@@ -80,9 +86,8 @@ def render(outcome: Outcome, color: bool = False) -> str:
 
 def _entry(number: int, evidence: Evidence, color: bool) -> Iterator[str]:
     yield f"{number}. {shortened(title(evidence), None)}"
-    for label, line in zip("ab", evidence.lines, strict=True):
-        if line:
-            yield f"     {paint(label + ':', 'dim', color)} {shortened(line, _WIDTH)}"
+    for label, line in nodes(evidence):
+        yield f"     {paint(label + ':', 'dim', color)} {shortened(line, _WIDTH)}"
     if evidence.remark:
         yield f"     {shortened(evidence.remark, _WIDTH)}"
 

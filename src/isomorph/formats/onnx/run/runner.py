@@ -178,6 +178,7 @@ class OnnxRunner(Runner):
             takes_weight=any(each.size > 1 and (is_float(each) or each.itemsize == 1) for each in tensors)
             or bool(subgraphs(proto)),
             is_quantised=is_quantised,
+            constant_dtypes={each.dtype.name for each in tensors},
         )
 
     def _label(self, operator: str, call: ir.CNode | None, in_full: bool) -> str:

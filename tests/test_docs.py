@@ -17,7 +17,7 @@ PAGES = [
 
 
 def test_examples_are_found():
-    assert ROOT / "docs" / "equality.md" in PAGES
+    assert ROOT / "docs" / "reference" / "equality.md" in PAGES
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

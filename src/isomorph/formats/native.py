@@ -16,7 +16,7 @@ _TEXT_BYTES = 1 << 31
 
 
 class IRText(Format):
-    """A bare `ir` graph, as docs/ir-text.md describes it."""
+    """A bare `ir` graph, as docs/reference/ir-text.md describes it."""
 
     name = noun = "IR text"
     model_class = ir.FuncGraph

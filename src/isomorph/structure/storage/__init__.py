@@ -1,4 +1,4 @@
-"""Saved files, whose format is described in docs/saved-files.md."""
+"""Saved files, whose format is described in docs/reference/saved-files.md."""
 
 import io
 import os

@@ -54,6 +54,7 @@ def test_weights_that_are_only_stored_narrow(dtype):
 
     assert models.check(network(), stored(network()))
     assert "structure  casts\n" in str(models.diff(network(), stored(network())))
+    assert "layer.2.dense, weight w2_narrow" in str(models.diff(stored(network()), stored(network(scaled=2))))
     result = models.check(network(), stored(network(scaled=2)))
     assert [each.module for each in result.suspects] == ["layer.2.dense"]
 

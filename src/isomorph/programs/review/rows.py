@@ -37,8 +37,13 @@ def rows(skeletons: Sequence[Skeleton], verdicts: Mapping[Pair, Verdict]) -> dic
 
 def _module(skeleton: Skeleton, node: ir.ValueNode) -> str:
     """That of the first node that takes the weight, or else the start of a name such as "fc1.weight"."""
-    user = skeleton.graph.nodes[skeleton.users[node]]
-    module = skeleton.graph.dialect.module(user) if isinstance(user, ir.CNode) else ""
+    graph, number = skeleton.graph, skeleton.users[node]
+    while True:
+        user = graph.nodes[number]
+        module = graph.dialect.module(user) if isinstance(user, ir.CNode) else ""
+        if module or number not in skeleton.chores or not graph.above[number]:
+            break
+        number = graph.above[number][0]  # Converters leave the casts that they insert without a name.
     return module or ("" if "/" in node.name else node.name.rpartition(".")[0])
 
 

@@ -6,8 +6,8 @@ ENGINE := $(wildcard src/isomorph/structure/*.pyx src/isomorph/structure/engine/
 
 .PHONY: demo test sweeps sanitize lint bench frameworks fuzz
 
-demo: $(VENV)/.onnx $(VENV)/.engine
-	$(BIN)/python examples/demo.py
+demo: $(VENV)/.demo $(VENV)/.engine
+	$(BIN)/python examples/demo.py build/demo
 
 test: $(VENV)/.test $(VENV)/.engine
 	$(PYTEST) -m "not sweep"
@@ -45,7 +45,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # Each stamp stands for the extra of that name. Installing one also compiles the engine.
-$(VENV)/.onnx $(VENV)/.test $(VENV)/.fuzz $(VENV)/.bench $(VENV)/.lint: pyproject.toml | $(BIN)/python
+$(VENV)/.demo $(VENV)/.test $(VENV)/.fuzz $(VENV)/.bench $(VENV)/.lint: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$(subst .,,$(@F))]"
 	touch $@ $(VENV)/.engine
 

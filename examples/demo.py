@@ -1,64 +1,65 @@
-"""Compare ResNet-50 with a disguised copy and with an edited one, through the `isomorph` command."""
+"""Convert MiniLM to 16-bit weights twice, once with a mistake, and have `isomorph` tell which is which.
 
-import random
+It downloads the model, 90 MB, from Hugging Face. `python demo.py FOLDER` keeps the three files there.
+"""
+
+import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import onnx
+from huggingface_hub import hf_hub_download
+from onnx import helper, numpy_helper
 
-ORIGINAL = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light" / "light_resnet50.onnx"
+SPOILT = "/encoder/layer.3/attention/output/dense/MatMul"
 
 
-def disguise(model: onnx.ModelProto) -> None:
-    """Rename every computed value but the outputs, and shuffle the nodes."""
+def halved(source: str, transposed_at: str | None = None) -> onnx.ModelProto:
+    """The model with its matrices stored as float16. That of the node `transposed_at` comes out wrong."""
+    model = onnx.load(source)
     graph = model.graph
-    outputs = {output.name for output in graph.output}
-    inner = [name for node in graph.node for name in node.output if name not in outputs]
-    renamed = {name: f"v{i}" for i, name in enumerate(inner)}
-    for node in graph.node:
-        node.input[:] = [renamed.get(name, name) for name in node.input]
-        node.output[:] = [renamed.get(name, name) for name in node.output]
-    nodes = list(graph.node)
-    random.Random(0).shuffle(nodes)
-    del graph.node[:]
-    graph.node.extend(nodes)
+    wrong = [node.input[1] for node in graph.node if node.name == transposed_at]
+    for tensor in graph.initializer:
+        if len(tensor.dims) == 2 and tensor.data_type == onnx.TensorProto.FLOAT:
+            name, matrix = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(matrix.T if name in wrong else matrix, f"{name}_fp16"))
+            graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+    return model
 
 
-def edit(model: onnx.ModelProto) -> None:
-    """Change the stride of the one max pool, and put a Neg before the softmax."""
-    pool = next(node for node in model.graph.node if node.op_type == "MaxPool")
-    next(attribute for attribute in pool.attribute if attribute.name == "strides").ints[0] = 1
-    softmax = next(node for node in model.graph.node if node.op_type == "Softmax")
-    model.graph.node.append(onnx.helper.make_node("Neg", [softmax.input[0]], ["negated"]))
-    softmax.input[0] = "negated"
+def write_models(folder: Path) -> None:
+    source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, folder / "minilm.onnx")
+    onnx.save(halved(source), folder / "half.onnx")
+    onnx.save(halved(source, SPOILT), folder / "broken.onnx")
 
 
-def diff(folder: str, other: str) -> int:
-    print(f"\n$ isomorph diff resnet50.onnx {other}", flush=True)
-    return subprocess.run(
-        [sys.executable, "-m", "isomorph", "diff", "resnet50.onnx", other], cwd=folder
-    ).returncode
+def isomorph(folder: Path, command: str) -> int:
+    print(f"\n$ isomorph {command}", flush=True)
+    return subprocess.run([sys.executable, "-m", "isomorph", *command.split()], cwd=folder).returncode
 
 
-def main() -> int:
-    model = onnx.load(ORIGINAL)
-    print(f"resnet50.onnx   {len(model.graph.node)} nodes, from the onnx package")
-    print("disguised.onnx  the same, with its values renamed and its nodes shuffled")
-    print("edited.onnx     the disguised copy, with one stride changed and one node inserted")
-    with tempfile.TemporaryDirectory() as folder:
-        onnx.save(model, Path(folder, "resnet50.onnx"))
-        disguise(model)
-        onnx.save(model, Path(folder, "disguised.onnx"))
-        edit(model)
-        onnx.save(model, Path(folder, "edited.onnx"))
-        codes = [diff(folder, "disguised.onnx"), diff(folder, "edited.onnx")]
-    if codes != [0, 1]:
-        print(f"\nExpected the exit codes [0, 1], got {codes}.", file=sys.stderr)
-        return 1
-    return 0
+def main(folder: Path) -> int:
+    write_models(folder)
+    print("minilm.onnx  all-MiniLM-L6-v2, as published")
+    print("half.onnx    the same, with 16-bit weights")
+    print("broken.onnx  that conversion, with one matrix of layer 3 transposed")
+    expected = {"check minilm.onnx half.onnx": 0, "check minilm.onnx broken.onnx": 1}
+    if not find_spec("onnxruntime"):
+        print("\nonnxruntime is not installed, so the models are compared without running them.")
+        expected = {"diff minilm.onnx half.onnx": 1}
+    expected["diff minilm.onnx broken.onnx"] = 1
+    found = {command: isomorph(folder, command) for command in expected}
+    if found != expected:
+        print(f"\nExpected the exit codes {expected}, got {found}.", file=sys.stderr)
+    return int(found != expected)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(sys.argv[1] if sys.argv[1:] else scratch)))

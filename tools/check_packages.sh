@@ -30,7 +30,7 @@ check() {
     env/bin/isomorph diff model.onnx model.onnx 2>message || status=$?
     [ $status = 2 ]
     grep "pip install onnx" message
-    tools/bin/pip --python env/bin/python install -q --no-compile onnx
+    tools/bin/pip --python env/bin/python install -q --no-compile onnx huggingface_hub
     PATH="$work/env/bin:$PATH" python clone/examples/demo.py >/dev/null
 }
 check dist/*.whl

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import onnx
+import pytest
 
 from isomorph.onnx import load
 from isomorph.structure import fingerprint
@@ -73,10 +74,8 @@ def test_help_imports_neither_onnx_nor_numpy():
     assert not re.search(r"\| +(onnx|numpy)$", result.stderr, re.MULTILINE)
 
 
+@pytest.mark.sweep
 def test_the_demo():
     result = python(Path(__file__).parents[2] / "examples" / "demo.py")
     assert result.returncode == 0, result.stderr
-    assert "\nsame (ignored: " in result.stdout
-    assert "1. changed  MaxPool: strides [2, 2] -> [1, 2]" in result.stdout
-    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    assert result.stdout[result.stdout.index("$ isomorph") :] in readme
+    assert "1. changed  encoder.layer.3.attention.output.dense, weight" in result.stdout

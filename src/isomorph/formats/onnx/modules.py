@@ -18,12 +18,15 @@ def from_name_scopes(scopes: str) -> str:
 def from_name(name: str) -> str:
     """For a name like a file's: "/encoder/layer.0/dense/MatMul" is in "encoder.layer.0.dense"."""
     # An optimiser makes names by adding to old ones, as in ".../dense/MatMul/MatMulAddFusion".
-    folders = list(takewhile(lambda each: each.partition("_")[0] not in _operators(), name.split("/")[:-1]))
-    folders = [folder for folder in folders if folder]
+    folders = [folder for folder in takewhile(_is_module, name.split("/")[:-1]) if folder]
     # A container's name stands twice: "layers/layers.0" is the module "layers.0".
     return ".".join(
         folder for folder, inner in pairwise([*folders, ""]) if not inner.startswith(f"{folder}.")
     )
+
+
+def _is_module(folder: str) -> bool:
+    return folder.partition("_")[0] not in _operators() and not folder.endswith("Fusion")
 
 
 @cache

@@ -91,12 +91,20 @@ class Triage:
         chores = {self._chore_of(each) for each in members}
         if None in chores or len(chores) > 1:
             return None
-        if edit.kind == "changed" and not self._found.is_conversion:
+        is_retyping = chores == {"cast"} and {each.aspect for each in edit.details} == {"attribute"}
+        if edit.kind == "changed" and not (self._found.is_conversion or is_retyping):
             return alone
         # A node that has stayed, with another attribute or constant, is too telling to be counted away,
         # unless we know what comes of it.
-        is_telling = edit.users or any(each.aspect not in ("operand", "order") for each in edit.details)
-        is_known = self._checked.issuperset(members) or (chores == {"cast"} and not edit.users)
+        aspects = {each.aspect for each in edit.details}
+        is_reordered = aspects == {"order"} and self._found.operators(0, members[:1])[0] not in ("Add", "Mul")
+        is_telling = edit.users or is_reordered or aspects - {"operand", "order"}
+        if edit.users:
+            is_known = self._checked.issuperset(members) and self._found.regions.vague_movers.isdisjoint(
+                members
+            )
+        else:
+            is_known = self._checked.issuperset(members) or chores == {"cast"}
         return alone if is_telling and not is_known else chores.pop()
 
     def _chore_of(self, member: int) -> str | None:

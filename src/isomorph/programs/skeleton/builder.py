@@ -68,6 +68,8 @@ class Builder:
         edges = [each for each in operands if isinstance(each, Edge)]
         if not edges or not all(_is_scalar(each) or _has_same_source(each, edges[0]) for each in operands):
             raise ValueError("not a function of one value")
+        if any(edge.encoding for edge in edges):
+            raise ValueError("a function of levels is no function of their values")
         if len(edges) == 1 and len(edges[0].calls) >= _LONGEST_EDGE:
             restarted = self.step("curve", edges, pure=False)
             return self.apply(function, name, *(restarted if each is edges[0] else each for each in operands))
@@ -106,7 +108,7 @@ class Builder:
         scaled = {
             i: each
             for i, each in enumerate(operands)
-            if isinstance(each, Edge) and each.calls and each.curve.factor
+            if isinstance(each, Edge) and each.calls and not each.encoding and each.curve.factor
         }
         bare = [
             scaled[i]._replace(curve=curves.IDENTITY, calls=()) if i in scaled else each
@@ -164,7 +166,13 @@ class Builder:
     def _shared(self, step: Step) -> Step:
         """Value numbering: an optimiser may have merged equal calls, or an exporter repeated them."""
         operands = [
-            (id(edge.step), edge.port, edge.layout, edge.calls and edge.curve.samples.tobytes())
+            (
+                id(edge.step),
+                edge.port,
+                edge.layout,
+                edge.encoding,
+                edge.calls and edge.curve.samples.tobytes(),
+            )
             for edge in step.operands
         ]
         key = step.kind, step.settings, *operands, *(each.recipe for each in step.constants), *step.sizes

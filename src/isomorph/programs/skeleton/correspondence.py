@@ -153,5 +153,8 @@ class Correspondence:
                 own[x] = y
                 if mates.get(x) != y:  # Before this pair, the two sides take other ways.
                     break
-            found |= {left[x]: None if y is None else right[y] for x, y in own.items()}  # type: ignore[misc]
+            for x, y in own.items():
+                a, b = left[x], None if y is None else right[y]
+                if isinstance(a, ir.CNode):
+                    found[a] = b if isinstance(b, ir.CNode) else None
         return found

@@ -11,7 +11,7 @@ from isomorph.programs.weights.relation import have_same_numbers
 from isomorph.programs.weights.weight import Weight
 
 # Dense where activations bend, and far enough both ways to show an epsilon or the bound of a clip.
-_POSITIVE = np.concatenate([np.logspace(-16, 6, 89), np.linspace(0.07, 8, 39)])
+_POSITIVE = np.concatenate([np.logspace(-16, 6, 89), np.logspace(8, 38, 16), np.linspace(0.07, 8, 39)])
 _POINTS = np.concatenate([-_POSITIVE, [0], _POSITIVE])
 # Constants in single precision move a curve by this much in its tails. The tanh form of GELU is far outside.
 _RELATIVE, _CANCELLATION = 1e-5, 1e-14
@@ -71,6 +71,8 @@ _NAMED: dict[str, Callable[[Array], Array]] = {
 
 def compose(function: Callable[..., Array], name: Hashable, operands: Sequence[Curve | Weight]) -> Curve:
     """The function of some curves of one variable, and of some single numbers."""
+    if function in (np.add, np.multiply):  # The order of their operands is no part of the recipe.
+        operands = sorted(operands, key=_recipe)
     values = [each.samples if isinstance(each, Curve) else each.numbers().item() for each in operands]
     # A constant that two operands have inherited is listed once.
     constants = {
@@ -78,12 +80,13 @@ def compose(function: Callable[..., Array], name: Hashable, operands: Sequence[C
         for each in operands
         for constant in (each.constants if isinstance(each, Curve) else (each,))
     }
-    recipes = [each.recipe if isinstance(each, Curve) else 1 for each in operands]
-    if function in (np.add, np.multiply):
-        recipes.sort()
     with np.errstate(all="ignore"):
         samples = np.asarray(function(*values), np.float64)
-    return Curve(samples, hash((name, *recipes)), tuple(constants.values()))
+    return Curve(samples, hash((name, *map(_recipe, operands))), tuple(constants.values()))
+
+
+def _recipe(operand: Curve | Weight) -> int:
+    return operand.recipe if isinstance(operand, Curve) else 1
 
 
 def agree(a: Curve, b: Curve) -> bool:

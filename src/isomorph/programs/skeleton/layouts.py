@@ -33,6 +33,10 @@ def then(layout: Layout, move: Move) -> Layout:
     if move.kind == "reshape":
         while layout and layout[-1].keeps_order:
             layout = layout[:-1]
+    elif layout and (first := _new_axes(layout[-1])) and (second := _new_axes(move)):
+        for axis in second:
+            first = [*(each + (each >= axis) for each in first), axis]
+        layout, move = layout[:-1], Move("unsqueeze", tuple(sorted(first)))
     elif move.kind == "transpose" and move.numbers is not None:
         if layout and layout[-1].kind == "transpose" and layout[-1].numbers is not None:
             rank = max(len(move.numbers), len(layout[-1].numbers))
@@ -43,8 +47,11 @@ def then(layout: Layout, move: Move) -> Layout:
     return (*layout, move)
 
 
-def agree(a: Layout, b: Layout) -> bool:
-    """Whether two layouts put the elements in one order, and no size that both know differs."""
+def agree(a: Layout, b: Layout, has_rows: bool) -> bool:
+    """Whether two layouts put the elements in one order, and no size that both know differs.
+
+    `has_rows` if they follow a dense layer, whose input one side may have flattened and now restores.
+    """
     if a == b:
         return True
     ours, theirs = _stretches(a), _stretches(b)
@@ -58,15 +65,37 @@ def agree(a: Layout, b: Layout) -> bool:
                 if not may_be_equal(x.numbers, y.numbers):
                     return False
         # Another way to reshape may give another shape, which a transpose would then order otherwise.
-        elif last and not (reshapes and others):
+        elif not (reshapes and others):
+            if last or not has_rows:
+                return False
+        elif not (_may_give(reshapes[-1], others[-1]) and _may_give(others[-1], reshapes[-1])):
             return False
     return True
+
+
+def _may_give(move: Move, reshape: Move) -> bool:
+    """False if the move cannot end in the shape that the other gives."""
+    sizes = reshape.numbers
+    if reshape.kind != "reshape" or sizes is None:
+        return True
+    if move.kind == "unsqueeze":
+        axes = [axis for axis in move.numbers or () if axis is not None]
+        return all(-len(sizes) <= axis < len(sizes) and sizes[axis] in (1, None) for axis in axes)
+    if move.kind == "flatten":
+        return len(sizes) == 2
+    return move.kind != "reshape" or may_be_equal(move.numbers, sizes)
 
 
 def may_be_equal(a: Integers, b: Integers) -> bool:
     if a is None or b is None:
         return True
     return len(a) == len(b) and all(x == y or x is None or y is None for x, y in zip(a, b, strict=True))
+
+
+def _new_axes(move: Move) -> list[int]:
+    """Those that an unsqueeze adds, in order, if all are known and counted from the front."""
+    axes = [axis for axis in move.numbers or () if axis is not None and axis >= 0]
+    return sorted(axes) if move.kind == "unsqueeze" and len(axes) == len(move.numbers or ()) else []
 
 
 def _permutation(numbers: Sequence[int | None], rank: int) -> list[int]:

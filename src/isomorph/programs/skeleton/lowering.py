@@ -18,7 +18,7 @@ from isomorph.structure.traversal import post_order
 # Gives the results of a call from its operands, or None if it has no definition of it.
 Definitions = Callable[[Builder, ir.Primitive, list[Value | None]], list[Value | None] | None]
 
-# A larger tensor of floats gets a row even if its contents may decide a shape, as behind an unknown operator.
+# A larger tensor of floats or levels gets a row even if it may decide a shape, as behind an unknown operator.
 _FEW = 16
 # The longest run of scales and shifts that is merged into one step, and the longest sum.
 _LONGEST_RUN = 16
@@ -90,7 +90,8 @@ def _weight(graph: GraphIndex, node: ir.ValueNode) -> Weight:
     sources = (node,) if graph.dialect.is_weight(node) else ()
     if isinstance(value, ir.TensorValue):
         weight = Weight.of(value.value, recipe, *sources)
-        return weight._replace(sources=(node,)) if weight.is_float and prod(weight.shape) > _FEW else weight
+        has_row = (weight.is_float or weight.may_be_levels) and prod(weight.shape) > _FEW
+        return weight._replace(sources=(node,)) if has_row else weight
     if isinstance(value, ir.ElidedTensor):
         return Weight(value.shape, None, str(value.element).lower(), recipe, sources)
     return Weight((), None, "", recipe, sources)
@@ -110,9 +111,14 @@ def _normalised(root: Step) -> list[Step]:
             _continued(gone[edge.step][edge.port], edge) if edge.step in gone else edge
             for edge in step.operands
         ]
-        sole = [edge for edge in step.operands if uses[edge.step] == 1 and not edge.calls and not edge.clamp]
+        sole = [
+            edge
+            for edge in step.operands
+            if uses[edge.step] == 1 and not (edge.calls or edge.clamp or edge.encoding)
+        ]
         if step.kind == "affine" and sole and _takes_in(sole[0], step):
             layer = sole[0].step
+            layer.axis = step.axis if layer.axis == CHANNELS else layer.axis
             layer.weights += step.weights
             layer.constants += step.constants
             layer.calls += step.calls
@@ -159,7 +165,10 @@ def _split(edge: Edge, split: Step) -> list[Edge]:
         return []
     channels = layer.weights[0][1].shape[0]
     lengths = [length or channels // len(split.sizes[0] or ()) for length in split.sizes[0] or ()]
-    if sum(lengths) != channels or min(lengths) < 1:
+    if not lengths or sum(lengths) != channels or min(lengths) < 1:
+        return []
+    # After a reshape into heads, equal parts are those of each head, and not of all the channels.
+    if None in (split.sizes[0] or ()) and edge.layout and (edge.layout[-1].numbers or ())[-1:] != (channels,):
         return []
     parts, start = [], 0
     for length in lengths:

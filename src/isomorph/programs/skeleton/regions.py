@@ -52,6 +52,7 @@ class Regions:
         # The calls that take another operand, since steps were added or removed on the way to it.
         self.rerouted: set[int] = set()
         self.moves: list[tuple[Sequence[int], Sequence[int]]] = []  # The movers of the layouts that agree.
+        self.vague_movers: set[int] = set()  # Those among them that agree only as far as sizes are known.
         for x, y in pairs.items():
             self._compare_steps(x, y)
         strays = [
@@ -62,7 +63,6 @@ class Regions:
         ]
         self._gather_strays(strays)
         self._strays = strays
-
         self._tabulate()
 
     def _tabulate(self) -> None:
@@ -185,10 +185,15 @@ class Regions:
         return [each for step in islice(strays, _BYPASSED) for each in step.operands if each.step is source]
 
     def _compare_edges(self, x: Step, y: Step, a: Edge, b: Edge) -> None:
-        if layouts.agree(a.layout, b.layout):
+        if layouts.agree(a.layout, b.layout, has_rows=a.step.kind == "linear" and a.step.axis == 0):
             self.moves.append((a.movers, b.movers))
+            if a.layout != b.layout:
+                self.vague_movers.update(a.movers)
         else:
             self._join(a.movers, b.movers, Standing.MOVED)
+        if (a.encoding and a.encoding.words) != (b.encoding and b.encoding.words):
+            ours, theirs = ([edge.encoding.call] if edge.encoding else [] for edge in (a, b))
+            self._join(ours, theirs, Standing.DIFFERENT, "" if ours and theirs else "it is not dequantised")
         clamp = None if a.clamp and b.clamp else a.clamp or b.clamp
         clamps = [[edge.clamp.call] if edge.clamp and clamp else [] for edge in (a, b)]
         if curves.agree(a.curve, b.curve):
@@ -231,6 +236,7 @@ class Regions:
             runs.append((side, [*([] if is_apart else user.calls[:1]), *own, *source]))
         for side, calls in runs:
             self._join(() if side else calls, calls if side else (), Standing.DIFFERENT)
+        self._remarks += [(_member(side, step.calls[0]), step.remark) for side, step in strays if step.remark]
 
 
 def _member(side: int, call: int) -> int:

@@ -35,6 +35,7 @@ class Step:
     # For a step with weights for each channel: how many axes follow the channels', or CHANNELS.
     axis: int | None = None
     result: Weight | None = None  # If it has no operands but constants.
+    remark: str = ""  # What to say of it if the other side has no such step.
 
     @property
     def is_commutative(self) -> bool:
@@ -48,6 +49,14 @@ class Clamp(NamedTuple):
     call: int
 
 
+class Encoding(NamedTuple):
+    """The scale and the zero point of quantised data. Only the same two give its values back."""
+
+    key: Hashable  # Equal for equal encodings in one graph.
+    words: str
+    call: int
+
+
 class Edge(NamedTuple):
     """A result of a step as another step takes it: moved about, and put through an elementwise function."""
 
@@ -58,6 +67,7 @@ class Edge(NamedTuple):
     layout: Layout = ()
     movers: tuple[int, ...] = ()  # The calls that make the layout.
     clamp: Clamp | None = None
+    encoding: Encoding | None = None  # If the edge carries the levels of its values, and not the values.
 
 
 class Sizes(NamedTuple):

@@ -16,8 +16,13 @@ _CLAMP_LOW, _CLAMP_HIGH = 1e-7, 1e4
 _STEP_SLACK = 1.01
 # Above this error a quantisation has lost the weight, however coarse its steps.
 _QUANTISATION_LIMIT = 0.5
+# A channel that was zeroed gets the scale 1, which would excuse anything. So 8 bits must keep each element
+# to this share of the largest, whatever its step. Sound ones keep it to 1/254.
+_COARSEST = 1 / 8
 # How many roundings a folded element may be off by, relative to its own size and that of its neighbours.
-_FOLDING_ROUNDINGS = 8
+# In 16 bits, eight would pass a fine-tuning.
+_FOLDING_ROUNDINGS, _NARROW_FOLDING_ROUNDINGS = 8, 3
+_WIDE = "float32", "float64"
 
 
 class Distance(NamedTuple):
@@ -72,6 +77,7 @@ def distance(a: Array, b: Array) -> Distance:
     return found
 
 
+@np.errstate(all="ignore")
 def relate(a: Weight, b: Weight, may_be_folded: bool = False) -> Verdict:
     """The relation between two weights, read tile by tile.
 
@@ -79,17 +85,23 @@ def relate(a: Weight, b: Weight, may_be_folded: bool = False) -> Verdict:
     """
     if a.recipe == b.recipe:
         return Verdict("same", Distance())
+    if any(x.is_float and y.may_be_levels for x, y in ((a, b), (b, a))):
+        return Verdict("unchecked")  # An operator that has no definition knows the scales.
     if a.tensor is None or b.tensor is None or a.shape != b.shape:
         is_stored = not (a.is_computed or b.is_computed)
         return Verdict("changed" if is_stored or a.shape != b.shape else "unchecked")
-    total, is_close = Distance(), True
-    may_be_folded &= a.dtype == b.dtype and not (a.step or b.step)
+    total, is_close, peak, gap = Distance(), True, 0.0, 0.0
+    may_be_folded &= a.dtype == b.dtype and a.dtype in _WIDE and not (a.step or b.step)
+    is_fine = bool(a.step or b.step) and {a.levels, b.levels} <= {"", "int8", "uint8"}
     is_folded = may_be_folded or a.is_computed or b.is_computed
     for tile in tiles(a.shape):
         x, y = a.tensor.read(tile), b.tensor.read(tile)
         part = distance(x, y)
         total = total.plus(part)
         is_close = is_close and (part.unequal == 0 or _within_rounding(a, b, x, y, tile, is_folded))
+        if is_close and is_fine:
+            peak, gap = max(peak, np.abs(x).max()), max(gap, np.abs(x - y).max())
+    is_close = is_close and gap <= _COARSEST * peak
     if is_close and may_be_folded and total.dd:
         return Verdict("folded", total)
     return Verdict(_relation(a, b, total) if is_close else "changed", total)
@@ -120,14 +132,19 @@ def _relation(a: Weight, b: Weight, total: Distance) -> Relation:
             return "rearranged"
         # A bias in 32 bits takes the product of two other scales, which may be far above its own size.
         is_bias = "int32" in (a.levels, b.levels)
-        error = total.error
-        return "quantised" if is_bias or (error is not None and error < _QUANTISATION_LIMIT) else "changed"
+        return "quantised" if is_bias or _has_survived(total) else "changed"
+    if spacing(narrowest(a.dtype, b.dtype)) > spacing("bfloat16") and not _has_survived(total):
+        return "changed"  # Without a scale, 8 bits may round a whole weight to zero.
     if a.is_computed or b.is_computed:
         return "folded"
     if a.dtype != b.dtype:
         return "cast"
     # Equal numbers that were never moved differ in their bits: in the sign of a zero, say.
     return "rearranged" if a.operations or b.operations else "changed"
+
+
+def _has_survived(total: Distance) -> bool:
+    return total.error is not None and total.error < _QUANTISATION_LIMIT
 
 
 def _within_rounding(a: Weight, b: Weight, x: Array, y: Array, tile: Tile, is_folded: bool) -> bool:
@@ -138,8 +155,12 @@ def _within_rounding(a: Weight, b: Weight, x: Array, y: Array, tile: Tile, is_fo
     with np.errstate(all="ignore"):
         size = np.abs(x)
         if is_folded:  # A sum may cancel, and leave the rounding errors of its larger terms.
-            size = _FOLDING_ROUNDINGS * (size + np.where(size < _CLAMP_HIGH, size, 0).mean())
-        allowed = relative * size + (absolute + _STEP_SLACK * (_step(a.step, tile) + _step(b.step, tile)))
+            roundings = _FOLDING_ROUNDINGS if dtype in _WIDE else _NARROW_FOLDING_ROUNDINGS
+            size = roundings * (size + np.where(size < _CLAMP_HIGH, size, 0).mean())
+        ours, theirs = _step(a.step, tile), _step(b.step, tile)
+        # Between two sets of the same levels there is nothing to round.
+        steps = np.where(ours == theirs, 0, ours + theirs) if a.step and b.step else ours + theirs
+        allowed = relative * size + (absolute + _STEP_SLACK * steps)
         # Written so that a NaN, or a gap without end, is beyond any allowance.
         beyond = ~(np.abs(x - y) - allowed <= 0)
         if not beyond.any():

@@ -115,6 +115,8 @@ class Table:
             return
         if verdict.relation == "changed" and verdict.distance is None and not (left and right):
             verdict = Verdict("unchecked")
+        if verdict.relation == "rearranged" and self._are_retyped(left, right):
+            verdict = verdict._replace(relation="cast")  # One graph rounds what the other file has rounded.
         self.add((left, right), verdict)
         if verdict.relation == "changed":
             self.changed.setdefault((left, right), (a, b))
@@ -124,6 +126,10 @@ class Table:
             for source in weight.sources[1:]:
                 if source not in self._listed[side]:
                     self.add((left, source) if side else (source, right), rest)
+
+    def _are_retyped(self, left: Any, right: Any) -> bool:
+        a, b = self._stored[0].get(left), self._stored[1].get(right)
+        return a is not None and b is not None and a.is_float and b.is_float and a.dtype != b.dtype
 
     def compare_strays(self, ours: Iterable[Weight], theirs: Iterable[Weight]) -> None:
         """Pair weights that have no place in common: by their bits, or as rows picked from a table."""

@@ -66,6 +66,11 @@ class Weight(NamedTuple):
         return "float" in self.dtype
 
     @property
+    def may_be_levels(self) -> bool:
+        """Whether its integers are of a type that quantisers write."""
+        return self.dtype in ("int8", "uint8", "int4", "uint4")
+
+    @property
     def is_learned(self) -> bool:
         """Whether it comes from stored weights, and is more than a number that a formula holds."""
         return bool(self.sources) and (self.tensor is None or self.tensor.size != 1)

@@ -6,6 +6,7 @@ from itertools import accumulate
 from math import prod
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from isomorph.formats.onnx.lowering.call import Call, Definition
@@ -32,14 +33,21 @@ def _elementwise(function: Callable[..., Array], name: str, call: Call, *operand
 
 def _cast(call: Call, x: Weight) -> Weight:
     dtype = ENCODINGS[call.get("to")].dtype
-    if "float" in dtype:  # The rounding is left out, and allowed for in the comparison.
+    if "float" in dtype:
         call.build.cast(dtype)
-        return x._replace(dtype=narrowest(dtype, x.dtype), recipe=hash(repr((x.recipe, dtype))))
+        if narrowest(x.dtype, dtype) == x.dtype:  # A wider type holds the same numbers.
+            return x
+        rounding = partial(elementwise, partial(_rounded, getattr(ml_dtypes, dtype, dtype)))
+        return x.moved(rounding, dtype)._replace(dtype=dtype, step=x.step, lookup=x.lookup)
     if dtype not in ("bool", "int32", "int64"):
         raise ValueError("the cast may wrap around")
     return _elementwise(
         np.trunc if "int" in dtype else lambda a: np.abs(np.sign(a)), dtype, call, x
     )._replace(dtype=dtype)
+
+
+def _rounded(dtype: Any, x: Array) -> Array:
+    return x.astype(dtype).astype(np.float64)
 
 
 def _transpose(call: Call, x: Weight) -> Weight:

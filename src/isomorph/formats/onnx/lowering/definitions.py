@@ -6,11 +6,12 @@ from contextlib import suppress
 import numpy as np
 
 from isomorph import ir
-from isomorph.formats.onnx.lowering.call import Call, Definition
+from isomorph.formats.onnx.lowering.call import Call, Definition, data
 from isomorph.formats.onnx.lowering.constants import FOLDED
 from isomorph.formats.onnx.lowering.fused import FUSED
 from isomorph.formats.onnx.lowering.quantised import QUANTISED
 from isomorph.formats.onnx.lowering.standard import STANDARD
+from isomorph.formats.onnx.read.tensors import ENCODINGS
 from isomorph.programs.skeleton.builder import Builder
 from isomorph.programs.skeleton.steps import Edge, Sizes, Value
 from isomorph.programs.weights.weight import Weight
@@ -20,6 +21,9 @@ _ON_DATA: dict[str, Definition] = {**STANDARD, **FUSED, **QUANTISED}
 # With sizes for operands these make tensors, such as positions and masks, and not further sizes.
 _GENERATORS = ("ConstantOfShape", "Expand", "MatMul", "Range", "Split")
 _ON_SIZES = FOLDED.keys() - _GENERATORS | {"Identity", "Mod", "ReduceProd"}
+# These only pick among the elements of their first operand, so quantisers let them work on levels.
+_KEEP_LEVELS = ("DepthToSpace", "Gather", "MaxPool", "Pad", "Resize", "Slice", "SpaceToDepth", "Split")
+_WHOLE_NUMBERS = [code for code, each in ENCODINGS.items() if "float" not in each.dtype]
 _LONGEST = 64  # Of the calls that are kept with a constant, or a long chain would take quadratic time.
 # A node is taken from a file as it is, so its operands and attributes may be of any number and kind.
 _NOT_COVERED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
@@ -37,7 +41,7 @@ def define(
     elif name in ("Shape", "Size") or (Sizes in kinds and Edge not in kinds and name in _ON_SIZES):
         results = _on_sizes(name, call, operands)
     if results is None and name in _ON_DATA:
-        results = _attempt(_ON_DATA[name], Call(build, primitive.attributes), operands)
+        results = _on_data(name, Call(build, primitive.attributes), operands)
     if results is None:
         build.chores.pop(build.call, None)
         return None
@@ -63,6 +67,14 @@ def _attempt(
     return None if call.unread else list(results) if isinstance(results, list) else [results]
 
 
+def _on_data(name: str, call: Call, operands: list[Value | None]) -> list[Value | None] | None:
+    first = operands[0] if operands else None
+    if not (name in _KEEP_LEVELS and isinstance(first, Edge) and first.encoding):
+        return _attempt(_ON_DATA[name], call, operands)
+    results = _attempt(_ON_DATA[name], call, [first._replace(encoding=None), *operands[1:]])
+    return results and [data(each)._replace(encoding=first.encoding) for each in results]
+
+
 def _folded(name: str, call: Call, operands: list[Value | None]) -> list[Value | None] | None:
     results = _attempt(FOLDED[name], call, operands)
     is_shape = results and isinstance(results[0], Weight) and results[0].dtype == "int64"
@@ -77,6 +89,8 @@ def _on_sizes(name: str, call: Call, operands: list[Value | None]) -> list[Value
         "Size",
     ):
         return None
+    if name == "Cast" and call.get("to") not in _WHOLE_NUMBERS:
+        return [call.build.step("size", operands)]  # It goes into a formula, such as a scale of attention.
     call.build.chore("shapes")
     with suppress(*_NOT_COVERED):
         first = operands[0]

@@ -11,6 +11,8 @@ from isomorph.programs.skeleton.layouts import Move, transpose
 from isomorph.programs.skeleton.steps import Edge, Sizes, Step
 
 _HEADS = 0, 2, 1, 3  # Swaps the positions and the heads.
+_OPTIONS = "do_rotary", "past_present_share_buffer", "unidirectional"  # Of Attention. Each is off at 0.
+_MASKED = -1e4  # A score that is lowered by this much, or by more, is left out by the softmax.
 _EPSILON = 1e-12  # The default of the fused norms.
 
 
@@ -85,14 +87,17 @@ def _embedding(call: Call, ids: Operand, segments: Operand, *operands: Operand) 
     return [standard.norm(call, total, scale, shift, centred=True, epsilon=_EPSILON), mask, total]
 
 
-def _attention(
+def attention(
     call: Call, x: Operand, kernel: Operand, bias: Operand = None, *others: Operand
 ) -> list[Operand]:
     projected = biased(call, standard.matmul(call, x, kernel), bias)
     lengths = call.get("qkv_hidden_sizes") or (weight(kernel).shape[1] // 3,) * 3
     split = Step("split", [projected], [call.build.call], -1, sizes=[lengths])
     query, key, value = (Edge(split, port) for port in range(3))
-    if any(others[1:]) or call.unread - {"mask_filter_value", "num_heads", "scale"}:
+    unusual = {name for name in _OPTIONS if call.get(name, 0)}
+    unusual |= {"mask_filter_value"} if call.get("mask_filter_value", _MASKED) > _MASKED else set()
+    call.unread |= unusual
+    if any(others[1:]) or call.unread - {"num_heads", "scale"}:
         return _any_attention(call, query, key, value, *others)
     build, heads = call.build, call.get("num_heads")
     query, key, value = (
@@ -106,7 +111,6 @@ def _attention(
     )
     if any(others):
         # The nodes that made a bias of the mask are listed as removed: they are shared by all the layers.
-        call.get("mask_filter_value")
         scores = build.arithmetic("add", scores, others[0])
     result = build.step("matmul", [build.step("Softmax", [scores], "{}"), value])
     return [build.move(build.move(result, transpose(_HEADS)), Move("reshape", (None, None, lengths[2])))]
@@ -137,7 +141,7 @@ def _any_attention(
 
 
 _FUSED: dict[str, Definition] = {
-    "Attention": _attention,
+    "Attention": attention,
     "BiasGelu": _gelu,
     "EmbedLayerNormalization": _embedding,
     "FastGelu": _fast_gelu,

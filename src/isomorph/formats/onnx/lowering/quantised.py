@@ -6,11 +6,11 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 
-from isomorph.formats.onnx.lowering import standard
+from isomorph.formats.onnx.lowering import fused, standard
 from isomorph.formats.onnx.lowering.call import Call, Definition, data, padded, weight
 from isomorph.formats.onnx.lowering.standard import STANDARD, Operand, biased
 from isomorph.formats.onnx.read.tensors import ENCODINGS
-from isomorph.programs.skeleton.steps import Clamp, Edge, Step, Value
+from isomorph.programs.skeleton.steps import Clamp, Edge, Encoding, Step, Value
 from isomorph.programs.weights.lazy import elementwise, unpacked
 from isomorph.programs.weights.weight import Weight, computed, spacing
 
@@ -20,7 +20,7 @@ _ZERO = Weight.of(np.zeros((), np.int64), "zero")
 
 def _spread(parameter: Weight, over: Weight, axis: int, block: int) -> Weight:
     """A scale or a zero point for a tensor, a channel or a block, as one for each element."""
-    if np.prod(parameter.shape) == 1 and not block:
+    if np.prod(parameter.shape) == 1 and (not block or parameter is _ZERO):
         parameter = parameter.reshaped(())
     elif block:
         axis = range(len(over.shape))[axis]
@@ -54,8 +54,31 @@ def _range(dtype: str) -> tuple[float, float]:
     return float(info.min), float(info.max)
 
 
-def _output(call: Call, x: Edge, scale: Operand, zero: Operand) -> Edge:
+def _encoding(call: Call, scale: Operand, zero: Operand, axis: int = 1, block: int = 0) -> Encoding:
+    if isinstance(scale, Edge) and isinstance(zero, Edge):
+        return Encoding(
+            tuple((each.step, each.port, each.calls) for each in (scale, zero)),
+            "a computed scale",
+            call.build.call,
+        )
+    scale, zero = weight(scale), weight(zero or _ZERO)
+    if not (scale.tensor and zero.tensor):
+        return Encoding((), "a scale that was skipped", call.build.call)
+    scales, zeros = np.broadcast_arrays(scale.numbers(), zero.numbers())
+    if not (np.isfinite(scales).all() and scales.all()):
+        raise ValueError("no values can be had back from these levels")
+    if scales.size != 1:
+        key = scales.tobytes(), zeros.tobytes(), axis, block
+        return Encoding(key, f"{scales.size} scales along axis {axis}", call.build.call)
+    words = f"scale {scales.item():.6g} and zero point {zeros.item():g}"
+    return Encoding(words, words, call.build.call)
+
+
+def _output(call: Call, x: Edge, scale: Operand, zero: Operand, axis: int = 1, block: int = 0) -> Edge:
     """Data passes a quantisation unchanged, up to rounding. But a range that starts at zero is a ReLU."""
+    if scale is None:
+        return x
+    x = x._replace(encoding=_encoding(call, scale, zero, axis, block))
     if not (isinstance(scale, Weight) and isinstance(zero, Weight) and scale.tensor and zero.tensor):
         return x
     low, high = _range(zero.dtype)
@@ -70,7 +93,7 @@ def _quantize(call: Call, x: Value, scale: Operand, zero: Operand = None) -> Val
     dtype = ENCODINGS[call.get("output_dtype", 2)].dtype if zero is None else weight(zero).dtype
     call.get("output_dtype"), call.get("precision")
     if not isinstance(x, Weight):
-        return _output(call, data(x), scale, zero or _ZERO._replace(dtype=dtype))
+        return _output(call, data(x), scale, zero or _ZERO._replace(dtype=dtype), axis, block)
     (low, high), rounded = _range(dtype), np.asarray if "float" in dtype else np.rint
     parameters = [_spread(weight(each), x, axis, block) for each in (scale, zero or _ZERO)]
     levels = partial(elementwise, lambda x, s, z: np.clip(rounded(x / s) + z, low, high))
@@ -83,13 +106,21 @@ def _input(call: Call, x: Operand, scale: Operand, zero: Operand, axis: int = -1
         return dequantised(x, scale, zero, axis, block)
     x = data(x)
     lookup = x.step
-    if lookup.kind == "Gather" and lookup.weights and not lookup.weights[0][1].is_float:
+    if lookup.kind == "Gather" and lookup.weights and not (x.encoding or lookup.weights[0][1].step):
         # A table is dequantised only after its rows are picked.
         [(role, table)] = lookup.weights
         if weight(scale).shape not in ((), (1,)):
             raise ValueError("the scales follow the rows that were picked")
         return x._replace(step=replace(lookup, weights=[(role, dequantised(table, scale, zero, 0))]))
-    return x
+    encoding, values = _encoding(call, scale, zero, axis, block), x._replace(encoding=None)
+    if x.encoding and x.encoding.key == encoding.key:
+        return values
+    # The levels come from elsewhere, or are misread. Either way this changes the numbers.
+    settings = encoding.words, x.encoding and x.encoding.words
+    misread = call.build.step("dequantisation", [values], settings, pure=False)
+    if x.encoding:
+        misread.step.remark = f"quantised with {x.encoding.words}, but read with {encoding.words}"
+    return misread
 
 
 def _dequantize(call: Call, x: Operand, scale: Operand, zero: Operand = None) -> Value:
@@ -101,7 +132,8 @@ def _dequantize(call: Call, x: Operand, scale: Operand, zero: Operand = None) ->
 def _dynamic(call: Call, x: Operand) -> list[Edge]:
     call.build.chore("quantisation")
     parameters = call.build.step(_DYNAMIC, [x], pure=False)
-    return [data(x), parameters._replace(port=1), parameters._replace(port=2)]
+    scale, zero = parameters._replace(port=1), parameters._replace(port=2)
+    return [_output(call, data(x), scale, zero), scale, zero]
 
 
 def _integer(call: Call, x: Operand, levels: Operand, x_zero: Operand = None, zero: Operand = None) -> Edge:
@@ -130,12 +162,13 @@ def _multiply(call: Call, a: Operand, b: Operand) -> Value:
 
 def _rescaled(call: Call, product: Edge, scales: Step) -> Edge:
     (x, x_zero), [(_, levels)] = product.step.operands, product.step.weights
-    if x_zero.step is not scales.operands[0].step or x_zero.step.operands[0] is not x or product.layout:
-        raise ValueError("the scale and the zero point belong to other values")
+    if product.layout:
+        raise ValueError("the channels have moved")
     is_conv = len(levels.shape) > 2
     scale = scales.constants[0].reshaped((int(np.prod(scales.constants[0].shape)),))
     kernel = dequantised(levels, scale, product.step.constants[0], 0 if is_conv else 1)
-    layer = call.build.linear(x, kernel if is_conv else kernel.transposed(1, 0), product.step.settings)
+    values = _input(call, x, scales.operands[0], x_zero)
+    layer = call.build.linear(values, kernel if is_conv else kernel.transposed(1, 0), product.step.settings)
     layer.step.calls[:0] = product.step.calls
     return layer
 
@@ -148,8 +181,9 @@ def _bias(levels: Operand, x_scale: Operand, scale: Operand) -> Weight | None:
 
 
 def _conv(call: Call, *operands: Operand) -> Edge:
-    x, x_scale, _, levels, scale, zero, y_scale, y_zero, *bias = operands
+    x, x_scale, x_zero, levels, scale, zero, y_scale, y_zero, *bias = operands
     call.expect(channels_last=0)
+    x = _input(call, x, x_scale, x_zero)
     layer = standard.conv(
         call, x, dequantised(levels, scale, zero, 0), *(_bias(each, x_scale, scale) for each in bias)
     )
@@ -157,8 +191,9 @@ def _conv(call: Call, *operands: Operand) -> Edge:
 
 
 def _gemm(call: Call, *operands: Operand) -> Edge:
-    a, a_scale, _, levels, scale, zero, bias, y_scale, y_zero = padded(operands, 9)
+    a, a_scale, a_zero, levels, scale, zero, bias, y_scale, y_zero = padded(operands, 9)
     call.expect(alpha=1)
+    a = _input(call, a, a_scale, a_zero)
     kernel = dequantised(levels, scale, zero, 0 if call.get("transB", 0) else 1)
     return _output(call, standard.gemm(call, a, kernel, _bias(bias, a_scale, scale)), y_scale, y_zero)
 
@@ -195,9 +230,26 @@ def _matmul_to_float(
     a_zero: Operand = None,
     *rest: Operand,
 ) -> Edge:
-    if not data(a_scale).step.kind == data(a_zero).step.kind == _DYNAMIC:
-        raise ValueError("the input is not quantised dynamically")
-    return _dynamic_matmul(call, a, levels, scale, *rest)
+    return _dynamic_matmul(call, _input(call, a, a_scale, a_zero), levels, scale, *rest)
+
+
+def _attention(call: Call, *operands: Operand) -> list[Operand]:
+    x, levels, bias, x_scale, scale, mask, x_zero, zero, past = padded(operands, 9)
+    kernel = dequantised(levels, scale, zero, 1)
+    return fused.attention(call, _input(call, x, x_scale, x_zero), kernel, bias, mask, past)
+
+
+def _lstm(call: Call, *operands: Operand) -> list[Edge]:
+    """Only so far that its weights are compared. They are stored transposed, a matrix for each direction."""
+    x, w, r, *others, w_scale, w_zero, r_scale, r_zero = padded(operands, 12)
+    kernels = []
+    for levels, *parameters in ((w, w_scale, w_zero), (r, r_scale, r_zero)):
+        scale, zero = (weight(each) for each in parameters)
+        shape = scale.shape[0], 1, int(np.prod(scale.shape[1:]))
+        kernel = dequantised(levels, scale.reshaped(shape), zero.reshaped(shape), -1)
+        kernels.append(kernel.transposed(0, 2, 1))
+    result = call.build.step("LSTM", [x, *kernels, *others], ("quantised", call.settings()), pure=False)
+    return [result._replace(port=port) for port in range(call.outputs)]
 
 
 def _unpacked(packed: Weight, rows: int, bits: int, length: int) -> Weight:
@@ -254,10 +306,12 @@ _IN_ONNXRUNTIME: dict[str, Definition] = {
     **{f"QLinear{name}": partial(_linear, name, 1) for name in _UNARY},
     **{f"QLinear{name}": partial(_linear, name, 2) for name in ("Add", "Mul")},
     "DequantizeLinear": _dequantize,
+    "DynamicQuantizeLSTM": _lstm,
     "DynamicQuantizeMatMul": _dynamic_matmul,
     "GatherBlockQuantized": _gather_blocks,
     "MatMulIntegerToFloat": _matmul_to_float,
     "MatMulNBits": _matmul_bits,
+    "QAttention": _attention,
     "QGemm": _gemm,
     "QLinearConcat": _concat,
     "QLinearConv": _conv,

@@ -12,8 +12,8 @@ from isomorph.programs.skeleton import curves
 from isomorph.programs.skeleton.builder import integers, number
 from isomorph.programs.skeleton.layouts import Integers, Move, transpose
 from isomorph.programs.skeleton.steps import CHANNELS, Edge, Sizes, Step, Value
-from isomorph.programs.weights.lazy import Array
-from isomorph.programs.weights.weight import Weight
+from isomorph.programs.weights.lazy import Array, elementwise
+from isomorph.programs.weights.weight import Weight, computed
 
 Operand = Value | None
 
@@ -21,6 +21,7 @@ WINDOW_DEFAULTS = {"auto_pad": "NOTSET", "dilations": 1, "group": 1, "pads": 0, 
 LAST_TWO = transpose([1, 0])
 # A Slice that ends here or later goes to the end, whichever large number its exporter chose.
 _END = 2**31 - 1
+_WIDE_FLOATS = "float64", "float32", "float16", "bfloat16"
 _COMPARISONS = "And Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Xor".split()  # noqa: SIM905
 
 # Each function takes the operand, and then the attributes that are named here with their defaults.
@@ -88,7 +89,12 @@ def swapped(call: Call, x: Operand, flag: str) -> Operand:
 
 
 def gemm(call: Call, a: Operand, b: Operand, c: Operand = None) -> Edge:
-    call.expect(beta=1)
+    if (beta := call.get("beta", 1)) != 1 and c is not None:
+        c = (
+            computed(partial(elementwise, np.multiply), "Mul", [c, number(beta)])
+            if isinstance(c, Weight)
+            else scaled(call, data(c), beta)
+        )
     product = matmul(call, swapped(call, a, "transA"), swapped(call, b, "transB"))
     return biased(call, scaled(call, product, call.get("alpha", 1)), c)
 
@@ -170,7 +176,8 @@ def _cast(call: Call, x: Operand) -> Edge:
     if source.kind == "integer":
         call.build.chore("quantisation")
         return data(x)
-    if "float" in dtype or (is_same and not data(x).calls):
+    # Without a scale, a type of 8 bits or fewer does more to data than round it.
+    if dtype in _WIDE_FLOATS or (is_same and not data(x).calls):
         call.build.cast(dtype)
         return data(x)
     return call.build.step(f"cast to {dtype}", [x])
@@ -245,7 +252,8 @@ def _filled(call: Call, shape: Operand) -> Edge:
     return call.build.step("ConstantOfShape", [shape, call.get("value")])
 
 
-_PLAIN = "AveragePool Concat Cos CumSum Gather GatherElements GatherND MaxPool Range Sin Softmax Trilu Where"
+_PLAIN = """AveragePool Concat Cos CumSum DepthToSpace Gather GatherElements GatherND MaxPool Pad Range Resize
+    Sin Softmax SpaceToDepth Trilu Where"""
 _REDUCTIONS = "ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMin ReduceProd ReduceSum ReduceSumSquare"
 _ARITHMETIC = {"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"}
 

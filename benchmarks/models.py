@@ -23,7 +23,7 @@ from tests.onnx.seeded_edits import Editor
 # 180 layers of 16 MiB, each with a bias: 3.02 GB.
 LAYERS, WIDTH = 180, 2048
 WEIGHT_BYTES = LAYERS * (WIDTH + 1) * WIDTH * 4
-ROOM_NEEDED = 2 * WEIGHT_BYTES + (1 << 30)
+ROOM_NEEDED = 2.5 * WEIGHT_BYTES + (1 << 30)
 SEED = 9  # Changes an attribute and a weight, and inserts a node.
 
 ISOMORPH = "from isomorph.cli.commands import run; run()"
@@ -101,14 +101,15 @@ def minilm(folder: Path) -> None:
     report(folder, isomorph("--help", "target: 150 ms"), rounds=7)
 
 
-def write_layers(folder: Path, name: str) -> None:
+def write_layers(folder: Path, name: str, dtype: type = np.float32) -> None:
     """A chain of dense layers, with all its weights in one file beside it."""
-    pool = np.random.default_rng(0).standard_normal(WIDTH * WIDTH + LAYERS, np.float32)
+    pool = np.random.default_rng(0).standard_normal(WIDTH * WIDTH + LAYERS, np.float32).astype(dtype)
+    element = helper.np_dtype_to_tensor_dtype(pool.dtype)
     nodes, weights = [], []
     with open(folder / f"{name}.data", "wb") as file:
         for layer in range(LAYERS):
             for kind, shape in (("w", (WIDTH, WIDTH)), ("b", (WIDTH,))):
-                tensor = onnx.TensorProto(name=f"{kind}{layer}", data_type=onnx.TensorProto.FLOAT, dims=shape)
+                tensor = onnx.TensorProto(name=f"{kind}{layer}", data_type=element, dims=shape)
                 tensor.data_location = tensor.EXTERNAL
                 tensor.external_data.add(key="location", value=f"{name}.data")
                 tensor.external_data.add(key="offset", value=str(file.tell()))
@@ -117,10 +118,7 @@ def write_layers(folder: Path, name: str) -> None:
             nodes.append(helper.make_node("Gemm", [f"x{layer}", f"w{layer}", f"b{layer}"], [f"x{layer + 1}"]))
         file.flush()
         os.fsync(file.fileno())  # Or writing back would compete with what is timed.
-    first, last = (
-        helper.make_tensor_value_info(f"x{layer}", onnx.TensorProto.FLOAT, ["N", WIDTH])
-        for layer in (0, LAYERS)
-    )
+    first, last = (helper.make_tensor_value_info(f"x{layer}", element, ["N", WIDTH]) for layer in (0, LAYERS))
     model = helper.make_model(helper.make_graph(nodes, name, [first], [last], weights))
     (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
 
@@ -128,6 +126,7 @@ def write_layers(folder: Path, name: str) -> None:
 def external(folder: Path) -> None:
     for name in "ab":
         write_layers(folder, name)
+    write_layers(folder, "half", np.float16)
     heading("Two models of 3 GB each (target: 500 MB)", "Time", "CPU time", "Peak memory")
     read = Job("Reading both data files", (READ, "a.data", "b.data"))
     jobs = isomorph("hash a.onnx b.onnx"), isomorph("diff a.onnx b.onnx", "the same")
@@ -138,6 +137,7 @@ def external(folder: Path) -> None:
             job._replace(label=f"{job.label}, from disk", evicted=read.arguments[1:]) for job in (read, *jobs)
         ]
         report(folder, *cold, rounds=2)
+    report(folder, isomorph("diff a.onnx half.onnx", "against a copy in fp16", 1), rounds=1)
     # In the last matrix, so that no comparison can end early.
     weights = np.memmap(folder / "b.data", np.float32, "r+")
     weights[-2 * WIDTH] += 0.001

@@ -1,6 +1,7 @@
 """How often a report lists exactly the edits that were made, and how its time grows with the graph."""
 
 import random
+from collections import Counter
 from functools import partial
 
 import onnx
@@ -12,27 +13,35 @@ from benchmarks.timing import best_times, duration, heading, row
 from isomorph.onnx import load
 from tests.onnx.disguise import disguise
 from tests.onnx.models import LIGHT
-from tests.onnx.seeded_edits import BINARY, UNARY, Editor, listed, trial
+from tests.onnx.seeded_edits import BINARY, UNARY, Editor, trials
 
 TRIALS = 40
+STYLES = {"separate": "Separate edits", "neighbours": "Neighbouring edits", "blocks": "Whole blocks"}
 
 
 def exactness() -> None:
-    heading("Model", "Trials", "Exact", 'Said "same"')
+    """The light models have no real weights: each is a ConstantOfShape node."""
+    heading(f"Exact reports, of {TRIALS}", *STYLES.values(), "No longer than the edits", 'Said "same"')
     models = {path.stem.removeprefix("light_"): path for path in LIGHT}
     models["MiniLM"] = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    totals = [0, 0, 0]
+    totals = Counter[str]()
     for name, path in models.items():
-        proto = onnx.load(path)
-        original = load(proto)
-        counts = [TRIALS, 0, 0]
-        for seed in range(1000, 1000 + TRIALS):
-            editor, changes = trial(proto, original, seed)
-            counts[1] += listed(changes, original) == editor.expected
-            counts[2] += not changes
-        row(name, *counts)
-        totals = [total + count for total, count in zip(totals, counts, strict=True)]
-    row("All", totals[0], f"{totals[1]} ({totals[1] / totals[0]:.1%})", totals[2])
+        counts = Counter[str]()
+        for style in STYLES:
+            for expected, found in trials(path, style, range(1000, 1000 + TRIALS)):
+                counts[style] += found == expected
+                counts["short"] += 0 < found.total() <= expected.total()
+                counts["same"] += not found
+        row(
+            name,
+            *(counts[style] for style in STYLES),
+            f"{counts['short']} of {len(STYLES) * TRIALS}",
+            counts["same"],
+        )
+        totals.update(counts)
+    each = TRIALS * len(models)
+    shares = [totals[style] / each for style in STYLES] + [totals["short"] / each / len(STYLES)]
+    row("All (target: 97% exact)", *(f"{share:.1%}" for share in shares), totals["same"])
 
 
 def residual_blocks(nodes: int, period: int | None) -> onnx.ModelProto:

@@ -5,7 +5,7 @@ import pytest
 
 from isomorph.onnx import load
 from tests.onnx.models import LIGHT
-from tests.onnx.seeded_edits import listed, trial
+from tests.onnx.seeded_edits import listed, trial, trials
 
 
 @pytest.mark.parametrize("path", LIGHT, ids=lambda path: path.stem)
@@ -15,3 +15,19 @@ def test_the_report_lists_exactly_the_edits(path):
     for seed in range(6):
         editor, changes = trial(proto, original, seed)
         assert listed(changes, original) == editor.expected, (seed, editor.made)
+
+
+@pytest.mark.parametrize(
+    ("name", "style", "seeds"),
+    [
+        ("alexnet", "neighbours", [5, 11]),
+        ("squeezenet", "neighbours", [5]),
+        ("inception_v1", "neighbours", [1, 11]),
+        ("shufflenet", "neighbours", [11]),
+        ("resnet", "blocks", [2, 4]),
+        ("shufflenet", "blocks", [0, 3]),
+    ],
+)
+def test_neighbouring_edits_and_whole_blocks(name, style, seeds):
+    for expected, found in trials(next(path for path in LIGHT if name in path.name), style, seeds):
+        assert found == expected

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from isomorph import ir
 from isomorph.compare.graphs.describe.lines import Printer
 from isomorph.compare.graphs.describe.patterns import Cluster, listed, operators, pattern
-from isomorph.compare.graphs.edits import Edit, GraphEdits
+from isomorph.compare.graphs.edits import Edit, GraphEdits, replaces_operator
 from isomorph.programs.review.routine import routine, stored
 from isomorph.programs.skeleton.correspondence import Correspondence
 from isomorph.programs.skeleton.regions import Region, Standing
@@ -49,7 +49,7 @@ class Triage:
             elif self._changes_quantisation(region):
                 requantised.append(region)
                 places["quantisation"] += members
-            elif any(edit.kind != "changed" for edit in members):
+            elif any(edit.kind != "changed" or replaces_operator(edit.details) for edit in members):
                 clusters.append(self._known(region, members))
             else:
                 for edit in members:

@@ -8,7 +8,7 @@ from isomorph import ir
 from isomorph.compare.graphs.pipeline import Hints
 from isomorph.programs.skeleton.matching import pair_steps
 from isomorph.programs.skeleton.regions import Region, Regions, Standing
-from isomorph.programs.skeleton.steps import Skeleton
+from isomorph.programs.skeleton.steps import Edge, Skeleton
 from isomorph.programs.weights.folding import picks
 from isomorph.programs.weights.relation import Verdict
 from isomorph.programs.weights.table import Table
@@ -32,7 +32,7 @@ class Correspondence:
         self._operators = [
             [side.graph.operator(number) for number in range(len(side.operands))] for side in self.skeletons
         ]
-        ours, theirs = map(Counter, self._operators)
+        ours, theirs = (Counter(self.operators(side, self._outside_new_layers(side))) for side in (0, 1))
         # Whether a tool has rewritten the graph: then most of the edits keep the meaning.
         relations = Counter(verdict.relation for verdict in self.table.verdicts().values())
         self.is_conversion = relations["cast"] + relations["quantised"] >= _ROUNDED
@@ -43,6 +43,24 @@ class Correspondence:
 
         if self.is_conversion and left.weights():
             self.regions.join_preludes()
+
+    def _outside_new_layers(self, side: int) -> set[int]:
+        """The calls, less the layers that have no counterpart, and all that serves only those.
+
+        However large, a block that was added or dropped is no sign of a tool.
+        """
+        skeleton = self.skeletons[side]
+        inside = {
+            call
+            for region in self.regions.all
+            if not region.strays[1 - side] and any(step.kind == "linear" for step in region.strays[side])
+            for call in region.calls[side]
+        }
+        calls = range(len(skeleton.operands))
+        for call in reversed(calls if inside else ()):
+            if skeleton.graph.above[call] and inside.issuperset(skeleton.graph.above[call]):
+                inside.update([call] if call in skeleton.chores else ())
+        return set(calls) - inside
 
     @property
     def share_alike(self) -> float:
@@ -70,10 +88,10 @@ class Correspondence:
                 for call, chore in skeleton.chores.items():
                     sorts[side][call] = chore == "quantisation", self._operators[side][call]
             for region in self.regions.all:
-                for side, calls in enumerate(region.calls):
-                    for call in calls if region.standing == Standing.SOUND or not any(region.strays) else ():
-                        if region.standing != Standing.MOVED:
-                            sorts[side][call] = region, region.standing or self._operators[side][call]
+                is_one_for_one = self._is_one_for_one(region)
+                for side, calls in enumerate(region.calls if region.standing == Standing.SOUND else ()):
+                    for call in calls:
+                        sorts[side][call] = region, is_one_for_one or self._operators[side][call]
                 pairs += self._sole_calls(region)
             for ours, theirs in self.regions.moves:
                 if self.operators(0, ours) == self.operators(1, theirs):
@@ -83,6 +101,15 @@ class Correspondence:
                 if x.weights and y.weights and self.regions.of[x.calls[0]].standing == Standing.SOUND:
                     pairs += self._sole_calls(self.regions.of[x.calls[0]])
         return Hints(pairs, sorts)
+
+    def _is_one_for_one(self, region: Region) -> bool:
+        """Whether one call stands for another that takes the same operands, as Add may for Sum."""
+        if not all(len(calls) == 1 for calls in region.calls):
+            return False
+        ours, theirs = (
+            side.operands[call] for side, [call] in zip(self.skeletons, region.calls, strict=True)
+        )
+        return len(ours) == len(theirs) and all(isinstance(each, Edge) for each in (*ours, *theirs))
 
     def _sole_calls(self, region: Region) -> Iterator[tuple[int, int]]:
         """The pairs of calls whose operator each side of a region has once."""

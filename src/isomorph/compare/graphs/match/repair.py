@@ -2,9 +2,13 @@
 
 Among look-alikes, one wrong choice drags a whole stretch of pairs along with it. So the pairs around each
 edit are released and matched again with perturbed scores. Where the new pairs leave fewer edits, they stay.
+
+That relies on the matcher's scores, which see only an edge or two. What they get wrong, beside other edits or
+at the seam of a removed block, is then mended by variable-depth search, after Kernighan and Lin.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from isomorph.compare.graphs.match.matcher import Matcher
 from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
@@ -14,9 +18,15 @@ from isomorph.structure.traversal import reachable
 _RADII = (4, 24, 10, 40, 6, 16)
 _MOST_RELEASED = 20_000
 _HUB = 16  # A vertex with more neighbours, such as a shared mask, does not make them near to each other.
-# The cost of an operand that differs by one added or removed call, and by more than one.
-_BYPASS, _DETOUR = 0.01, 0.5
+# The cost of an operand that differs by one added or removed call, by more than one, and by both kinds.
+_BYPASS, _DETOUR, _EXCHANGE = 0.01, 0.05, 0.5
+_LONGEST_DETOUR = 128
 _REPLACEMENT = 1.4  # Of two readings with as many edits, the one that keeps operators is right.
+# A chain of new pairs starts among so many nearest vertices, and ends at this length or this loss.
+_NEAREST, _LONGEST_CHAIN, _LOSS = 48, 24, 4
+# Any two calls cost less as a replacement. To gain this much, they must agree in their operands and users.
+_REPLACEMENT_GAIN = 2 - _REPLACEMENT + _EXCHANGE - 3 * _BYPASS
+_MOST_TROUBLED, _MOST_TRIES = 2000, 1500
 
 
 class Repair:
@@ -28,6 +38,7 @@ class Repair:
     def __init__(self, left: Half, right: Half, matcher: Matcher, given: Iterable[tuple[int, int]]) -> None:
         self._halves, self._matcher = (left, right), matcher
         self._fixed = {member for x, y in given for member in (x, ~y)}
+        self._tries = _MOST_TRIES
 
     def run(self) -> None:
         left, right = self._halves
@@ -51,6 +62,106 @@ class Repair:
                 if sum(map(self._cost, affected)) >= before - _BYPASS / 2:
                     self._assign({member: old[member] for member in part})
             troubled = [member for member in {*troubled, *region} if self._cost(member)]
+        if len(troubled) <= _MOST_TROUBLED and sum(map(self._cost, troubled)) >= 2:
+            self._search_chains(troubled)
+
+    def _search_chains(self, troubled: list[int]) -> None:
+        pending, tried = sorted(troubled), set()
+        for member in pending:
+            for pair in self._openings(member):
+                if self._tries <= 0:
+                    return
+                if pair not in tried:
+                    tried.add(pair)
+                    if moved := self._try_chain(*pair):
+                        pending += sorted(moved.union(*map(self._neighbours, moved)))
+                        tried.clear()
+                        break
+
+    def _openings(self, member: int) -> Iterator[tuple[int, int]]:
+        """Other partners for a member that is out of place: troubled calls of the other side, close by."""
+        if not self._is_releasable(member) or not self._is_out_of_place(member):
+            return
+        mate = self._mate(member)
+        for start in (member,) if mate is None else (member, mate):
+            near, seen = [start], {start}
+            for each in islice(near, _NEAREST):
+                further = self._neighbours(each)
+                for far in (self._mate(each), *(further if len(further) <= _HUB else ())):
+                    if far is not None and far not in seen:
+                        seen.add(far)
+                        near.append(far)
+            for other in near[:_NEAREST]:
+                x, y = max(start, other), min(start, other)
+                if self._may_pair(x, y) and self._pair_cost(other):
+                    if self._have_one_operator(x, y) or self._mate(x) is self._mate(y) is None:
+                        yield x, y
+
+    def _try_chain(self, x: int, y: int) -> set[int]:
+        """Pair the two, then their like neighbours, and so on, and keep the chain as far as it pays most.
+
+        Gives the members that have another partner now.
+        """
+        undo: list[dict[int, int | None]] = []
+        loss, least, best = 0.0, -_BYPASS / 2 if self._have_one_operator(x, y) else -_REPLACEMENT_GAIN, 0
+        chain, taken = [(x, y)], {x, y}
+        for x, y in islice(chain, _LONGEST_CHAIN):
+            self._tries -= 1
+            new = dict.fromkeys(each for each in (self._mate(x), self._mate(y)) if each is not None)
+            new |= {x: y, y: x}
+            undo.append({member: self._mate(member) for member in new})
+            affected = set(new).union(*(self._neighbours(each) for each in new))
+            affected.update(
+                [mate for each in affected if each < 0 and (mate := self._mate(each)) is not None]
+            )
+            loss -= sum(map(self._cost, affected))
+            self._assign(new)
+            loss += sum(map(self._cost, affected))
+            if loss < least:
+                least, best = loss - _BYPASS / 2, len(undo)
+            elif loss > _LOSS:
+                break
+            for p, q in self._like_neighbours(x, y):
+                if p not in taken and q not in taken and self._may_pair(p, q):
+                    taken.update((p, q))
+                    chain.append((p, q))
+        for step in reversed(undo[best:]):
+            self._assign(step)
+        return {member for step in undo[:best] for member in step}
+
+    def _like_neighbours(self, x: int, y: int) -> Iterator[tuple[int, int]]:
+        (left, ours, _), (right, theirs, _) = self._halves
+        for p, q in zip(left.below[x][:_HUB], right.below[~y], strict=False):
+            if ours.op[p] == theirs.op[q]:
+                yield p, ~q
+        users = [(p, q) for p in left.above[x][:_HUB] for q in right.above[~y][:_HUB]]
+        yield from ((p, ~q) for p, q in users if ours.exact[p] == theirs.exact[q])
+        yield from ((p, ~q) for p, q in users if ours.op[p] == theirs.op[q])
+
+    def _may_pair(self, x: int, y: int) -> bool:
+        """Whether these are a left and a right call that could be partners, but are not."""
+        if x < 0 or y >= 0 or self._mate(x) == y or not (self._is_releasable(x) and self._is_releasable(y)):
+            return False
+        left, right = (half.graph for half in self._halves)
+        # Where a tool has rewritten the graph, two calls with one operator have mostly nothing in common.
+        is_alike = x not in left.sorts or left.local[x] == right.local[~y]
+        return is_alike and left.sorts.get(x) == right.sorts.get(~y)
+
+    def _have_one_operator(self, x: int, y: int) -> bool:
+        return self._halves[0].signatures.op[x] == self._halves[1].signatures.op[~y]
+
+    def _is_out_of_place(self, member: int) -> bool:
+        """Whether it lacks a partner, or differs from it in more than attributes and constants."""
+        mate = self._mate(member)
+        if mate is None:
+            return True
+        x, y = max(member, mate), min(member, mate)
+        (left, _, mates), (right, _, _) = self._halves
+        return not self._have_one_operator(x, y) or [mates[p] for p in left.below[x]] != right.below[~y]
+
+    def _pair_cost(self, member: int) -> float:
+        mate = self._mate(member)
+        return self._cost(member if mate is None else max(member, mate))
 
     def _mate(self, member: int) -> int | None:
         mate = self._halves[member < 0].mates[member if member >= 0 else ~member]
@@ -128,6 +239,23 @@ class Repair:
                 cost += 1
             elif mate in right.below[q][:_HUB] or right_mates[q] in left.below[p][:_HUB]:
                 cost += _BYPASS
+            elif mate == UNMATCHED and right_mates[q] == UNMATCHED:
+                cost += _EXCHANGE
+            elif mate == UNMATCHED:
+                cost += _DETOUR if _is_made_from(self._halves[0], p, right_mates[q]) else 1
             else:
-                cost += _DETOUR
+                cost += _DETOUR if _is_made_from(self._halves[1], q, mate) else 1
         return cost
+
+
+def _is_made_from(half: Half, vertex: int, source: int) -> bool:
+    """Whether only unmatched vertices lie between the two. So it is taken to be if those are very many."""
+    below, mates = half.graph.below, half.mates
+    pending, seen = [vertex], {vertex}
+    for each in pending:
+        if source in below[each] or len(pending) > _LONGEST_DETOUR:
+            return True
+        fresh = [far for far in below[each] if mates[far] == UNMATCHED and far not in seen]
+        seen.update(fresh)
+        pending += fresh
+    return False

@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from isomorph.structure import (
+    OUTER,
     AccessKind,
     AccessPath,
     AccessStep,
@@ -21,26 +22,35 @@ from isomorph.structure import (
 )
 
 __all__ = [
+    "OUTER",
     "AccessKind",
     "AccessPath",
     "AccessStep",
     "Change",
     "CycleError",
     "Diff",
+    "Hole",
     "Map",
     "Node",
+    "Rule",
     "StructuralKey",
     "StructureError",
     "UnsupportedTypeError",
     "assert_structural_equal",
+    "check_binders",
+    "children",
+    "common_subterms",
+    "count_uses",
     "diff",
     "dumps",
     "field",
+    "fields",
     "fingerprint",
     "free_vars",
     "get_first_structural_mismatch",
     "load",
     "loads",
+    "match",
     "refresh",
     "register",
     "replace",
@@ -60,6 +70,10 @@ _LAZY = {
     "assert_structural_equal": ".compare.assertion",
     "diff": ".compare.differ",
     **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.terms.rewriting"),
+    **dict.fromkeys(("children", "fields"), ".structure.terms.rewriting"),
+    **dict.fromkeys(("check_binders", "count_uses"), ".structure.terms.uses"),
+    **dict.fromkeys(("Hole", "Rule", "match"), ".structure.terms.patterns"),
+    "common_subterms": ".structure.terms.subterms",
     "register": ".structure.classes.registry",
     "share": ".structure.terms.sharing",
     **dict.fromkeys(("dumps", "load", "loads", "save"), ".structure.storage"),
@@ -73,8 +87,18 @@ if TYPE_CHECKING:
     from isomorph.report.diff import Change, Diff
     from isomorph.structure.classes.registry import register
     from isomorph.structure.storage import dumps, load, loads, save
-    from isomorph.structure.terms.rewriting import replace, rewrite, rewrite_to_fixed_point, walk
+    from isomorph.structure.terms.patterns import Hole, Rule, match
+    from isomorph.structure.terms.rewriting import (
+        children,
+        fields,
+        replace,
+        rewrite,
+        rewrite_to_fixed_point,
+        walk,
+    )
     from isomorph.structure.terms.sharing import share
+    from isomorph.structure.terms.subterms import common_subterms
+    from isomorph.structure.terms.uses import check_binders, count_uses
     from isomorph.structure.terms.variables import free_vars, refresh, substitute
 else:
 

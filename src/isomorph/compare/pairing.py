@@ -18,5 +18,9 @@ class Pairing:
         self.partners[LEFT][id(left)] = right
         self.partners[RIGHT][id(right)] = left
 
+    def part(self, left: object, right: object) -> None:
+        self.partners[LEFT].pop(id(left), None)
+        self.partners[RIGHT].pop(id(right), None)
+
     def partner(self, value: object, side: int) -> Any:
         return self.partners[side].get(id(value))

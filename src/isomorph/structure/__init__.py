@@ -11,13 +11,14 @@ from isomorph.structure._engine import (
     structural_hash,
 )
 from isomorph.structure.errors import CycleError, StructureError, UnsupportedTypeError
-from isomorph.structure.fields import field
+from isomorph.structure.fields import OUTER, field
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.map import Map
 from isomorph.structure.node import Node
 from isomorph.structure.paths import AccessKind, AccessPath, AccessStep
 
 __all__ = [
+    "OUTER",
     "AccessKind",
     "AccessPath",
     "AccessStep",

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from isomorph.structure.classes.rebuilding import Edit
 from isomorph.structure.fields import Field, Kind, Role
@@ -22,6 +22,10 @@ class Layout:
     opaque: bool
     dynamic: bool
     skippable: bool
+    label: Callable[[Any], str] | None
+    binds: bool
+    unordered: tuple[str, ...]
+    fault: str | None
     description: bytes
     base: Layout | None
     def __init__(
@@ -42,6 +46,7 @@ class Layout:
         skippable: bool = ...,
         foreign: bool = ...,
         imitates: Callable[[Layout], bool] | None = ...,
+        label: Callable[[Any], str] | None = ...,
     ) -> None: ...
 
 class NodeBase: ...
@@ -64,6 +69,32 @@ class Walker:
     def __init__(self, root: object, post: bool, classes: object, prune: object, paths: bool) -> None: ...
     def __iter__(self) -> Walker: ...
     def __next__(self) -> Any: ...
+
+class Term:
+    value: Any
+    layout: Layout
+    sort: Literal["tree", "bound", "binder", "free", "dag", "key", "name"]
+    parts: tuple[Any, ...]
+    variable: Term
+    owner: int
+    slot: int
+    height: int
+    is_scoped: bool
+    is_pattern: bool
+    is_repeat: bool
+    captures: bool
+    form: int
+    anchor: int
+    def rebuilt(self, parts: list[Any], keeps_equal: bool) -> Any: ...
+    def with_ignored(self, parts: list[Any]) -> list[Any]: ...
+
+class Resolver:
+    terms: list[Term]
+    unscoped: list[Term]
+    owners: list[Term]
+    def __init__(self, brought: dict[int | str, list[Any]] | None = None) -> None: ...
+    def explore(self, root: object) -> Any: ...
+    def inside(self, value: object) -> Term: ...
 
 class Flat:
     kinds: list[tuple[type, Layout]]
@@ -99,10 +130,18 @@ def build_value(
     edit: Edit | None = None,
 ) -> Any: ...
 def rewrite_once(
-    root: object, fn: Callable[..., object], classes: object, with_old: bool, keeps_equal: bool
+    root: object,
+    fn: Callable[..., object],
+    classes: object,
+    with_old: bool,
+    keeps_equal: bool,
+    top_down: bool = False,
+    prune: object = None,
 ) -> tuple[Any, dict[int, Any]]: ...
-def variables(value: object, map_free_vars: bool) -> Iterator[tuple[Any, bool]]: ...
+def variables(value: object, map_free_vars: bool) -> tuple[Iterator[tuple[Any, bool]], bool]: ...
+def symbol_key(symbol: object) -> int | str: ...
 def enable_direct_calls(metaclass: type) -> None: ...
+def counts_as_node(value: object) -> bool: ...
 def forget(address: int) -> None: ...
 def layout_of(cls: type) -> Layout: ...
 def take_apart(value: object) -> tuple[Layout, tuple[Any, ...], tuple[Any, ...]]: ...

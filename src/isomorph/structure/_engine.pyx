@@ -3,6 +3,7 @@
 
 Every walk follows a value's *canonical form*: its parts in depth-first order, without ignored fields, with
 keys sorted, and with each variable and dag node numbered where it is first met, as in de Bruijn levels.
+A variable or name that a pattern binds is not numbered: it stands as its binder (see scope.pxi).
 An *atom* is a value with no parts to walk. A value is *open* while a frame of the walk's stack holds it.
 """
 
@@ -14,9 +15,14 @@ include "engine/numbering.pxi"
 include "engine/order.pxi"
 include "engine/stack.pxi"
 include "engine/output.pxi"
+include "engine/scope.pxi"
+include "engine/heights.pxi"
+include "engine/recall.pxi"
+include "engine/multiset.pxi"
 include "engine/encode.pxi"
 include "engine/hash.pxi"
 include "engine/compare.pxi"
 include "engine/traverse.pxi"
 include "engine/rewrite.pxi"
+include "engine/resolve.pxi"
 include "engine/flat.pxi"

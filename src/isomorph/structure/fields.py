@@ -1,14 +1,30 @@
 """The fields that a Node class declares."""
 
+import enum
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
-from typing import Any, ClassVar, Literal, NamedTuple, get_origin
+from typing import Any, ClassVar, Final, Literal, NamedTuple, get_origin
 
 from isomorph.structure._engine import ABSENT, KINDS
 
 Kind = Literal["tree", "dag", "var", "singleton"]
-Role = Literal["ignore", "def", "def-simple"]
+RoleName = Literal["ignore", "def", "def-simple", "name"]
+# All that a field declares of its structure, as `spell_role` writes it. Fingerprints and saved files hold it.
+Role = str
+
+
+class Outer(enum.Enum):
+    """The type of `isomorph.OUTER`, with which a field hands its variables to the pattern around its node."""
+
+    OUTER = "^"
+
+    def __repr__(self) -> str:
+        return "isomorph.OUTER"
+
+
+OUTER: Final = Outer.OUTER
+Binds = str | Outer | Sequence[str | Outer]
 
 
 class Field(NamedTuple):
@@ -34,14 +50,19 @@ class Field(NamedTuple):
 
 def field(
     *,
-    role: Role | None = None,
+    role: RoleName | None = None,
     default: Any = ABSENT,
     default_factory: Callable[[], Any] | None = None,
     late: bool = False,
     kw_only: bool = False,
+    binds: Binds | None = None,
+    sequential: bool = False,
+    unordered: bool = False,
 ) -> Any:
-    """Give a field of a Node class a role or a default, or let it be assigned once after construction.
+    """Give a field of a Node class a role, a scope or a default, or let it be assigned once afterwards.
 
+    `binds` names the fields in which this field's variables are bound, or is `OUTER`, or has both. With
+    `sequential`, each item also sees the variables of earlier ones. An `unordered` field is a multiset.
     A late field has no default, but may say `default=...` so that type checkers let callers omit it.
 
     >>> import isomorph as iso
@@ -50,21 +71,68 @@ def field(
     ...     line: int = iso.field(role="ignore", default=0)
     >>> iso.structural_equal(Const(1, line=10), Const(1, line=20))
     True
+    >>> class Lambda(iso.Node):
+    ...     param: str = iso.field(role="name", binds="body")
+    ...     body: str = iso.field(role="name")
+    >>> iso.structural_equal(Lambda("a", "a"), Lambda("b", "b"))
+    True
     """
-    check_role(role)
+    spelled = spell_role(role, binds, sequential, unordered)
     if default is not ABSENT and default_factory is not None:
         raise ValueError("a field takes default= or default_factory=, not both")
     if late and default is ...:
         default = ABSENT
-    declared = Field("", role, default, default_factory, late, kw_only)
+    declared = Field("", spelled, default, default_factory, late, kw_only)
     if late and declared.has_default:
         raise ValueError("a late field has no default")
     return declared
 
 
-def check_role(role: object) -> None:
-    if role not in (None, "ignore", "def", "def-simple"):
-        raise ValueError(f"a role is 'ignore', 'def' or 'def-simple', not {role!r}")
+def spell_role(role: RoleName | None, binds: Binds | None, sequential: bool, unordered: bool) -> Role | None:
+    """The options of `field` that decide equality, as one text.
+
+    >>> spell_role("name", ("result", OUTER), sequential=True, unordered=False)
+    'name sequential binds=^,result'
+    """
+    _check_role(role)
+    if binds is None and sequential:
+        raise ValueError("sequential=True needs binds=; write binds=() if no other field sees the variables")
+    if binds is None and not unordered:
+        return role
+    if unordered and (binds is not None or role in ("def", "def-simple")):
+        raise ValueError("an unordered field cannot bind: nothing would say which variable is which")
+    if role not in (None, "name"):
+        raise ValueError(f"role={role!r} cannot go with {'unordered=True' if unordered else 'binds='}")
+    words = [role, sequential and "sequential", "unordered" if binds is None else _spell_binds(binds)]
+    return " ".join(word for word in words if word)
+
+
+def _spell_binds(binds: Binds) -> str:
+    targets = binds if isinstance(binds, tuple | list) else [binds]
+    names = {target for target in targets if type(target) is str and target.isidentifier()}
+    if not all(target is OUTER or (type(target) is str and target in names) for target in targets):
+        raise TypeError(f"binds= takes a field's name, isomorph.OUTER or a tuple of those, not {binds!r}")
+    return "binds=" + ",".join([OUTER.value] * (OUTER in targets) + sorted(names))
+
+
+def role_of(given: object) -> Role | None:
+    """The role that was given to `register` or yielded by a hook: its name, or a `field(...)`."""
+    if not isinstance(given, Field):
+        _check_role(given)
+        return given  # type: ignore[return-value]
+    if given.has_default or given.late or given.kw_only:
+        raise ValueError("a field(...) that stands for a role takes no default, late= or kw_only=")
+    return given.role
+
+
+def is_def(role: Role | None) -> bool:
+    """Whether a field binds its variables for the rest of the walk."""
+    return role in ("def", "def-simple")
+
+
+def _check_role(role: object) -> None:
+    if role not in (None, "ignore", "def", "def-simple", "name"):
+        raise ValueError(f"a role is 'ignore', 'def', 'def-simple' or 'name', not {role!r}")
 
 
 def check_kind(kind: object) -> None:

@@ -162,7 +162,10 @@ def _layout(cls: type, kind: Kind, name: str | None, fields: tuple[Field, ...]) 
             name, "record", read=read, rebuild=rebuild_by_hook(cls), dynamic=True, foreign=True, **common
         )
     names, roles = tuple(f.name for f in fields), tuple(f.role for f in fields)
-    return NodeLayout(name, "node", names=names, roles=roles, **common)
+    layout = NodeLayout(name, "node", names=names, roles=roles, **common)
+    if layout.fault is not None:
+        raise TypeError(layout.fault)
+    return layout
 
 
 def _interner() -> Callable[[object, tuple[object, ...]], object]:

@@ -20,7 +20,7 @@ def is_leaf(layout: Layout) -> bool:
     return layout.opaque or layout.shape in _ATOMS
 
 
-def entries(layout: Layout, items: tuple[Any, ...]) -> list[tuple[Any, Any]]:
+def entries(layout: Layout, items: Sequence[Any]) -> list[tuple[Any, Any]]:
     """The (key, value) pairs of a mapping, or (member, None) for a set."""
     if layout.shape == "set":
         return [(member, None) for member in items]

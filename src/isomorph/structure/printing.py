@@ -45,9 +45,18 @@ def escaped(text: str) -> str:
 
 
 def label_of(variable: object) -> str | None:
-    """The `name` of a variable, if it has one that is a non-empty str."""
+    """The `name` of a variable if that is a non-empty str, or else what its class's `label=` gives."""
     name = getattr(variable, "name", None)
-    return name if type(name) is str and name else None
+    return name if type(name) is str and name else given_label(variable)
+
+
+def given_label(value: object) -> str | None:
+    """The text for an instance of a class that was registered with `label=`."""
+    try:
+        label = layout_of(type(value)).label
+        return None if label is None else str(label(value))
+    except Exception:  # As for a `repr` that fails: the report is still worth showing.
+        return None
 
 
 class _Printer:
@@ -77,6 +86,8 @@ class _Printer:
             layout = layout_of(cls)
         except UnsupportedTypeError:
             return [_own_repr(value)]
+        if layout.label is not None and (label := given_label(value)) is not None:
+            return [label]
         if self._terse and depth and layout.kind == "var" and (label := label_of(value)):
             return [label]
         if isinstance(value, Node):

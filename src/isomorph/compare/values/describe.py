@@ -3,11 +3,13 @@
 from functools import partial
 
 from isomorph.compare.values.places import Place
+from isomorph.compare.values.summaries import blank_label
 from isomorph.report.records import Box, ChangeKind, Line, Side
 from isomorph.structure import AccessPath
 from isomorph.structure.parts import located_parts
-from isomorph.structure.printing import brief, label_of
+from isomorph.structure.printing import brief, given_label
 from isomorph.structure.tensors.labels import is_tensor, tensor_label
+from isomorph.structure.terms.resolution import value_of
 
 _IN_MESSAGE, _IN_LINE = 90, 240
 _SIBLINGS = 2  # Drawn on each side of a change.
@@ -33,9 +35,17 @@ def both_shown(a: object, b: object) -> str:
     return f"{ours} -> {theirs}"
 
 
-def named(variable: object) -> str:
-    """A variable in backticks: its name if it has one."""
-    return f"`{label_of(variable) or brief(variable, 50)}`"
+def named(variable: object, number: int | None = None) -> str:
+    """A variable in backticks: its name if it has one, and a number if others have that name too."""
+    name = blank_label(variable) or brief(value_of(variable), 50)
+    return f"`{name}`" if number is None else f"`{name}#{number}`"
+
+
+def placed(message: str, *places: Place) -> str:
+    """The message, with what the paths of these places do not tell."""
+    lines = " -> ".join(dict.fromkeys(str(place.line) for place in places if place.line is not None))
+    message = f"{message} (line {lines})" if lines else message
+    return message if places[0].entry is None else f"in the key, {message}"
 
 
 def side_of(place: Place, kind: ChangeKind) -> Side:
@@ -45,14 +55,24 @@ def side_of(place: Place, kind: ChangeKind) -> Side:
 def _lines(place: Place) -> list[Line]:
     if place.context is None:
         return []
-    text = brief(place.context, _IN_LINE, terse=True)
+    line = _marked(place, place.context)
+    if line.mark is None and (len(line.text) > _IN_MESSAGE or "..." in line.text):
+        line = _marked(place, place.node)  # The context may be cut off before the change.
+    return [line]
+
+
+def _marked(place: Place, context: object) -> Line:
+    text = brief(context, _IN_LINE, terse=True)
     token = brief([place.value], _IN_LINE, terse=True)[1:-1]  # As it is spelled inside another value.
     step = place.path.step
-    for prefix in (f"{step.key}=" if step and isinstance(step.key, str) else "", ""):
+    prefixes = [f"{step.key}=" if step and isinstance(step.key, str) else "", ""]
+    if given_label(context) is not None and type(place.value) is str:
+        prefixes, token = [""], place.value
+    for prefix in prefixes if context is place.node or "..." not in text else ():
         if text.count(prefix + token) == 1:
             start = text.index(prefix + token) + len(prefix)
-            return [Line(text, (start, start + len(token)))]
-    return [Line(text)]
+            return Line(text, (start, start + len(token)))
+    return Line(text)
 
 
 def _boxes(place: Place, kind: ChangeKind) -> list[Box]:

@@ -8,9 +8,13 @@ from isomorph.compare.values.summaries import Summaries
 
 
 def pair_keys(
-    ours: Sequence[object], theirs: Sequence[object], summaries: tuple[Summaries, Summaries], pairing: Pairing
+    ours: Sequence[object],
+    theirs: Sequence[object],
+    summaries: tuple[Summaries, Summaries],
+    pairing: Pairing,
+    mates: dict[int, int],
 ) -> dict[int, int]:
-    """Map the positions of keys on the left to those on the right.
+    """Map the positions of keys on the left to those on the right. `mates` is such a map to go on from.
 
     A first round pairs keys that are equal as they stand. In a second, unpaired variables match anything.
     """
@@ -27,7 +31,6 @@ def pair_keys(
                 return tuple(known)
         return summary.shape, *known
 
-    mates: dict[int, int] = {}
     for wild in (False, True):
         spare: defaultdict[Hashable, list[int]] = defaultdict(list)
         taken = set(mates.values())

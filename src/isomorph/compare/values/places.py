@@ -1,11 +1,15 @@
 """Places: the parts of a value, each with its path and its surroundings."""
 
+from ast import AST
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from isomorph.compare.values.summaries import NUMBERED
 from isomorph.structure import AccessPath
-from isomorph.structure._engine import Layout
+from isomorph.structure._engine import Layout, Term
+from isomorph.structure.fields import is_def
 from isomorph.structure.parts import is_leaf
+from isomorph.structure.terms.resolution import value_of
 
 _SEQUENCES = ("tuple", "list", "sequence")
 
@@ -19,6 +23,15 @@ class Place(NamedTuple):
     parent: Any = None
     context: Any = None  # A small node around it, which a report shows whole.
     entry: AccessPath | None = None  # Inside a key, which no path can enter: the path of its entry.
+    term: Term | None = None  # If a binder or a bound use is in it: the value in its scope.
+    is_unordered: bool = False  # It is the tuple or list in an unordered field.
+    node: Any = None  # The nearest node around it.
+    line: int | None = None  # In the source of the nearest `ast` node that has one.
+
+    @property
+    def part(self) -> Any:
+        """What stands for this place in the summaries and the pairing."""
+        return self.value if self.term is None else self.term
 
     @property
     def reported_path(self) -> AccessPath:
@@ -35,31 +48,51 @@ class Place(NamedTuple):
 
 
 class Opened(NamedTuple):
-    """A value that has been taken apart. It gives the place of each part, with all that the walk needs."""
+    """A value that has been taken apart. It gives the place of each part, with all that the walk needs.
+
+    Each part is a plain value, or a `Term` if what it means depends on its scope.
+    """
 
     place: Place
     layout: Layout
     fields: dict[str, tuple[Any, str | None]]  # The value and the role.
-    items: tuple[Any, ...]
+    items: Sequence[Any]
     context: Any
 
     def field(self, name: str) -> Place:
         value, role = self.fields[name]
-        return self._child(value, self.place.path.attr(name), role is not None)
+        place = self._child(value, self.place.path.attr(name), role is not None and is_def(role))
+        return place._replace(is_unordered=True) if name in self.layout.unordered else place
 
     def item(self, index: int) -> Place:
         return self._child(self.items[index], self.place.path.array_item(index))
 
     def entry(self, key: object, value: object) -> Place:
-        return self._child(key if self.layout.shape == "set" else value, self.place.path.map_item(key))
+        return self._child(
+            key if self.layout.shape == "set" else value, self.place.path.map_item(value_of(key))
+        )
 
     def key(self, key: object) -> Place:
         place = self.entry(key, key)
         return place if self.layout.shape == "set" else place._replace(entry=place.reported_path)
 
     def _child(self, value: object, path: Any, binds: bool = False) -> Place:
+        outer, term = self.place, None
+        if type(value) is Term:
+            value, term = value.value, value
+        node = outer.value if self.fields else outer.node
+        line = getattr(value, "lineno", outer.line) if isinstance(value, AST) else outer.line
         return Place(
-            value, path, binds or self.place.binding, self.place.value, self.context, self.place.entry
+            value,
+            path,
+            binds or outer.binding,
+            outer.value,
+            self.context,
+            outer.entry,
+            term,
+            False,
+            node,
+            line,
         )
 
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from isomorph.compare.alignment import Level, Pairs, align, with_gaps
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
-from isomorph.compare.values.summaries import Summaries, Summary
-from isomorph.structure.printing import label_of
+from isomorph.compare.values.summaries import Summaries, Summary, blank_label
+from isomorph.structure.terms.resolution import value_of
 
 _SMALL_GAP = 400  # Pairs of items.
 _BYPASS = 0.25  # The cost of using an added or removed binding, which may be no change of its own.
@@ -88,7 +88,7 @@ class Aligner:
                 relative.append((first, at - origin))
                 if origin == at:
                     counts.append(uses[id(blank)])
-            keys.named.append(hash((item.shape, *map(label_of, item.blanks))))
+            keys.named.append(hash((item.shape, *map(blank_label, item.blanks))))
             keys.computed.append(hash((item.shape, *computed)))
             keys.counted.append(hash((keys.computed[-1], *counts)))
             keys.relative.append(hash((item.shape, *relative)))
@@ -171,12 +171,15 @@ def _filled(
     for i_end, j_end in [*pairs, (len(ours), len(theirs))]:
         rows, columns = range(i, i_end), range(j, j_end)
         if rows and columns and len(rows) * len(columns) <= _SMALL_GAP:
-            likeness = [[_likeness(left[a], right[b], ours[a], theirs[b]) for b in columns] for a in rows]
+            likeness = [[likeness_of(left[a], right[b], ours[a], theirs[b]) for b in columns] for a in rows]
             filled += [(i + a, j + b) for a, b in _most_alike(likeness)]
         elif rows and columns:
             levels: list[Level] = [
                 ([ours[a].head for a in rows], [theirs[b].head for b in columns]),
-                ([id(type(left[a])) for a in rows], [id(type(right[b])) for b in columns]),
+                (
+                    [id(type(value_of(left[a]))) for a in rows],
+                    [id(type(value_of(right[b]))) for b in columns],
+                ),
                 ([0] * len(rows), [0] * len(columns)),
             ]
             filled += [(i + a, j + b) for a, b in align(levels)]
@@ -184,10 +187,10 @@ def _filled(
     return sorted(filled)
 
 
-def _likeness(a: object, b: object, ours: Summary, theirs: Summary) -> float:
+def likeness_of(a: object, b: object, ours: Summary, theirs: Summary) -> float:
     shared = sum(part in theirs.parts for part in ours.parts) / max(len(ours.parts), len(theirs.parts), 1)
-    labels = sum(label_of(x) == label_of(y) for x, y in zip(ours.blanks, theirs.blanks, strict=False))
-    return 1 + (type(a) is type(b)) + 2 * shared + labels / 100
+    labels = sum(blank_label(x) == blank_label(y) for x, y in zip(ours.blanks, theirs.blanks, strict=False))
+    return 1 + (type(value_of(a)) is type(value_of(b))) + 2 * shared + labels / 100
 
 
 def _most_alike(likeness: list[list[float]]) -> Pairs:

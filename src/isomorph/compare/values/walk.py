@@ -1,27 +1,38 @@
 """Walks two values in step, past each difference, and lists the causes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from isomorph.compare.alignment import with_gaps
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
 from isomorph.compare.tensors import tensor_message
-from isomorph.compare.values.describe import both_shown, named, shown, side_of
+from isomorph.compare.values.describe import both_shown, named, placed, shown, side_of
 from isomorph.compare.values.mappings import pair_keys
+from isomorph.compare.values.multisets import ItemMatcher
 from isomorph.compare.values.one_sided import OneSided
 from isomorph.compare.values.places import Opened, Place, correspond
 from isomorph.compare.values.sequences import Aligner
-from isomorph.compare.values.summaries import Summaries
+from isomorph.compare.values.summaries import Summaries, blank_label, is_variable, variable_of
 from isomorph.report.diff import Change
 from isomorph.report.records import ChangeKind, ChangeRecord, Side, View
-from isomorph.structure._engine import layout_of, take_apart
-from isomorph.structure.parts import KEYED, entries, is_leaf, located_parts
+from isomorph.structure._engine import Term, layout_of
+from isomorph.structure.parts import KEYED, entries, is_leaf
 from isomorph.structure.tensors.labels import is_tensor
-
-Task = tuple[Place | None, Place | None]
+from isomorph.structure.terms.resolution import value_of
 
 _SMALL_CONTEXT = 16
 _WRAPPERS = 8  # How many children of a node are searched for the node that it wraps.
+
+
+class _Scope(NamedTuple):
+    """A pair of nodes that bind. As a task, it stands for their end."""
+
+    owner: int
+    pairs: list[tuple[Term, Term]]  # Of their variables.
+    early: list[tuple[Place, Place]]  # Uses that came before their binders, as they may in a letrec.
+
+
+Task = tuple[Place | None, Place | None] | _Scope
 
 
 class Walk:
@@ -40,14 +51,20 @@ class Walk:
         self._aligner = Aligner(summaries, pairing)
         self._changes: list[ChangeRecord] = []
         self._compared: dict[tuple[int, int], object] = {}
-        self._one_sided = OneSided(self._pairing, self._changes)
+        self._one_sided = OneSided(self._pairing, summaries, self._changes)
+        self._items = ItemMatcher(summaries, pairing)
+        self._scopes: dict[int, _Scope] = {}  # Those that are open, by the `owner` of the left node.
         # For each side, from an added or removed wrapper to the node inside it, which takes its place.
         self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
 
     def run(self, left: Place, right: Place) -> list[ChangeRecord]:
         tasks: list[Task] = [(left, right)]
         while tasks:
-            a, b = tasks.pop()
+            task = tasks.pop()
+            if isinstance(task, _Scope):
+                self._close(task)
+                continue
+            a, b = task
             if a is not None and b is not None:
                 tasks += reversed(self._compare(a, b))
             elif a is not None:
@@ -56,12 +73,20 @@ class Walk:
                 self._lone(b, RIGHT, shown(b.value))
         return self._changes
 
+    def _close(self, scope: _Scope) -> None:
+        for a, b in scope.early:
+            self._compare_uses(a, b)
+        # A shared function has one set of variables, which pair anew with those of each of its copies.
+        for pair in scope.pairs:
+            self._pairing.part(*pair)
+        self._scopes.pop(scope.owner, None)
+
     def _changed(self, a: Place, b: Place, message: str) -> list[Task]:
         subject = type(
             a.value if a.parent is None or not is_leaf(layout_of(type(a.value))) else a.parent
         ).__name__
         view = View(side_of(a, "changed"), side_of(b, "changed"), subject)
-        self._changes.append(Change("changed", a.reported_path, b.reported_path, _placed(a, message), view))
+        self._changes.append(Change("changed", a.reported_path, b.reported_path, placed(message, a, b), view))
         return []
 
     def _lone(self, place: Place, side: int, message: str, keep: object = None) -> None:
@@ -70,7 +95,7 @@ class Walk:
         ours = side_of(place._replace(context=None), kind)
         view = View(*((ours, Side()) if side == LEFT else (Side(), ours)), type(place.value).__name__)
         left, right = (place.reported_path, None) if side == LEFT else (None, place.reported_path)
-        self._changes.append(Change(kind, left, right, _placed(place, message), view))
+        self._changes.append(Change(kind, left, right, placed(message, place), view))
         self._one_sided.record(place, side, keep)
 
     def _compare(self, a: Place, b: Place) -> list[Task]:
@@ -78,7 +103,11 @@ class Walk:
             a, b = (self._past_stand_in(place, side) for side, place in enumerate((a, b)))
         x, y = a.value, b.value
         ours, theirs = layout_of(type(x)), layout_of(type(y))
-        if is_leaf(ours) and is_leaf(theirs):
+        if a.term is not None or b.term is not None:
+            x, y = a.part, b.part
+            if is_variable(x) or is_variable(y):
+                return self._compare_scoped(a, b)
+        elif is_leaf(ours) and is_leaf(theirs):
             return self._compare_leaves(a, b)
         if ours.kind == theirs.kind == "var":
             return self._compare_variables(a, b)
@@ -114,6 +143,58 @@ class Walk:
     def _past_stand_in(self, place: Place, side: int) -> Place:
         return self._stand_ins[side].get(id(place.value), place)
 
+    def _compare_scoped(self, a: Place, b: Place) -> list[Task]:
+        """Compare two parts of which one at least is a binder or a bound use."""
+        x, y = a.part, b.part
+        sorts = [part.sort if type(part) is Term else None for part in (x, y)]
+        if sorts == ["bound", "bound"]:
+            is_known = self._pairing.partner(x, LEFT) is not None or self._one_sided.has(x, LEFT)
+            if is_known or x.owner not in self._scopes:
+                return self._compare_uses(a, b)
+            self._scopes[x.owner].early.append((a, b))
+            return []
+        if sorts == ["binder", "binder"]:
+            if x.is_repeat or y.is_repeat:
+                return self._compare_repeats(a, b)
+            self._pairing.pair(x.variable, y.variable)
+            if x.variable.owner in self._scopes:
+                self._scopes[x.variable.owner].pairs.append((x.variable, y.variable))
+            if type(a.value) is type(b.value):
+                return [] if type(a.value) is str else self._compare_parts(a, b)
+        elif "bound" in sorts and None in sorts and type(a.value) is type(b.value):
+            states = ["free" if sort is None else "bound" for sort in sorts]
+            ours, theirs = self._name(x, LEFT), self._name(y, RIGHT)
+            return self._changed(a, b, f"{ours} is {states[LEFT]}, but {theirs} is {states[RIGHT]}")
+        texts = [
+            self._name(part, side) if is_variable(part) else shown(value_of(part))
+            for side, part in enumerate((x, y))
+        ]
+        return self._changed(
+            a, b, " -> ".join(texts) if texts[0] != texts[1] else both_shown(a.value, b.value)
+        )
+
+    def _compare_uses(self, a: Place, b: Place) -> list[Task]:
+        if self._are_paired(a.part, b.part) or self._one_sided.is_bypass(a, b):
+            return []
+        return self._mispaired(a, b, twins=False)
+
+    def _compare_repeats(self, a: Place, b: Place) -> list[Task]:
+        x, y = a.part, b.part
+        if x.is_repeat and y.is_repeat:
+            return [] if self._are_paired(x.variable, y.variable) else self._mispaired(a, b, twins=False)
+        side, repeat = ("left", x) if x.is_repeat else ("right", y)
+        return self._changed(a, b, f"{named(repeat)} repeats an earlier binder on the {side} only")
+
+    def _are_paired(self, x: object, y: object) -> bool:
+        return self._pairing.partner(x, LEFT) is y and self._pairing.partner(y, RIGHT) is x
+
+    def _name(self, variable: Any, side: int) -> str:
+        variable = variable_of(variable) if type(variable) is Term else variable
+        if type(variable) is str:
+            return f"`{variable}`"
+        has_label = blank_label(variable) is not None
+        return named(variable, self._summaries[side].number_among_namesakes(variable) if has_label else None)
+
     def _compare_leaves(self, a: Place, b: Place) -> list[Task]:
         x, y = a.value, b.value
         if self._summaries[LEFT].of(x).shape == self._summaries[RIGHT].of(y).shape:
@@ -140,23 +221,30 @@ class Walk:
         bound = [place.binding or self._one_sided.has(place.value, side) for side, place in enumerate((a, b))]
         if bound[LEFT] != bound[RIGHT]:
             states = ["bound" if each else "free" for each in bound]
-            return self._changed(a, b, f"{named(x)} is {states[LEFT]}, but {named(y)} is {states[RIGHT]}")
+            ours, theirs = self._name(x, LEFT), self._name(y, RIGHT)
+            return self._changed(a, b, f"{ours} is {states[LEFT]}, but {theirs} is {states[RIGHT]}")
         if not bound[LEFT] and x is not y:
-            return self._changed(a, b, f"{named(x)} and {named(y)} are two different free variables")
+            ours, theirs = (named(x, 1), named(y, 2)) if named(x) == named(y) else (named(x), named(y))
+            return self._changed(a, b, f"{ours} and {theirs} are two different free variables")
         return self._compare_parts(a, b)
 
     def _mispaired(self, a: Place, b: Place, twins: bool) -> list[Task]:
         """Report two variables or dag nodes of which one has another partner. Twins look alike."""
-        x, y = a.value, b.value
+        x, y = (place.value if place.term is None else variable_of(place.term) for place in (a, b))
         x_mate, y_mate = self._pairing.partner(x, LEFT), self._pairing.partner(y, RIGHT)
         if twins and (x_mate is None or y_mate is None):
             once, twice = ("right", "left") if x_mate is None else ("left", "right")
             return self._changed(a, b, f"{shown(x)} is shared on the {once}, computed twice on the {twice}")
-        if x_mate is not None:
+        ours, theirs = self._name(x, LEFT), self._name(y, RIGHT)
+        if x_mate is not None and x_mate is not y:
             return self._changed(
-                a, b, f"{named(x)} is paired with {named(x_mate)}, but {named(y)} stands here"
+                a, b, f"{ours} is paired with {self._name(x_mate, RIGHT)}, but {theirs} stands here"
             )
-        return self._changed(a, b, f"{named(y)} is paired with {named(y_mate)}, but {named(x)} stands here")
+        if y_mate is not None:
+            return self._changed(
+                a, b, f"{theirs} is paired with {self._name(y_mate, LEFT)}, but {ours} stands here"
+            )
+        return self._changed(a, b, f"{ours} -> {theirs}, whose binders do not correspond")
 
     def _unwrapped(self, a: Place, b: Place) -> list[Task]:
         """If one side has an extra node around the other's, report that, and go on inside it."""
@@ -164,7 +252,7 @@ class Walk:
             inner = self._wrapped(outer, plain, side)
             if inner is not None:
                 self._lone(
-                    outer, side, f"{shown(outer.value)}, around {type(inner.value).__name__}", inner.value
+                    outer, side, f"{shown(outer.value)}, around {type(inner.value).__name__}", inner.part
                 )
                 if layout_of(type(outer.value)).kind == "dag":
                     self._stand_ins[side][id(outer.value)] = inner
@@ -178,29 +266,30 @@ class Walk:
             if is_leaf(layout) or layout.shape not in ("node", "record") or layout.kind == "var":
                 return None
         of = self._summaries[side].of
-        whole, wanted = of(outer.value), self._summaries[1 - side].of(plain.value)
+        whole, wanted = of(outer.part), self._summaries[1 - side].of(plain.part)
         if whole.head == wanted.head or self._pairing.partner(outer.value, side) is not None:
             return None
-        near = located_parts(outer.value, outer.path)
-        for value, path in near[:_WRAPPERS]:
-            if type(value) in (tuple, list) and len(value) <= _WRAPPERS:
-                near += located_parts(value, path)
-        for value, path in near:
-            if type(value) is not type(plain.value):
+        opened = self._open(outer, side)
+        near = [opened.field(name) for name in opened.fields]
+        for place in near[:_WRAPPERS]:
+            if type(place.value) in (tuple, list) and len(place.value) <= _WRAPPERS:
+                near += map(self._open(place, side).item, range(len(place.value)))
+        for place in near:
+            if type(place.value) is not type(plain.value):
                 continue
-            found = of(value)
+            found = of(place.part)
             closer = abs(found.size - wanted.size) < abs(whole.size - wanted.size)
             if found.shape == wanted.shape or (found.head == wanted.head and closer and len(found.parts) > 1):
-                return Place(value, path, outer.binding, outer.value, None, outer.entry)
+                return place._replace(binding=outer.binding, parent=outer.value, context=None)
         return None
 
     def _open(self, place: Place, side: int) -> Opened:
-        layout, values, items = take_apart(place.value)
+        layout, values, items = self._summaries[side].take_apart(place.part)
         fields: dict[str, tuple[Any, str | None]] = {
             layout.names[i]: (values[i], layout.roles[i]) for i in layout.compared if not is_leaf(layout)
         }
         context = None if layout.kind == "var" else place.context  # Elsewhere it shows only its name.
-        if context is None and fields and self._summaries[side].of(place.value).size <= _SMALL_CONTEXT:
+        if context is None and fields and self._summaries[side].of(place.part).size <= _SMALL_CONTEXT:
             context = place.value
         return Opened(place, layout, fields, items, context)
 
@@ -225,21 +314,32 @@ class Walk:
             if not _plainly_same(value, other):
                 tasks.append((left.field(name), right.field(name)))
         tasks += [(None, right.field(name)) for name in right.fields if name not in left.fields]
+        if left.layout.binds:
+            scope = _Scope(self._summaries[LEFT].term_of(a.part).owner, [], [])
+            self._scopes[scope.owner] = scope
+            tasks = [
+                *sorted(tasks, key=_is_no_pattern),
+                scope,
+            ]  # Binders first, so that uses find them paired.
         if left.layout is not right.layout and _reordered(list(left.fields), list(right.fields)):
             self._changed(a, b, "the fields stand in another order")
         if left.layout.shape in KEYED:
             return tasks + self._pair_entries(left, right)
-        pairs = self._aligner.pairs(left.items, right.items)
-        for i, j in with_gaps(pairs, len(left.items), len(right.items)):
+        steps: Iterable[tuple[int | None, int | None]]
+        if a.is_unordered and b.is_unordered:
+            steps = self._items.steps(left.items, right.items)
+        else:
+            steps = with_gaps(self._aligner.pairs(left.items, right.items), len(left.items), len(right.items))
+        for i, j in steps:
             if i is None or j is None or not _plainly_same(left.items[i], right.items[j]):
                 tasks.append((None if i is None else left.item(i), None if j is None else right.item(j)))
         return tasks
 
     def _pair_entries(self, left: Opened, right: Opened) -> list[Task]:
         ours, theirs = (entries(each.layout, each.items) for each in (left, right))
-        mates = pair_keys(
-            [key for key, _ in ours], [key for key, _ in theirs], self._summaries, self._pairing
-        )
+        keys = [key for key, _ in ours], [key for key, _ in theirs]
+        mates = self._items.equal_pairs(*keys) if left.place.term or right.place.term else {}
+        mates = pair_keys(*keys, self._summaries, self._pairing, mates)
         order = list(range(len(ours)))
         if left.layout.shape != "ordered":
             order.sort(key=lambda i: _walk_order(ours[i][0]))
@@ -262,8 +362,8 @@ class Walk:
         return tasks + [(None, right.entry(*entry)) for j, entry in enumerate(theirs) if j not in taken]
 
 
-def _placed(place: Place, message: str) -> str:
-    return message if place.entry is None else f"in the key, {message}"
+def _is_no_pattern(task: Task) -> bool:
+    return not any(isinstance(place, Place) and place.term and place.term.is_pattern for place in task)
 
 
 def _plainly_same(x: object, y: object) -> bool:

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from isomorph.structure.errors import StructureError
-from isomorph.structure.fields import Role, check_role
+from isomorph.structure.fields import Role, role_of
 
 # The names, roles and values of one instance's fields.
 Reading = tuple[tuple[str, ...], tuple[Role | None, ...], tuple[object, ...]]
@@ -69,9 +69,16 @@ def _holds(value: object, name: str) -> bool:
 
 
 def _read_hook(value: Any) -> Reading:
-    """Call `value.__structure__()`, and check what it yields."""
-    hook = f"{type(value).__name__}.__structure__"
-    parts = value.__structure__()
+    return _checked(f"{type(value).__name__}.__structure__", value.__structure__())
+
+
+def function_reader(structure: Callable[[Any], object]) -> Callable[[Any], Reading]:
+    """The `read` of a class that was registered with `structure=`."""
+    return lambda value: _checked(f"the structure= of {type(value).__name__}", structure(value))
+
+
+def _checked(hook: str, parts: object) -> Reading:
+    """The fields that a hook has yielded."""
     if not hasattr(parts, "__iter__"):
         raise StructureError(f"{hook} must yield its fields, but returned {type(parts).__name__}")
     roles: dict[str, Role | None] = {}
@@ -85,10 +92,9 @@ def _read_hook(value: Any) -> Reading:
         if name in roles:
             raise StructureError(f"{hook} yields {name!r} twice")
         try:
-            check_role(role)
+            roles[name] = role_of(role)
         except ValueError as error:
             raise StructureError(f"{hook} gives {name!r} a bad role: {error}") from None
-        roles[name] = role
         values.append(part[1])
     return tuple(roles), tuple(roles.values()), tuple(values)
 

@@ -2,20 +2,26 @@
 
 import enum
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from isomorph.structure import _engine
 from isomorph.structure._engine import Layout, NodeBase
 from isomorph.structure.classes.enums import enum_layout
-from isomorph.structure.classes.hooks import Rebuild, attributes_used, hook_reader, rebuild_by_hook
+from isomorph.structure.classes.hooks import (
+    Rebuild,
+    attributes_used,
+    function_reader,
+    hook_reader,
+    rebuild_by_hook,
+)
 from isomorph.structure.classes.libraries import PLAIN, Declaration, declaration, libraries_of
 from isomorph.structure.classes.namesakes import imitation_test
 from isomorph.structure.classes.records import RecordAccessor, hidden_base
 from isomorph.structure.classes.standard import IDENTITY, REGISTRABLE, standard_layout
 from isomorph.structure.errors import UnsupportedTypeError
-from isomorph.structure.fields import Kind, Role, check_kind, check_name, check_role
+from isomorph.structure.fields import Field, Kind, Role, RoleName, check_kind, check_name, role_of
 from isomorph.structure.naming import portable_name, qualified_name
 from isomorph.structure.tensors import tensor_layout
 from isomorph.structure.traversal import reachable
@@ -31,6 +37,9 @@ class Registration(NamedTuple):
     roles: Mapping[str, Role | None] = types.MappingProxyType({})
     name: str | None = None
     rebuild: Rebuild | None = None
+    subclasses: bool = False
+    structure: Callable[[Any], object] | None = None
+    label: Callable[[Any], str] | None = None
 
 
 registrations: WeakKeyDictionary[type, Registration] = WeakKeyDictionary()
@@ -41,14 +50,19 @@ def register(
     *,
     kind: Kind = "tree",
     fields: Iterable[str] | None = None,
-    roles: Mapping[str, Role | None] | None = None,
+    roles: Mapping[str, RoleName | Field | None] | None = None,
     name: str | None = None,
     rebuild: Callable[..., T] | None = None,
+    subclasses: bool = False,
+    structure: Callable[[T], Iterable[tuple[Any, ...]]] | None = None,
+    label: Callable[[T], str] | None = None,
 ) -> type[T]:
     """Describe a class that is not a Node, and return it.
 
     `fields` names the attributes that make an instance; by default, all that it stores. `rebuild` is
     called with them as keywords to make a new instance when one is rewritten or loaded.
+    `structure(instance)` yields the fields as a `__structure__` hook does, and `label(instance)` is how
+    reports print one. With `subclasses`, all this holds for them too, and `rebuild` first gets the class.
 
     >>> import isomorph as iso
     >>> class Point:
@@ -65,16 +79,23 @@ def register(
         raise TypeError(f"{qualified_name(cls)} is described already, and cannot be registered")
     check_kind(kind)
     check_name(name)
-    if rebuild is not None and not callable(rebuild):
-        raise TypeError(f"rebuild= takes a function, not {rebuild!r}")
+    for keyword, function in (("rebuild", rebuild), ("structure", structure), ("label", label)):
+        if function is not None and not callable(function):
+            raise TypeError(f"{keyword}= takes a function, not {function!r}")
+    if structure is not None and (fields is not None or roles):
+        raise ValueError("structure= yields the fields and their roles, so it takes no fields= or roles=")
     names = None if fields is None else tuple(fields)
     if isinstance(fields, str) or not all(type(each) is str for each in names or ()):
         raise TypeError(f"fields= takes a list of attribute names, not {fields!r}")
     if names is not None and len(set(names)) < len(names):
         raise ValueError(f"fields= names an attribute twice: {names!r}")
-    registration = Registration(kind, names, dict(roles or {}), name, _as_rebuild(cls, rebuild))
-    _check_roles(cls, registration)
-    _record_layout(cls, registration, registered=True)  # Refuse a bad description now.
+    spelled = {field_name: role_of(role) for field_name, role in (roles or {}).items()}
+    make = _as_rebuild(cls, rebuild, subclasses)
+    registration = Registration(kind, names, spelled, name, make, subclasses, structure, label)
+    known = _checked_fields(cls, registration)
+    layout = _record_layout(cls, registration, registered=True)  # Refuse a bad description now.
+    if known is not None and layout is not None and layout.fault is not None:
+        raise ValueError(layout.fault)
 
     registrations[cls] = registration
     for affected in reachable([cls], type.__subclasses__, id):
@@ -82,21 +103,35 @@ def register(
     return cls
 
 
-def _as_rebuild(cls: type, rebuild: Callable[..., object] | None) -> Rebuild | None:
+def _as_rebuild(cls: type, rebuild: Callable[..., object] | None, subclasses: bool) -> Rebuild | None:
     if rebuild is cls:  # Holding on to it would keep the class alive.
         return lambda cls, /, **fields: cls(**fields)
+    if subclasses:
+        return rebuild
     return None if rebuild is None else lambda _, /, **fields: rebuild(**fields)
 
 
-def _check_roles(cls: type, registration: Registration) -> None:
+def _checked_fields(cls: type, registration: Registration) -> Container[str] | None:
+    """The fields that every instance has, if that is known. The roles must then be among them."""
     if hasattr(cls, "__structure__") and registration.fields is None and registration.roles:
         raise ValueError(f"{qualified_name(cls)} has __structure__, which yields the roles itself")
     declared = declaration(cls)
     known = declared.fields if registration.fields is None and declared else registration.fields
-    for field_name, role in registration.roles.items():
-        check_role(role)
+    if registration.subclasses and registration.fields is None:
+        known = None
+    for field_name in registration.roles:
         if known is not None and field_name not in known:
             raise ValueError(f"roles= names {field_name!r}, which is not a field of {qualified_name(cls)}")
+    return known
+
+
+def registered_classes() -> list[type]:
+    """The classes that were registered, each followed by its subclasses if those were too."""
+    return [
+        each
+        for cls, registration in list(registrations.items())
+        for each in (reachable([cls], type.__subclasses__, id) if registration.subclasses else [cls])
+    ]
 
 
 def declared_layout(cls: type) -> Layout | None:
@@ -132,6 +167,8 @@ def describe(cls: type) -> Layout:
         layout = _record_layout(cls, registrations[cls], registered=True)
     elif issubclass(cls, type):
         layout = IDENTITY
+    elif (family := _family(cls)) is not None and standard_layout(cls) is None:
+        layout = _record_layout(cls, family._replace(name=None), registered=True)
     else:
         # The subclass of a variable is a variable, whose fields keep their roles.
         parent = next((registrations[base] for base in cls.__mro__ if base in registrations), Registration())
@@ -143,6 +180,12 @@ def describe(cls: type) -> Layout:
             f"isomorph.register({cls.__name__}, fields=[...]) or give it a __structure__ method"
         )
     return layout
+
+
+def _family(cls: type) -> Registration | None:
+    """The registration of the nearest base that was registered with its subclasses."""
+    found = (registrations[base] for base in cls.__mro__ if base in registrations)
+    return next((registration for registration in found if registration.subclasses), None)
 
 
 def _record_layout(cls: Any, registration: Registration, registered: bool) -> Layout | None:
@@ -158,7 +201,10 @@ def _record_layout(cls: Any, registration: Registration, registered: bool) -> La
         "rebuild": registration.rebuild or rebuild_by_hook(cls),
         "dynamic": True,
         "foreign": True,
+        "label": registration.label,
     }
+    if registration.structure is not None:
+        return Layout(name, "record", read=function_reader(registration.structure), **common)
     if registration.fields is not None:
         marked = declared or Declaration({})
         listed = {each: marked.fields.get(each) for each in registration.fields}

@@ -4,6 +4,7 @@ cdef enum Outcome:
     SAME
     DIFFERENT  # The children that were read last differ.
     UNEVEN  # The top frames agree as far as both go, and one has a child that the other lacks.
+    UNMATCHED  # The children that were read last are unordered fields, and these differ.
     WAITING  # For the comparison in `inner`.
 
 
@@ -49,11 +50,16 @@ cdef bint same_flat_dicts(object a, object b) except -1:
     return True
 
 
+cdef object field_role(Frame* frame, Py_ssize_t index):
+    cdef Layout layout = <Layout>frame.plan.layout
+    return layout.roles[layout.compared[index]]
+
+
 cdef Py_ssize_t common_fields(Frame* left, Frame* right) except -1:
     """How many leading fields two instances of a dynamic class agree on, in name and role."""
     cdef Py_ssize_t i, count = min(left.count, right.count)
     for i in range(count):
-        if field_name(left, i) != field_name(right, i) or left.plan.modes[i] != right.plan.modes[i]:
+        if field_name(left, i) != field_name(right, i) or field_role(left, i) != field_role(right, i):
             return i
     return count
 
@@ -71,10 +77,13 @@ cdef class Comparison:
     cdef Stack left, right
     cdef Numbering left_numbers, right_numbers
     cdef Encoder left_prober, right_prober
+    cdef Scope left_scope, right_scope  # Both or neither.
+    cdef Encoder left_exact, right_exact
+    cdef tuple unmatched  # The encodings of the items of two unordered fields that differ.
     cdef Table memo  # Pairs that were found equal.
     cdef list partners  # Keeps the right halves of those pairs alive.
     cdef dict keys  # Shared by all comparisons of a call: a pair of ids -> [left, right, is it done].
-    cdef dict key_digests
+    cdef dict key_digests, tokens
     cdef list result
     cdef Comparison inner
     cdef uint64_t steps
@@ -95,17 +104,27 @@ cdef class Comparison:
         cdef Plan* plan
         cdef uint8_t mode
         cdef int outcome
+        cdef bint a_shared, b_shared
         while True:
             if <uint64_t>left.index == left.state:
                 if left.index != left.count or left.index != right.count:
                     return UNEVEN
                 if left == self.left.frames:
                     return SAME
-                self.close(left, right)
+                if self.left_scope is None:
+                    self.close(left, right)
+                else:
+                    self.close_in_scope(left, right)
                 left -= 1
                 right -= 1
                 continue
             tick(&self.left)
+            if self.left_scope is not None:
+                outcome = self.step_in_scope(left, right)
+                if outcome != SAME:
+                    return outcome
+                left, right = self.left.top, self.right.top
+                continue
             self.reading = &self.right
             b = next_child(right, &mode)
             self.reading = &self.left
@@ -117,7 +136,8 @@ cdef class Comparison:
                     continue
                 return DIFFERENT
             if plan.shape >= NODE:
-                if not self.visit(left, right, a, b, plan, mode):
+                a_shared, b_shared = Py_REFCNT(a) > left.owners, Py_REFCNT(b) > right.owners
+                if not self.visit(NO_SCOPE, a, b, plan, mode, a_shared, b_shared):
                     return DIFFERENT
                 left, right = self.left.top, self.right.top
             elif plan.shape <= IDENTITY and not is_long_text(a, plan.shape):
@@ -128,6 +148,139 @@ cdef class Comparison:
                 outcome = self.compare_rare_atoms(held_a, held_b, plan.shape)
                 if outcome != SAME:
                     return outcome
+
+    cdef int step_in_scope(self, Frame* left, Frame* right) except -1:
+        """Compare the next children. SAME if the walk is to go on."""
+        cdef Scope ours = self.left_scope, theirs = self.right_scope
+        cdef Level* level = ours.level_of(&self.left, left)
+        cdef uint8_t mode, site = 0
+        if level != NULL:
+            site = ours.advance(level, left)
+            theirs.advance(theirs.level_of(&self.right, right), right)
+        self.reading = &self.right
+        cdef PyObject* b = next_child(right, &mode)
+        self.reading = &self.left
+        cdef PyObject* a = next_child(left, &mode)
+        cdef Plan* plan = known_plan(a)
+        self.steps += 1
+        if plan == NULL or (type_of(a) != type_of(b) and plan != known_plan(b)):
+            return SAME if self.meet_classes(a, b) else DIFFERENT
+        cdef bint a_shared = Py_REFCNT(a) > left.owners, b_shared = Py_REFCNT(b) > right.owners
+        if is_declaration(plan, site) and not (a_shared or b_shared) and dive_room(&self.left):
+            return self.declare(left + 1 - self.left.frames, a, b, plan, mode, site)
+        held_a, held_b, _layout = <object>a, <object>b, <object>plan.layout
+        cdef int event = ours.meet(held_a, plan, site)
+        self.reading = &self.right
+        if event != theirs.meet(held_b, plan, site):
+            return DIFFERENT
+        self.reading = &self.left
+        cdef bint same
+        if event == BOUND:
+            same = ours.position(ours.found) == theirs.position(theirs.found)
+        elif event == BINDER:
+            same = ours.binders[ours.found].slot == theirs.binders[theirs.found].slot
+            if same and plan.shape != STR and not (plan.dives and plan.count == 0):
+                same = self.enter(a, b, plan, mode, site, True)
+        elif site & UNORDERED:
+            return self.compare_multisets(held_a, held_b, mode, site)
+        elif event == INSIDE:
+            same = self.enter(a, b, plan, mode, site, a_shared or b_shared)
+        elif plan.shape >= NODE:
+            same = self.visit(IN_SCOPE, a, b, plan, mode, a_shared, b_shared)
+        elif plan.shape <= IDENTITY and not is_long_text(a, plan.shape):
+            same = same_atom(a, b, plan.shape)
+        else:
+            return self.compare_rare_atoms(held_a, held_b, plan.shape)
+        return SAME if same else DIFFERENT
+
+    cdef inline int declare(
+        self, Py_ssize_t depth, PyObject* a, PyObject* b, Plan* plan, uint8_t mode, uint8_t site
+    ) except -1:
+        """Dive into two declarations. They need levels only if the dive stops."""
+        if not self.dive(IN_SCOPE, depth, dive_room(&self.left) - 1, a, b, plan, mode):
+            self.enter_scopes(depth, site)
+        return SAME
+
+    cdef inline bint enter(
+        self, PyObject* a, PyObject* b, Plan* plan, uint8_t mode, uint8_t site, bint shared
+    ) except -1:
+        """Open two values that are not remembered, because of their site. Their children are, if shared."""
+        cdef bint may_be_same = self.open_slowly(a, b, plan, mode, site)
+        self.left.top.shared = self.right.top.shared = shared
+        if shared:
+            self.left.top.owners = self.right.top.owners = 0
+        return may_be_same
+
+    cdef int enter_scopes(self, Py_ssize_t depth, uint8_t site) except -1:
+        if self.left_scope is None:
+            self.left_scope = scope_of(self.left_numbers, self.skip)
+            self.right_scope = scope_of(self.right_numbers, self.skip)
+        self.right_scope.enter(&self.right, self.right.frames + depth, site)
+        self.reading = &self.left
+        self.left_scope.enter(&self.left, self.left.frames + depth, site).is_sited = site != 0
+        return 0
+
+    cdef int close_in_scope(self, Frame* left, Frame* right) except -1:
+        cdef Level* level = self.left_scope.level_of(&self.left, left)
+        cdef bint shared
+        if level != NULL:
+            self.left_scope.leave(level, left)
+            self.right_scope.leave(self.right_scope.level_of(&self.right, right), right)
+        if level == NULL or not level.is_sited:
+            shared = left.shared or right.shared
+            self.finish_in_scope(left, left.value, right.value, left.plan, shared, left.steps)
+        pop(&self.left)
+        pop(&self.right)
+        return 0
+
+    cdef inline bint finish_in_scope(
+        self, Frame* frame, PyObject* a, PyObject* b, Plan* plan, bint shared, uint64_t steps
+    ) except -1:
+        if not self.left_scope.recall.is_watching(&self.left, frame):
+            return self.finish(a, b, plan, shared, steps)
+        cdef Scope ours = self.left_scope, theirs = self.right_scope
+        cdef uint64_t cost = self.steps - steps
+        cdef uint64_t a_key = ours.recall.unwatch(ours, a, cost, WORTH_REMEMBERING, ours.level_count)
+        cdef uint64_t b_key = theirs.recall.unwatch(theirs, b, cost, WORTH_REMEMBERING, ours.level_count)
+        if a_key and b_key:
+            table_put(&self.memo, a, self.tag(a_key, b, b_key))  # The right scope keeps `b` alive.
+            self.steps = steps
+        return True
+
+    cdef uintptr_t tag(self, uint64_t a_key, PyObject* b, uint64_t b_key) except 0:
+        return self.left_scope.recall.tag(a_key, self.right_scope.recall.tag(b_key, <uintptr_t>b))
+
+    cdef bint recall_in_scope(self, PyObject* a, PyObject* b) except -1:
+        cdef Scope ours = self.left_scope, theirs = self.right_scope
+        cdef uint64_t a_key = ours.recall.key(ours, a, ours.level_count)
+        cdef uint64_t b_key = theirs.recall.key(theirs, b, ours.level_count)
+        if a_key and b_key and table_find(&self.memo, a, self.tag(a_key, b, b_key)) != NULL:
+            self.steps += len(ours.recall.reuse(ours, a))
+            self.reading = &self.right
+            theirs.recall.reuse(theirs, b)
+            return True
+        ours.recall.watch(ours, &self.left, a)
+        theirs.recall.watch(theirs, &self.right, b)
+        return False
+
+    cdef int compare_multisets(self, object a, object b, uint8_t mode, uint8_t site) except -1:
+        if len(a) != len(b) and not self.tracing:
+            return DIFFERENT
+        if self.left_exact is None:
+            self.share_tables()
+            self.left_exact = new_encoder(self.left_numbers, self.skip, self.key_digests)
+            self.right_exact = new_encoder(self.right_numbers, self.skip, self.key_digests)
+            self.left_exact.make_exact(self.tokens)
+            self.right_exact.make_exact(self.tokens)
+        cdef uint32_t ticks = self.left_exact.stack.ticks
+        cdef list ours = self.left_exact.encode_items(&self.left, a, mode, site)
+        cdef list theirs = self.right_exact.encode_items(&self.right, b, mode, site)
+        self.steps += self.left_exact.stack.ticks - ticks
+        cdef bint define_alike = same_output(&self.left_exact.records, &self.right_exact.records)
+        if define_alike and sorted(ours) == sorted(theirs):
+            return SAME
+        self.unmatched = ours, theirs
+        return UNMATCHED
 
     cdef bint meet_classes(self, PyObject* a, PyObject* b) except -1:
         """If either class is new, describe it and step back."""
@@ -143,12 +296,12 @@ cdef class Comparison:
         return True
 
     cdef inline bint visit(
-        self, Frame* left, Frame* right, PyObject* a, PyObject* b, Plan* plan, uint8_t mode
+        self, Context context, PyObject* a, PyObject* b, Plan* plan, uint8_t mode, bint a_shared,
+        bint b_shared,
     ) except -1:
         """Open two compound values of one class, unless the answer is known. False if they differ."""
         cdef Py_ssize_t number
-        cdef bint a_shared = Py_REFCNT(a) > left.owners
-        cdef bint b_shared = Py_REFCNT(b) > right.owners
+        cdef bint shared = a_shared or b_shared
         if plan.kind >= DAG:
             number = self.left_numbers.find(a, plan)
             if number != self.right_numbers.find(b, plan):
@@ -161,26 +314,33 @@ cdef class Comparison:
             self.right_numbers.add(b, plan)
         elif a == b and plan.shape == NODE and (<NodeBase>a).note.hash:
             return True  # A stored hash shows that there is no variable or dag node inside.
-        elif (a_shared or b_shared) and table_find(&self.memo, a, <uintptr_t>b) != NULL:
+        elif Context is InScope and shared and self.left_scope.count:
+            if self.recall_in_scope(a, b):
+                return True
+        elif shared and table_find(&self.memo, a, <uintptr_t>b) != NULL:
             return True
         cdef uint64_t steps = self.steps
-        if type_of(a) == <PyObject*>dict and same_flat_dicts(<object>a, <object>b):
-            self.steps += 2 * len(<dict>a)
-            return self.finish(a, b, plan, a_shared or b_shared, steps)
         cdef Py_ssize_t room = dive_room(&self.left)
-        cdef Py_ssize_t depth = left + 1 - self.left.frames
-        if plan.shape != NODE or room == 0:
-            if not self.open_slowly(a, b, plan, mode):
-                return False
-        elif self.dive(depth, room - 1, a, b, plan, mode_inside(plan, mode)):
-            return self.finish(a, b, plan, a_shared or b_shared, steps)
-        left, right = self.left.frames + depth, self.right.frames + depth
-        left.shared, right.shared = a_shared, b_shared
-        left.steps = steps
+        cdef Py_ssize_t depth = self.left.top + 1 - self.left.frames
+        cdef bint done = False
+        if plan.dives and room:
+            done = self.dive(context, depth, room - 1, a, b, plan, mode_inside(plan, mode))
+        elif type_of(a) == <PyObject*>dict and same_flat_dicts(<object>a, <object>b):
+            self.steps += 2 * len(<dict>a)
+            done = True
+        elif not self.open_slowly(a, b, plan, mode, 0):
+            return False
+        if Context is InScope and done:
+            return self.finish_in_scope(self.left.frames + depth, a, b, plan, shared, steps)
+        if done:
+            return self.finish(a, b, plan, shared, steps)
+        self.left.frames[depth].shared, self.right.frames[depth].shared = a_shared, b_shared
+        self.left.frames[depth].steps = steps
         return True
 
     cdef bint dive(
-        self, Py_ssize_t depth, Py_ssize_t room, PyObject* a, PyObject* b, Plan* plan, uint8_t mode
+        self, Context context, Py_ssize_t depth, Py_ssize_t room, PyObject* a, PyObject* b, Plan* plan,
+        uint8_t mode,
     ) noexcept:
         """Compare two nodes by recursion. True if they are equal.
 
@@ -206,12 +366,24 @@ cdef class Comparison:
                 if inner.shape > IDENTITY or not (x == y or same_number(x, y, inner.shape)):
                     break
             elif inner.kind >= DAG:
+                if Context is InScope:
+                    if index == plan.declares:
+                        if self.pass_binders(x, y, inner):
+                            continue
+                        break
+                    number = self.left_scope.glance(x, inner)
+                    other = self.right_scope.glance(y, inner)
+                    if number >= 0 and other >= 0:
+                        if self.left_scope.position(number) == self.right_scope.position(other):
+                            continue
+                    if number != NO_BINDING or other != NO_BINDING:
+                        break
                 number = self.left_numbers.find(x, inner)
                 if number < 0 or number != self.right_numbers.find(y, inner):
                     break
-            elif room == 0 or Py_REFCNT(x) > 1 or Py_REFCNT(y) > 1:
+            elif room == 0 or Py_REFCNT(x) > inner.dives or Py_REFCNT(y) > 1:
                 break
-            elif not self.dive(depth + 1, room - 1, x, y, inner, max(mode, plan.modes[index])):
+            elif not self.dive(context, depth + 1, room - 1, x, y, inner, max(mode, plan.modes[index])):
                 index += 1
                 deepest = False
                 break
@@ -224,7 +396,21 @@ cdef class Comparison:
             self.left.top, self.right.top = self.left.frames + depth, self.right.frames + depth
         return False
 
-    cdef bint open_slowly(self, PyObject* a, PyObject* b, Plan* plan, uint8_t mode) except -1:
+    cdef inline bint pass_binders(self, PyObject* a, PyObject* b, Plan* plan) noexcept:
+        """Go past the binders of two declarations, if they are plainly equal."""
+        cdef Py_ssize_t index, slot = self.left_scope.glance_at_binder(a, plan)
+        if slot == ASK_AGAIN or slot != self.right_scope.glance_at_binder(b, plan):
+            return False
+        if not holds_only_atoms(a, plan):
+            return False
+        for index in range(plan.count):
+            if slot_at(a, plan.offsets[index])[0] != slot_at(b, plan.offsets[index])[0]:
+                return False
+        self.left_scope.pass_binder()
+        self.right_scope.pass_binder()
+        return True
+
+    cdef bint open_slowly(self, PyObject* a, PyObject* b, Plan* plan, uint8_t mode, uint8_t site) except -1:
         held = <object>b  # Opening the left side may run Python code.
         cdef Layout layout = <Layout>plan.layout
         cdef Frame* left = push(&self.left, a, &layout.plan, mode, self.skip)
@@ -237,7 +423,11 @@ cdef class Comparison:
             self.prober(&self.right).probe_keys(<KeyOrder>right.holder, right.mode)
             hold_sorted(right)
         left.state = min(left.count, right.count) if left.plan == right.plan else common_fields(left, right)
-        return self.tracing or left.count == right.count
+        if not self.tracing and left.count != right.count:
+            return False
+        if site or left.plan.scoped or right.plan.scoped:
+            self.enter_scopes(left - self.left.frames, site)
+        return True
 
     cdef Encoder prober(self, Stack* side):
         if self.left_prober is None:
@@ -248,7 +438,7 @@ cdef class Comparison:
 
     cdef int share_tables(self) except -1:
         if self.keys is None:
-            self.keys, self.key_digests = {}, {}
+            self.keys, self.key_digests, self.tokens = {}, {}, {}
         return 0
 
     cdef inline int close(self, Frame* left, Frame* right) except -1:
@@ -294,6 +484,7 @@ cdef class Comparison:
         if known is None:
             self.inner = new_comparison(a.key, b.key, a.map_free_vars, a.skip_tensor_content, self.tracing)
             self.inner.keys, self.inner.key_digests = self.keys, self.key_digests
+            self.inner.tokens = self.tokens
             self.inner.result = self.keys[id(a), id(b)] = [a, b, False]
             return WAITING
         if not known[2]:
@@ -328,6 +519,8 @@ cdef class Comparison:
         cdef Frame* right = self.right.frames + (left - self.left.frames)
         cdef Py_ssize_t index
         to_left, to_right = path_to(&self.left, left), path_to(&self.right, right)
+        if left > self.left.top and outcome == UNMATCHED:
+            return *unmatched_items(to_left, to_right, self.unmatched[0], self.unmatched[1]), False
         if left > self.left.top or (<Layout>left.plan.layout).opaque:
             return to_left, to_right, left > self.left.top
         index = left.index - (left < end)
@@ -346,6 +539,9 @@ cdef class Comparison:
         )
 
     cdef tuple key_steps(self, Frame* left, Frame* right, Py_ssize_t index):
+        if self.left_scope is not None:
+            self.left_scope.retreat(&self.left, left)
+            self.right_scope.retreat(&self.right, right)
         cdef KeyOrder ours = self.ranked_keys(&self.left, left, index)
         cdef KeyOrder theirs = self.ranked_keys(&self.right, right, index)
         return ("map_item", *parting(ours.keys, ours.ranks, theirs.keys, theirs.ranks))
@@ -355,6 +551,26 @@ cdef class Comparison:
         order.pending = [i for i, rank in enumerate(order.ranks) if rank[0] == 2]
         self.prober(side).probe_keys(order, frame.mode)
         return order
+
+
+cdef tuple unmatched_items(object to_left, object to_right, list ours, list theirs):
+    """The paths to the first item of each unordered field that the other lacks, given their encodings."""
+    cdef Py_ssize_t i = first_spare(ours, theirs), j = first_spare(theirs, ours)
+    if i < 0 and j < 0:  # They differ in the fields of a variable or a dag node.
+        return to_left, to_right
+    return (
+        to_left.array_item(i) if i >= 0 else to_left.array_item_missing(len(ours)),
+        to_right.array_item(j) if j >= 0 else to_right.array_item_missing(len(theirs)),
+    )
+
+
+cdef Py_ssize_t first_spare(list ours, list theirs) except -2:
+    spare = Counter(theirs)
+    for at, item in enumerate(ours):
+        if not spare[item]:
+            return at
+        spare[item] -= 1
+    return -1
 
 
 cdef tuple field_steps(Frame* left, Frame* right, Py_ssize_t index):
@@ -397,7 +613,7 @@ def structural_equal(lhs, rhs, bint map_free_vars=False, bint skip_tensor_conten
     >>> class Var(iso.Node, kind="var"):
     ...     name: str = iso.field(role="ignore")
     >>> class Lambda(iso.Node):
-    ...     param: Var = iso.field(role="def")
+    ...     param: Var = iso.field(binds="body")
     ...     body: object
     >>> x, y = Var("x"), Var("y")
     >>> iso.structural_equal(Lambda(x, x), Lambda(y, y))

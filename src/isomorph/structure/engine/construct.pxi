@@ -51,7 +51,7 @@ cdef class NodeLayout(Layout):
         # The class outlives its layout if `__layout__` is reassigned.
         cdef Entry* entry = table_find(&plans, self.address, 0)
         if entry != NULL and entry.value == <uintptr_t>&self.plan:
-            entry.value = 0
+            set_plan(entry, NULL)
         PyMem_Free(self.slots)
         PyMem_Free(self.arguments)
 

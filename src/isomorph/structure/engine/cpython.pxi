@@ -8,10 +8,11 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject, PyTypeObject, visitproc
 from cpython.tuple cimport PyTuple_New
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
 import weakref
+from collections import Counter
 from functools import lru_cache
 from types import MemberDescriptorType
 
@@ -89,6 +90,19 @@ cdef void* resized(void* block, size_t size) except NULL:
     if moved == NULL:
         raise MemoryError()
     return moved
+
+
+cdef inline int make_room(void** block, Py_ssize_t* room, Py_ssize_t count, size_t size) except -1:
+    """Let an array hold `count` items of this size. Its indices are kept in 32 bits."""
+    return enlarge(block, room, count, size) if count > room[0] else 0
+
+
+cdef int enlarge(void** block, Py_ssize_t* room, Py_ssize_t count, size_t size) except -1:
+    if count >> 30:
+        raise StructureError("a value may hold at most 2**30 binders")
+    block[0] = resized(block[0], (2 * count + 14) * size)
+    room[0] = 2 * count + 14
+    return 0
 
 
 cdef inline int64_t int_word(PyObject* number, int* overflow) noexcept:

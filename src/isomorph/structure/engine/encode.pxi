@@ -3,18 +3,22 @@
 # A *probe* encodes one key where its container stands, and then takes back the numbers that it gave.
 # Its encoding is *loose*: it may hold addresses, and it spells classes out, since their numbers would
 # depend on which key was probed first.
+#
+# The items of an unordered field spell their classes out for the same reason, and their encodings are sorted.
+# Equality compares such fields by *exact* encodings, in which classes and functions stand as themselves.
 
 cdef enum:
     # The tags of remembered encodings. One that holds tentative numbers is tagged by its probe's serial.
     OUTSIDE_PROBES = 0
     IN_ANY_PROBE = 1
+    IN_MULTISET = 2
     # Keys that hold sets whose keys hold sets, all binding variables, take exponential time.
     NESTED_PROBE_BUDGET = 100000
 
-cdef uint64_t last_serial = IN_ANY_PROBE
+cdef uint64_t last_serial = IN_MULTISET
 
 
-cdef uint64_t new_serial() noexcept:
+cdef inline uint64_t new_serial() noexcept:
     global last_serial
     last_serial += 1
     return last_serial
@@ -37,7 +41,7 @@ cdef class Encoder:
     cdef Output kept  # What `memo` points into.
     cdef Table memo
     cdef dict classes
-    cdef dict key_digests  # Shared by all encoders of a call: (id, loose) -> [key, digest or None].
+    cdef dict key_digests  # Shared by all encoders of a call: (id, loose, exact) -> [key, digest or None].
     cdef list result  # The entry of `key_digests` that this encoder is to complete.
     cdef uint64_t serial, probe, steps  # `probe` is the serial of the probe that is running.
     cdef Py_ssize_t probe_depth, settled, nested_probes  # Numbers from `settled` on will be taken back.
@@ -45,6 +49,13 @@ cdef class Encoder:
     cdef bint skip
     cdef bint stable  # The result is for other processes.
     cdef bint loose  # The encoder serves a probe of another.
+    cdef bint exact  # Outside its probes.
+    cdef Py_ssize_t paired  # An exact encoder's count of the levels that belong to the comparison.
+    cdef dict tokens  # How classes are spelled in unordered fields. Both sides of a comparison share it.
+    cdef Scope scope
+    cdef Multisets multisets
+    cdef list items  # For each open unordered field, the encodings of its items so far.
+    cdef list last_items  # Those of the field that was closed last.
 
     def __dealloc__(self):
         stack_release(&self.stack)
@@ -70,8 +81,15 @@ cdef class Encoder:
                     return None
                 if frame.access == SORTING:
                     self.finish_sorting(frame)
+                elif self.scope is None:
+                    self.close(NO_SCOPE, frame)
                 else:
-                    self.close(frame)
+                    self.close_in_scope(frame)
+                continue
+            if self.scope is not None:
+                inner = self.step_in_scope(frame)
+                if inner is not None:
+                    return inner
                 continue
             child = next_child(frame, &mode)
             plan = known_plan(child)
@@ -79,7 +97,7 @@ cdef class Encoder:
             if plan == NULL:
                 meet_class(frame, child)
             elif plan.shape >= NODE:
-                self.visit(frame, child, plan, mode)
+                self.visit(NO_SCOPE, frame, child, plan, mode, Py_REFCNT(child) > frame.owners, 0)
             elif plan.shape <= BYTES and not is_long_text(child, plan.shape):
                 write_atom(&self.text, child, plan.shape)
             else:
@@ -88,9 +106,122 @@ cdef class Encoder:
                 if inner is not None:
                     return inner
 
-    cdef inline int visit(self, Frame* parent, PyObject* child, Plan* plan, uint8_t mode) except -1:
+    cdef object step_in_scope(self, Frame* frame):
+        """Returns None, or the encoder of a StructuralKey."""
+        cdef Scope scope = self.scope
+        cdef Level* level = scope.level_of(&self.stack, frame)
+        cdef uint8_t mode, site = 0
+        if level != NULL:
+            site = scope.advance(level, frame)
+            if level.site & UNORDERED:
+                self.cut_item(level, frame)
+        cdef PyObject* child = next_child(frame, &mode)
+        cdef Plan* plan = known_plan(child)
+        if plan == NULL:
+            meet_class(frame, child)
+            return None
+        cdef bint shared = Py_REFCNT(child) > frame.owners
+        held, _layout = <object>child, <object>plan.layout
+        cdef int event = scope.meet(held, plan, site)
+        self.steps += 1
+        if event == BOUND:
+            self.write_bound(scope.found)
+        elif event == INSIDE:
+            self.enter(child, plan, mode, site, shared)
+        elif event == BINDER:
+            write_counted(&self.text, c"n" if plan.shape == STR else c"v", scope.binders[scope.found].slot)
+            if plan.shape != STR:
+                self.enter(child, plan, mode, site, True)
+        elif plan.shape >= NODE:
+            self.visit(IN_SCOPE, frame, child, plan, mode, shared, site)
+        elif plan.shape <= BYTES and not is_long_text(child, plan.shape):
+            write_atom(&self.text, child, plan.shape)
+        else:
+            return self.write_rare_atom(held, plan.shape)
+
+    cdef inline Py_ssize_t paired_levels(self) noexcept:
+        return 0 if self.probe_depth else self.paired
+
+    cdef int write_bound(self, Py_ssize_t binding) except -1:
+        """Of fixed width and big-endian, so that keys keep their order when an edit changes the heights."""
+        cdef uint64_t word
+        cdef uint8_t raw[9]
+        cdef int i
+        self.scope.spell(binding, self.paired_levels(), &word)
+        raw[0] = c"^"
+        for i in range(8):
+            raw[8 - i] = <uint8_t>(word >> 8 * i)
+        return write(&self.text, raw, 9)
+
+    cdef int enter(self, PyObject* child, Plan* plan, uint8_t mode, uint8_t site, bint shared) except -1:
+        """Open a value that is not remembered, because of its site. Its children are, if it is shared."""
+        cdef Frame* frame = push(&self.stack, child, plan, mode, self.skip)
+        frame.state, frame.steps, frame.shared = self.text.size, self.steps, shared
+        if shared:
+            frame.owners = 0
+        self.write_head(IN_SCOPE, frame)
+        self.scope.enter(&self.stack, frame, site).is_sited = True
+        if not site & UNORDERED:
+            return 0
+        if self.multisets is None:
+            self.multisets, self.items = Multisets(self.numbering), []
+        cdef list free = self.multisets.open(&self.stack, self.probe_depth > 0)
+        self.scope.level_of(&self.stack, frame).total = self.text.size
+        self.items.append([])
+        if free and not self.stable:  # Otherwise the first is refused where it stands.
+            frame = push_free(&self.stack, sorted(free, key=id))
+            frame.state = self.text.size
+        return 0
+
+    cdef int cut_item(self, Level* level, Frame* frame) except -1:
+        """Move the encoding of an unordered item out of the text."""
+        self.multisets.advance(level)
+        if frame.index and <uint64_t>self.text.size > level.total:
+            self.items[len(self.items) - 1].append(tail(&self.text, level.total))
+        self.text.size = level.total
+        return 0
+
+    cdef int close_in_scope(self, Frame* frame) except -1:
+        cdef Scope scope = self.scope
+        cdef Level* level = scope.level_of(&self.stack, frame)
+        cdef uint64_t key
+        if level != NULL:
+            if level.site & UNORDERED:
+                self.cut_item(level, frame)
+                self.multisets.close(level)
+                self.last_items = self.items.pop()
+                write_bytes(&self.text, b"".join(sorted(self.last_items)))
+            scope.leave(level, frame)
+            if level.is_sited:
+                shorten(&self.text, frame.state)
+                (frame - 1).traits |= frame.traits
+                pop(&self.stack)
+                return 0
+        if scope.recall.is_watching(&self.stack, frame):
+            key = scope.recall.unwatch(
+                scope, frame.value, self.steps - frame.steps, WORTH_REMEMBERING, self.paired_levels()
+            )
+            frame.shared = False
+            if key and not frame.traits & UNSETTLED:
+                shorten(&self.text, frame.state)
+                self.keep(frame.value, frame.state, frame.traits, key)
+                self.steps = frame.steps
+        return self.close(IN_SCOPE, frame)
+
+    cdef bint recall_in_scope(self, Frame* parent, PyObject* child) except -1:
+        cdef Scope scope = self.scope
+        cdef uint64_t key = scope.recall.key(scope, child, self.paired_levels())
+        if key and self.recall(parent, child, key):
+            self.steps += len(scope.recall.reuse(scope, child))
+            return True
+        scope.recall.watch(scope, &self.stack, child)
+        return False
+
+    cdef inline int visit(
+        self, Context context, Frame* parent, PyObject* child, Plan* plan, uint8_t mode, bint shared,
+        uint8_t site,
+    ) except -1:
         cdef Py_ssize_t number = 0
-        cdef bint shared = Py_REFCNT(child) > parent.owners
         cdef bint free = plan.kind == VAR and mode == USE
         if plan.kind >= DAG:
             number = self.numbering.find(child, plan)
@@ -99,7 +230,10 @@ cdef class Encoder:
             if free and self.stable:  # In a probe too, or its address would decide an order.
                 raise unstable_variable(child)
             number = self.numbering.add(child, plan)
-        elif shared and self.recall(parent, child):
+        elif Context is InScope and shared and self.scope.count:
+            if self.recall_in_scope(parent, child):
+                return 0
+        elif shared and self.recall(parent, child, 0):
             return 0
         cdef Frame* frame = push(&self.stack, child, plan, mode, self.skip)
         frame.shared = shared
@@ -108,18 +242,41 @@ cdef class Encoder:
         frame.state = self.text.size
         if free:
             write_counted(&self.text, c"@", <uintptr_t>child)
+        self.write_head(context, frame)
+        if frame.plan.scoped:
+            self.scope = scope_of(self.numbering, self.skip)
+            self.scope.enter(&self.stack, frame, site)
+        return 0
+
+    cdef inline int write_head(self, Context context, Frame* frame) except -1:
         if self.is_loose():
             write_tag(&self.text, c"{")
-            write_bytes(&self.text, class_token(<Layout>frame.plan.layout, type(<object>child)))
+            write_bytes(&self.text, class_token(<Layout>frame.plan.layout, type(<object>frame.value)))
+        elif Context is InScope and (self.exact or self.scope.multisets):
+            write_bytes(&self.text, self.token(<Layout>frame.plan.layout, type(<object>frame.value)))
         else:
             if frame.plan.encoder != self.serial:
-                self.number_class(<Layout>frame.plan.layout, type(<object>child))
+                self.number_class(<Layout>frame.plan.layout, type(<object>frame.value))
             write_counted(&self.text, c"(", frame.plan.number)
         if frame.access != SORTING:
             write_number(&self.text, frame.count)
         return 0
 
-    cdef inline int close(self, Frame* frame) except -1:
+    cdef bytes token(self, Layout layout, object cls):
+        if self.tokens is None:
+            self.tokens = {}
+        token = self.tokens.get(layout)
+        if token is not None:
+            return token
+        if self.exact:
+            token = self.tokens.setdefault((layout.root(), layout.description), b"[%d]" % len(self.tokens))
+        else:
+            self.check_lasting(layout, cls)
+            token = b"{" + blake3(layout.description).digest()
+        self.tokens[layout] = token
+        return token
+
+    cdef inline int close(self, Context _context, Frame* frame) except -1:
         cdef Py_ssize_t start = frame.state
         cdef Frame* parent = frame - 1
         shorten(&self.text, start)
@@ -133,7 +290,7 @@ cdef class Encoder:
             parent.traits |= frame.traits
             if frame.shared and self.steps - frame.steps >= WORTH_REMEMBERING:
                 if not frame.traits & UNSETTLED:
-                    self.keep(frame.value, start, frame.traits)
+                    self.keep(frame.value, start, frame.traits, 0)
                     self.steps = frame.steps
         pop(&self.stack)
         return 0
@@ -146,10 +303,14 @@ cdef class Encoder:
             parent.traits |= TENTATIVE
         return write_counted(&self.text, c"#", number)
 
-    cdef int number_class(self, Layout layout, object cls) except -1:
+    cdef int check_lasting(self, Layout layout, object cls) except -1:
         if not layout.named and not found_by_name(cls):
             pop(&self.stack)
             raise unstable_class(cls)
+        return 0
+
+    cdef int number_class(self, Layout layout, object cls) except -1:
+        self.check_lasting(layout, cls)
         number = self.classes.get(layout.description)
         if number is None:
             number = self.classes[layout.description] = len(self.classes)
@@ -158,21 +319,26 @@ cdef class Encoder:
         layout.plan.encoder = self.serial
         return 0
 
-    cdef int keep(self, PyObject* value, Py_ssize_t start, uint8_t traits) except -1:
-        cdef uint64_t tag = self.probe if traits & TENTATIVE else IN_ANY_PROBE
+    cdef inline uintptr_t tag(self, uint64_t probe, uint64_t key) except? 0xFF:
+        """The tag of an encoding that is made here. `probe` serves inside one, and `key` is from Recall."""
+        if self.probe_depth == 0:
+            probe = IN_MULTISET if self.scope is not None and self.scope.multisets else OUTSIDE_PROBES
+        return self.scope.recall.tag(key, probe) if key else probe
+
+    cdef int keep(self, PyObject* value, Py_ssize_t start, uint8_t traits, uint64_t key) except -1:
+        cdef uintptr_t tag = self.tag(self.probe if traits & TENTATIVE else IN_ANY_PROBE, key)
         cdef Py_ssize_t at = self.kept.size
         write(&self.kept, self.text.data + start, self.text.size - start)
-        cdef Entry* entry = table_put(&self.memo, value, tag if self.probe_depth else OUTSIDE_PROBES)
+        cdef Entry* entry = table_put(&self.memo, value, tag)
         entry.value = at
         entry.size = <uint32_t>(self.kept.size - at)
         entry.traits = traits
         return 0
 
-    cdef inline int recall(self, Frame* parent, PyObject* value) except -1:
-        cdef uintptr_t tag = IN_ANY_PROBE if self.probe_depth else OUTSIDE_PROBES
-        cdef Entry* entry = table_find(&self.memo, value, tag)
+    cdef inline int recall(self, Frame* parent, PyObject* value, uint64_t key) except -1:
+        cdef Entry* entry = table_find(&self.memo, value, self.tag(IN_ANY_PROBE, key))
         if entry == NULL and self.probe_depth:
-            entry = table_find(&self.memo, value, self.probe)
+            entry = table_find(&self.memo, value, self.tag(self.probe, key))
         if entry == NULL:
             return False
         write(&self.text, self.kept.data + entry.value, entry.size)
@@ -183,7 +349,7 @@ cdef class Encoder:
         cdef Py_ssize_t start = self.text.size
         if shape == KEY:
             return self.write_key(atom)
-        if self.recall(self.stack.top, <PyObject*>atom):
+        if self.recall(self.stack.top, <PyObject*>atom, 0):
             return None
         if shape == IDENTITY:
             self.write_identity(atom)
@@ -197,11 +363,13 @@ cdef class Encoder:
             self.steps += WORTH_REMEMBERING
             return None
         shorten(&self.text, start)
-        self.keep(<PyObject*>atom, start, 0)
+        self.keep(<PyObject*>atom, start, 0, 0)
 
     cdef int write_identity(self, object value) except -1:
         from isomorph.structure.classes.registry import declared_layout, lasting_name
 
+        if self.exact and not self.is_loose():
+            return write_counted(&self.text, c"&", <uintptr_t><PyObject*>value)
         cdef Layout layout = declared_layout(value) if isinstance(value, type) else None
         cdef bytes name
         lasting = None if layout is not None and layout.named else lasting_name(value)
@@ -216,13 +384,16 @@ cdef class Encoder:
 
     cdef object write_key(self, object key):
         cdef bint loose = self.is_loose()
-        cdef list known = self.key_digests.get((id(key), loose))
+        cdef bint exact = self.exact and not loose
+        cdef list known = self.key_digests.get((id(key), loose, exact))
         cdef Encoder inner
         if known is None:
             inner = new_encoder(Numbering(), key.skip_tensor_content, self.key_digests)
             inner.start(key.key, key.map_free_vars)
             inner.loose, inner.stable = loose, self.stable
-            inner.result = self.key_digests[id(key), loose] = [key, None]
+            if exact:
+                inner.make_exact(self.tokens)
+            inner.result = self.key_digests[id(key), loose, exact] = [key, None]
             return inner
         if known[1] is None:
             raise cycle_error(key)
@@ -290,6 +461,7 @@ cdef class Encoder:
     cdef int probe_keys(self, KeyOrder order, uint8_t mode) except -1:
         """Rank the keys for another walk, whose numbering this encoder shares."""
         stack_start(&self.stack, order, mode)
+        self.scope = self.numbering.scope
         self.stack.top.shared = False
         try:
             self.run_to_end()
@@ -297,6 +469,28 @@ cdef class Encoder:
             error._at(None)  # Only that walk knows the way to the container.
             raise
         return 0
+
+    cdef int make_exact(self, dict tokens) except -1:
+        self.exact, self.tokens, self.scope = True, tokens, scope_of(self.numbering, self.skip)
+        return 0
+
+    cdef list encode_items(self, Stack* side, object items, uint8_t mode, uint8_t site):
+        """The encodings of the items of an unordered field, which a comparison has just read from `side`.
+
+        `records` is left with what they define.
+        """
+        stack_start(&self.stack, (items,), mode)
+        self.stack.outer, self.stack.outer_depth = side, side.top + 1 - side.frames
+        self.stack.top.index = 1
+        self.text.size = self.records.size = 0
+        self.paired = self.scope.level_count
+        try:
+            self.enter(<PyObject*>items, plan_of(<PyObject*>items), mode, site, True)
+            self.run_to_end()
+        except StructureError as error:
+            locate(&self.stack, error)
+            raise
+        return self.last_items
 
 
 cdef Encoder new_encoder(Numbering numbering, bint skip, dict key_digests):

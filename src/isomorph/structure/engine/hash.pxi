@@ -3,6 +3,12 @@
 
 cdef enum:
     REFERENCE_SEED = 0x2545F491
+    BOUND_SEED = 0x4F6CDD1D
+    BINDER_SEED = 0x3C6EF372
+
+
+class WrongGuess(Exception):
+    """The hash must start again and measure heights: there is an owner in an owner, or one is asked for."""
 
 
 cdef inline bint hash_word(PyObject* atom, Plan* plan, uint64_t* result) noexcept:
@@ -42,7 +48,13 @@ cdef class Hasher:
     cdef Table memo
     cdef uint64_t definitions, steps
     cdef bint skip
-    cdef list met  # If wanted: each new variable with whether it is bound, and each StructuralKey.
+    cdef list met  # If wanted: each new variable with whether it is bound, each free name and StructuralKey.
+    cdef Scope scope
+    cdef Multisets multisets
+    cdef bint is_scanner, saw_binding_mode  # See Multisets.
+    # Measuring takes a walk of its own, so each owner is taken to be 1 high until that is seen to be wrong.
+    cdef bint guesses
+    cdef Py_ssize_t guessed  # The count of levels up to the open owner whose height is a guess, or 0.
 
     def __dealloc__(self):
         stack_release(&self.stack)
@@ -59,28 +71,171 @@ cdef class Hasher:
             if frame.index == frame.count:
                 if frame == stack.frames:
                     return 0
-                self.finish(frame, frame.value, frame.plan, frame.count)
+                if self.scope is None:
+                    self.finish(frame, frame.value, frame.plan, frame.count)
+                else:
+                    self.finish_in_scope(frame, frame.value, frame.plan, frame.count)
                 pop(stack)
                 frame -= 1
                 continue
             tick(stack)
+            if self.scope is not None:
+                self.step_in_scope(frame)
+                frame = stack.top
+                continue
             child = next_child(frame, &mode)
             plan = known_plan(child)
             self.steps += 1
             if plan == NULL:
                 meet_class(frame, child)
             elif plan.shape >= NODE:
-                frame = self.visit(frame, child, plan, mode)
+                frame = self.visit(NO_SCOPE, frame, child, plan, mode, Py_REFCNT(child) > frame.owners, 0)
             elif hash_word(child, plan, &word):
                 frame.state = mix(frame.state, word)
             else:
                 held = <object>child
                 self.add_rare_atom(frame, held, plan.shape)
 
-    cdef inline Frame* visit(self, Frame* parent, PyObject* child, Plan* plan, uint8_t mode) except NULL:
+    cdef int step_in_scope(self, Frame* frame) except -1:
+        cdef Scope scope = self.scope
+        cdef Level* level = scope.level_of(&self.stack, frame)
+        cdef uint8_t mode, site = 0
+        cdef uint64_t word
+        if level != NULL:
+            site = scope.advance(level, frame)
+            if level.site & UNORDERED:
+                self.add_item(level, frame)
+        cdef PyObject* child = next_child(frame, &mode)
+        cdef Plan* plan = known_plan(child)
+        if plan == NULL:
+            return meet_class(frame, child)
+        cdef bint shared = Py_REFCNT(child) > frame.owners
+        if is_declaration(plan, site) and not (shared or self.is_scanner) and dive_room(&self.stack):
+            return self.declare(frame + 1, child, plan, mode, site)
+        held, _layout = <object>child, <object>plan.layout
+        cdef int event = scope.meet(held, plan, site)
+        self.steps += 1
+        self.saw_binding_mode |= mode != USE
+        if event == BOUND:
+            fold(frame, self.bound(scope.found), OPEN)
+        elif event == INSIDE:
+            self.enter(child, plan, mode, site, shared)
+        elif event == BINDER:
+            fold(frame, mix(BINDER_SEED, scope.binders[scope.found].slot), OPEN)
+            if plan.shape == STR or (plan.dives and plan.count == 0):
+                fold(frame, plan.seed, 0)
+            else:
+                self.enter(child, plan, mode, site, True)
+        elif plan.shape >= NODE:
+            self.visit(IN_SCOPE, frame, child, plan, mode, shared, site)
+        elif hash_word(child, plan, &word):
+            fold(frame, word, 0)
+            if event == FREE_NAME and self.met is not None:
+                self.met += held, False
+        else:
+            self.add_rare_atom(frame, held, plan.shape)
+        return 0
+
+    cdef inline int declare(
+        self, Frame* frame, PyObject* node, Plan* plan, uint8_t mode, uint8_t site
+    ) except -1:
+        """Dive into a declaration. It needs a level only if the dive stops."""
+        if self.dive(IN_SCOPE, frame, dive_room(&self.stack) - 1, node, plan, mode, plan.seed):
+            fold(frame - 1, mix(frame.state, plan.count), frame.traits | plan.traits)
+        else:
+            frame.traits |= plan.traits
+            self.scope.enter(&self.stack, frame, site).is_sited = True
+        return 0
+
+    cdef inline uint64_t bound(self, Py_ssize_t binding) noexcept:
+        return mix(BOUND_SEED, self.scope.label(binding))
+
+    cdef int enter(self, PyObject* child, Plan* plan, uint8_t mode, uint8_t site, bint shared) except -1:
+        """Open a value that is not remembered, because of its site. Its children are, if it is shared."""
+        cdef Frame* frame = push(&self.stack, child, plan, mode, self.skip)
+        frame.state, frame.steps, frame.shared = frame.plan.seed, self.steps, shared
+        if shared:
+            frame.owners = 0
+        self.enter_scope(site).is_sited = True
+        if site & UNORDERED:
+            self.open_multiset()
+        return 0
+
+    cdef Level* enter_scope(self, uint8_t site) except NULL:
+        if self.scope is None:
+            self.scope = scope_of(self.numbering, self.skip)
+        cdef Level* level = self.scope.enter(&self.stack, self.stack.top, site)
+        cdef Frame* frame = self.stack.top
+        if frame.plan.owns and self.guesses:
+            self.expect_no_guess()
+            level.height, self.guessed = 1, self.scope.level_count
+            frame.traits &= ~OWNER  # Until it closes, so that the trait tells of those below.
+        elif level.end > level.binders:
+            self.scope.measure(level)  # Now, because a dive cannot.
+        return level
+
+    cdef inline int expect_no_guess(self) except -1:
+        if self.guessed:
+            raise WrongGuess()
+        return 0
+
+    cdef int open_multiset(self) except -1:
+        self.expect_no_guess()
+        if self.multisets is None:
+            self.multisets = Multisets(self.numbering)
+        cdef list free = self.multisets.open(&self.stack, False)
+        if free:
+            push_free(&self.stack, sorted(free, key=id) if self.met is None else free).state = 0
+        return 0
+
+    cdef inline void add_item(self, Level* level, Frame* frame) noexcept:
+        """Add the hash of an unordered item to a sum, in which the order is lost."""
+        self.multisets.advance(level)
+        if frame.index:
+            level.total += frame.state
+        frame.state = 0
+
+    cdef int finish_in_scope(self, Frame* frame, PyObject* value, Plan* plan, Py_ssize_t count) except -1:
+        cdef Scope scope = self.scope
+        cdef Level* level = scope.level_of(&self.stack, frame)
+        cdef uint64_t key
+        if level != NULL:
+            if level.site & UNORDERED:
+                self.add_item(level, frame)
+                self.multisets.close(level)
+                frame.state = mix(plan.seed, level.total)
+            if self.guessed == scope.level_count:
+                if frame.traits & OWNER:  # It was in a subtree that is remembered.
+                    raise WrongGuess()
+                frame.traits, self.guessed = frame.traits | OWNER, 0
+            scope.leave(level, frame)
+            if level.is_sited:
+                fold(frame - 1, mix(frame.state, count), frame.traits)
+                return 0
+        if scope.recall.is_watching(&self.stack, frame):
+            key = scope.recall.unwatch(scope, value, self.steps - frame.steps, WORTH_REMEMBERING, 0)
+            frame.shared = False
+            if key and not frame.traits & UNSETTLED:
+                self.keep(frame, value, key, mix(frame.state, count))
+        return self.finish(frame, value, plan, count)
+
+    cdef bint recall_in_scope(self, Frame* parent, PyObject* child) except -1:
+        cdef Scope scope = self.scope
+        cdef uint64_t key = scope.recall.key(scope, child, 0)
+        cdef Entry* entry = table_find(&self.memo, child, key) if key else NULL
+        if entry == NULL:
+            scope.recall.watch(scope, &self.stack, child)
+            return False
+        fold(parent, entry.value, entry.traits)
+        self.steps += len(scope.recall.reuse(scope, child))
+        return True
+
+    cdef inline Frame* visit(
+        self, Context context, Frame* parent, PyObject* child, Plan* plan, uint8_t mode, bint shared,
+        uint8_t site,
+    ) except NULL:
         """Fold a compound child into its parent if its hash is known, else open it. Returns the top frame."""
         cdef Py_ssize_t number = 0
-        cdef bint shared = Py_REFCNT(child) > parent.owners
         cdef Entry* entry
         if plan.kind >= DAG:
             number = self.numbering.find(child, plan)
@@ -94,6 +249,9 @@ cdef class Hasher:
         elif plan.shape == NODE and (<NodeBase>child).note.hash:
             fold(parent, (<NodeBase>child).note.hash, 0)
             return parent
+        elif Context is InScope and shared and self.scope.count:
+            if self.recall_in_scope(parent, child):
+                return parent
         elif shared:
             entry = table_find(&self.memo, child, 0)
             if entry != NULL:
@@ -103,24 +261,29 @@ cdef class Hasher:
         cdef Py_ssize_t room = dive_room(&self.stack)
         cdef Frame* frame = parent + 1
         cdef bint done = False
-        if plan.shape == NODE and room:
+        if plan.dives and room and not (Context is InScope and self.is_scanner):
             done = self.dive(
-                frame, room - 1, child, plan, mode_inside(plan, mode), seed_of(child, plan, mode)
+                context, frame, room - 1, child, plan, mode_inside(plan, mode), seed_of(child, plan, mode)
             )
         else:
             frame = push(&self.stack, child, plan, mode, self.skip)
             frame.state = seed_of(frame.value, frame.plan, mode)
             if frame.access == SORTING:
                 self.sort(frame)
+            elif frame.plan.scoped:
+                self.enter_scope(site)
         frame.shared = shared
         frame.number = <uint32_t>number
         frame.steps = steps
-        if done:
+        if Context is InScope and done:
+            self.finish_in_scope(frame, child, plan, plan.count)
+        elif done:
             self.finish(frame, child, plan, plan.count)
         return self.stack.top
 
     cdef bint dive(
-        self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode, uint64_t state
+        self, Context context, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode,
+        uint64_t state,
     ) noexcept:
         """Hash a node by recursion, and leave its state and traits in `frame`.
 
@@ -143,12 +306,32 @@ cdef class Hasher:
                 if not hash_word(child, inner, &word):
                     break
             elif inner.kind >= DAG:
+                if Context is InScope:
+                    if index == plan.declares:
+                        number = self.scope.glance_at_binder(child, inner)
+                        if number == ASK_AGAIN or inner.count:
+                            break
+                        self.scope.pass_binder()
+                        state = mix(mix(state, mix(BINDER_SEED, number)), inner.seed)
+                        traits |= OPEN
+                        continue
+                    number = self.scope.glance(child, inner)
+                    if number == ASK_AGAIN:
+                        break
+                    if number >= 0:
+                        state = mix(state, self.bound(number))
+                        traits |= OPEN
+                        continue
                 number = self.numbering.find(child, inner)
                 if number < 0:
                     if room == 0 or self.met is not None or not self.numbering.has_room_for_node():
                         break
+                    if not inner.dives:
+                        break
                     number = self.numbering.count
-                    if not self.define(frame + 1, room - 1, child, inner, max(mode, plan.modes[index])):
+                    if not self.define(
+                        context, frame + 1, room - 1, child, inner, max(mode, plan.modes[index])
+                    ):
                         index += 1
                         deepest = False
                         break
@@ -156,9 +339,11 @@ cdef class Hasher:
                 traits |= OPEN
             elif (<NodeBase>child).note.hash:
                 word = (<NodeBase>child).note.hash
-            elif room == 0 or Py_REFCNT(child) > 1:
+            elif room == 0 or Py_REFCNT(child) > inner.dives:
                 break
-            elif self.dive(frame + 1, room - 1, child, inner, max(mode, plan.modes[index]), inner.seed):
+            elif self.dive(
+                context, frame + 1, room - 1, child, inner, max(mode, plan.modes[index]), inner.seed
+            ):
                 word = mix(frame[1].state, inner.count)
                 traits |= frame[1].traits
                 if frame[1].traits == 0:
@@ -178,12 +363,12 @@ cdef class Hasher:
         return False
 
     cdef inline bint define(
-        self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode
+        self, Context context, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode
     ) noexcept:
         """Number a variable or dag node, and dive into it."""
         cdef Py_ssize_t number = self.numbering.add_node(node)
         cdef uint64_t steps = self.steps, seed = seed_of(node, plan, mode)
-        cdef bint done = self.dive(frame, room, node, plan, mode_inside(plan, mode), seed)
+        cdef bint done = self.dive(context, frame, room, node, plan, mode_inside(plan, mode), seed)
         frame.number, frame.steps = <uint32_t>number, steps
         if done:
             self.fold_definition(frame, mix(frame.state, plan.count))
@@ -195,7 +380,6 @@ cdef class Hasher:
 
     cdef inline int finish(self, Frame* frame, PyObject* value, Plan* plan, Py_ssize_t count) except -1:
         cdef uint64_t result = mix(frame.state, count)
-        cdef Entry* entry
         if plan.kind >= DAG:
             self.fold_definition(frame, result)
             fold(frame - 1, mix(REFERENCE_SEED, frame.number), OPEN)
@@ -205,13 +389,18 @@ cdef class Hasher:
             (<NodeBase>value).note.hash = result
             self.steps = frame.steps
         elif frame.shared and self.steps - frame.steps >= WORTH_REMEMBERING and not frame.traits & UNSETTLED:
-            entry = table_put(&self.memo, value, 0)
-            entry.value = result
-            entry.traits = frame.traits
-            self.steps = frame.steps
+            self.keep(frame, value, 0, result)
+        return 0
+
+    cdef inline int keep(self, Frame* frame, PyObject* value, uint64_t key, uint64_t result) except -1:
+        cdef Entry* entry = table_put(&self.memo, value, key)
+        entry.value = result
+        entry.traits = frame.traits
+        self.steps = frame.steps
         return 0
 
     cdef int sort(self, Frame* frame) except -1:
+        self.expect_no_guess()
         if self.prober is None:
             self.prober = new_encoder(self.numbering, self.skip, {})
         self.prober.probe_keys(<KeyOrder>frame.holder, frame.mode)
@@ -246,9 +435,18 @@ cdef inline void fold(Frame* parent, uint64_t child, uint8_t traits) noexcept:
 
 
 cdef Hasher hashed(object value, bint map_free_vars, bint skip, list met=None):
+    try:
+        return hashed_once(value, map_free_vars, skip, met, True)
+    except WrongGuess:
+        if met is not None:
+            met.clear()
+    return hashed_once(value, map_free_vars, skip, met, False)
+
+
+cdef inline Hasher hashed_once(object value, bint map_free_vars, bint skip, list met, bint guesses):
     cdef Hasher hasher = Hasher.__new__(Hasher)
     hasher.numbering = Numbering.__new__(Numbering)
-    hasher.skip, hasher.met = skip, met
+    hasher.skip, hasher.met, hasher.guesses = skip, met, guesses
     stack_start(&hasher.stack, (value,), BIND if map_free_vars else USE)
     try:
         hasher.run()
@@ -275,7 +473,10 @@ def constant_hash(value):
 
 
 def variables(value, bint map_free_vars):
-    """(variable, whether it is bound) and (StructuralKey, False), in the order of the canonical form."""
+    """The unscoped variables, free names and StructuralKeys, and whether any class in the value is scoped.
+
+    Each comes with whether it is bound, in the order of the canonical form. A name may come more than once.
+    """
     met = []
-    hashed(value, map_free_vars, False, met)
-    return zip(met[::2], met[1::2])
+    cdef Hasher hasher = hashed(value, map_free_vars, False, met)
+    return zip(met[::2], met[1::2]), hasher.scope is not None

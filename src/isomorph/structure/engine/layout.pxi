@@ -23,6 +23,20 @@ cdef enum Trait:
     FOREIGN = 4  # Read by Python code, or by a layout that `register` may replace.
     UNSETTLED = 8  # Its keys were sorted before they had numbers, so a second visit may sort otherwise.
     TENTATIVE = 16  # Holds a number that a probe will take back.
+    SCOPED = 32  # Holds a pattern or a name, so it may mean something else in another place.
+    OWNER = 64  # Holds a node that binds, other than inside a dag node or an unscoped variable.
+
+# What a field declares of the values in it, and so where a value stands.
+cdef enum Site:
+    NAME = 1  # Strings are names.
+    PATTERN = 2
+    SEQUENTIAL = 4
+    OUTER = 8
+    UNORDERED = 16
+
+# The binders of one field are visible in another.
+cdef struct Link:
+    Py_ssize_t pattern, field
 
 SHAPES = (
     "constant", "int", "float", "str", "bytes", "identity", "content", "key",
@@ -42,6 +56,16 @@ cdef struct Plan:
     uint8_t kind
     uint8_t traits
     bint is_node
+    Py_ssize_t dives  # 1 for a node with no sites, else 0: a dive enters it with so many references.
+    bint scoped  # Some field has a site.
+    bint owns  # Some field is a pattern, and keeps its binders.
+    bint hands_up  # Some field is OUTER.
+    bint names_outer  # Such a field also names fields.
+    bint has_scopes  # It owns, or names_outer.
+    Py_ssize_t declares  # If a tree node's only site is a bare OUTER: that field. Else -1.
+    uint8_t* sites
+    Link* links
+    Py_ssize_t link_count  # -1 if a pattern names a field that is not there.
     uint64_t encoder  # The serial of the last encoder that met the class, and its number there.
     uint64_t number
 
@@ -63,13 +87,17 @@ cdef class Layout:
     so holds in any process. A `stored` record may be read straight from its `__dict__`. The items of a
     `skippable` value are tensor content, which `skip_tensor_content` leaves out. `imitates(layout)` says
     whether the description would be that of a library's class, from which it must then be told apart.
+    A role is spelled as `fields.spell_role` does. `fault` says why the patterns cannot be used, if so.
     """
 
     cdef Plan plan
     cdef readonly str name, shape, kind
     cdef readonly tuple names, roles, compared
-    cdef readonly object read, rebuild, imitates
+    cdef readonly object read, rebuild, imitates, label
     cdef readonly bint named, frozen, opaque, dynamic, stored, skippable
+    cdef readonly bint binds  # Some field is a pattern that keeps its binders.
+    cdef readonly tuple unordered  # The names of such fields.
+    cdef readonly str fault
     cdef readonly bytes description
     cdef readonly Layout base
     cdef bytes token
@@ -78,7 +106,7 @@ cdef class Layout:
     def __init__(
         self, str name, str shape, *, str kind="tree", tuple names=(), tuple roles=None, read=None,
         rebuild=None, bint named=True, bint frozen=False, bint opaque=False, bint dynamic=False,
-        bint stored=False, bint skippable=False, bint foreign=False, imitates=None,
+        bint stored=False, bint skippable=False, bint foreign=False, imitates=None, label=None,
     ):
         cdef Py_ssize_t at
         if self.names is not None:
@@ -89,7 +117,7 @@ cdef class Layout:
             raise TypeError("only a NodeLayout can read slots")
         self.name, self.shape, self.kind, self.names = name, shape, kind, names
         self.roles = (None,) * len(names) if roles is None else roles
-        self.read, self.rebuild, self.imitates = read, rebuild, imitates
+        self.read, self.rebuild, self.imitates, self.label = read, rebuild, imitates, label
         self.named, self.frozen, self.opaque = named, frozen, opaque
         self.dynamic, self.stored, self.skippable = dynamic, stored, skippable
         self.compared = tuple([i for i, role in enumerate(self.roles) if role != "ignore"])
@@ -107,14 +135,58 @@ cdef class Layout:
         self.plan.count = len(self.compared)
         self.plan.offsets = <Py_ssize_t*>resized(self.plan.offsets, self.plan.count * sizeof(Py_ssize_t))
         self.plan.modes = <uint8_t*>resized(self.plan.modes, self.plan.count)
+        self.plan.sites = <uint8_t*>resized(self.plan.sites, self.plan.count)
+        self.unordered, self.plan.declares = (), -1
         for at, i in enumerate(self.compared):
             self.plan.offsets[at] = tuple_offset(i)
-            self.plan.modes[at] = MODES.index(self.roles[i])
+            self.plan.modes[at] = self.plan.sites[at] = 0
+            if self.roles[i] in MODES:
+                self.plan.modes[at] = MODES.index(self.roles[i])
+            else:
+                self.declare_site(at, names[i], self.roles[i])
+        self.plan.dives = self.plan.shape == NODE and not self.plan.scoped
         self.plan.layout = <PyObject*>self  # Last, as the sign that the plan is whole.
+
+    cdef int declare_site(self, Py_ssize_t at, str name, str role) except -1:
+        cdef Plan* plan = &self.plan
+        cdef uint8_t site = 0
+        words, is_pattern, listed = role.partition("binds=")
+        for word in words.split():
+            site |= {"name": NAME, "sequential": SEQUENTIAL, "unordered": UNORDERED}[word]
+        targets = listed.split(",") if listed else []
+        if is_pattern:
+            site |= PATTERN | (OUTER if "^" in targets else 0)
+        if not NODE <= plan.shape <= RECORD or site & (UNORDERED if is_pattern else SEQUENTIAL):
+            raise ValueError(f"{self.name}.{name} cannot have the role {role!r}")
+        is_declaration = role == "binds=^" and not plan.scoped and plan.shape == NODE and plan.kind == TREE
+        plan.declares = at if is_declaration else -1
+        plan.sites[at], plan.scoped = site, True
+        plan.traits |= SCOPED if site & (NAME | PATTERN) else 0
+        plan.hands_up |= site & OUTER != 0
+        plan.names_outer |= site & OUTER != 0 and len(targets) > 1
+        plan.owns |= site & (PATTERN | OUTER) == PATTERN
+        plan.traits |= OWNER if plan.owns else 0
+        plan.has_scopes, self.binds = plan.owns or plan.names_outer, plan.owns
+        self.unordered += (name,) if site & UNORDERED else ()
+        counted = [self.names[i] for i in self.compared]
+        for target in targets:
+            if target == "^" or self.fault is not None:
+                continue
+            if target not in counted:
+                self.fault = f"{self.name}.{name} binds in {target!r}, which is no field that counts"
+            elif target == name and site & SEQUENTIAL:
+                self.fault = f"{self.name}.{name} is sequential, so it cannot also bind in itself"
+            else:
+                plan.links = <Link*>resized(plan.links, (plan.link_count + 1) * sizeof(Link))
+                plan.links[plan.link_count] = Link(at, counted.index(target))
+            plan.link_count = plan.link_count + 1 if self.fault is None else -1
+        return 0
 
     def __dealloc__(self):
         PyMem_Free(self.plan.offsets)
         PyMem_Free(self.plan.modes)
+        PyMem_Free(self.plan.sites)
+        PyMem_Free(self.plan.links)
 
     cdef inline Layout root(self):
         return self if self.base is None else self.base
@@ -160,13 +232,29 @@ def variant(Layout base, tuple names, tuple roles):
     cdef Layout layout = Layout(
         base.name, "record", kind=base.kind, names=names, roles=roles, rebuild=base.rebuild,
         named=base.named, frozen=base.frozen, opaque=base.opaque, foreign=True, imitates=base.imitates,
+        label=base.label,
     )
     layout.base = base
     return layout
 
 
+cdef struct Recent:
+    PyObject* cls
+    Plan* plan
+
+
+cdef inline Recent* recent_seat(PyObject* cls) noexcept:
+    return &recent[<uintptr_t>cls >> 6 & 255]
+
+
+cdef void set_plan(Entry* entry, Plan* plan) noexcept:
+    entry.value = <uintptr_t>plan
+    recent_seat(entry.key).cls = NULL
+
+
 # From a class's address to its plan. The entry is zeroed when the class dies.
 cdef Table plans
+cdef Recent recent[256]  # A direct-mapped cache in front of that, for the innermost loops.
 cdef dict watched = {}
 cdef uint64_t revision = 0  # Counts the changes to what `describe` would answer.
 
@@ -185,7 +273,7 @@ cdef int remember(object cls, Layout layout, uint64_t described_at) except -1:
         table_grow(&plans)
     cdef Entry* entry = table_put(&plans, <PyObject*>cls, 0, False)
     watched[address] = watch
-    entry.value = <uintptr_t>&layout.plan
+    set_plan(entry, &layout.plan)
     return 0
 
 
@@ -201,7 +289,7 @@ cdef bint fits(Layout layout, object cls) except -1:
 cdef int drop_plan(uintptr_t address) except -1:
     cdef Entry* entry = table_find(&plans, <PyObject*>address, 0)
     if entry != NULL:
-        entry.value = 0
+        set_plan(entry, NULL)
     watched.pop(address, None)
     return 0
 

@@ -18,6 +18,7 @@ cdef class Numbering:
     cdef Py_ssize_t count, capacity
     cdef int lane  # -1 while other walks, in hooks or threads, hold both.
     cdef Table guesses  # For foreign objects, and for nodes when there is no lane.
+    cdef Scope scope  # None until a walk meets a scoped class.
 
     def __cinit__(self):
         self.lane = -1

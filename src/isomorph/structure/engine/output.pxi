@@ -58,6 +58,10 @@ cdef bytes tail(Output* out, Py_ssize_t start):
     return PyBytes_FromStringAndSize(<char*>out.data + start, out.size - start)
 
 
+cdef bint same_output(Output* a, Output* b) noexcept:
+    return a.size == b.size and (a.size == 0 or memcmp(a.data, b.data, a.size) == 0)
+
+
 cdef inline int shorten(Output* out, Py_ssize_t start) except -1:
     """Bound the encoding that begins at `start`, so that a shared subtree is cheap to repeat."""
     return replace_by_digest(out, start) if out.size - start > INLINE_LIMIT else 0

@@ -37,6 +37,8 @@ cdef struct Stack:
     Frame* top
     Frame* last
     uint32_t ticks
+    Stack* outer  # If the walk serves another: that one's stack, and the depth there of this one's root.
+    Py_ssize_t outer_depth
 
 cdef Layout root_layout = Layout("root", "tuple", frozen=True)
 
@@ -89,11 +91,18 @@ cdef int refuse_cycle(Stack* stack) except -1:
     A cycle deepens the stack without end, so looking for one only when the stack doubles is enough.
     """
     cdef set since_numbered = set()
+    cdef dict variables = {}
     cdef Frame* frame = stack.frames + 1
     while frame <= stack.top:
         if frame.plan.kind >= DAG:
             if since_numbered:
                 since_numbered = set()
+            if frame.plan.kind == VAR:
+                # A variable is open once where it is numbered, and twice as a binder only on an endless path.
+                variables[<uintptr_t>frame.value] = times = variables.get(<uintptr_t>frame.value, 0) + 1
+                if times > 2:
+                    error = CycleError("a variable is bound again inside its own fields, without end")
+                    raise error._at(path_to(stack, frame))
         elif frame.shared:
             if <uintptr_t>frame.value in since_numbered:
                 raise cycle_error(<object>frame.value)._at(path_to(stack, frame))
@@ -258,8 +267,16 @@ cdef PyObject* refuse_child(Frame* frame) except NULL:
 
 
 cdef inline Plan* known_plan(PyObject* value) noexcept:
-    cdef Entry* entry = table_find(&plans, type_of(value), 0)
-    return NULL if entry == NULL else <Plan*><uintptr_t>entry.value
+    cdef Recent* seat = recent_seat(type_of(value))
+    return seat.plan if seat.cls == type_of(value) else cached_plan(type_of(value))
+
+
+cdef Plan* cached_plan(PyObject* cls) noexcept:
+    cdef Entry* entry = table_find(&plans, cls, 0)
+    if entry == NULL:
+        return NULL
+    recent_seat(cls)[0] = Recent(cls, <Plan*><uintptr_t>entry.value)
+    return <Plan*><uintptr_t>entry.value
 
 
 cdef int meet_class(Frame* frame, PyObject* child) except -1:
@@ -306,7 +323,13 @@ cdef Frame* path_end(Stack* stack, Frame* end) noexcept:
 cdef object path_to(Stack* stack, Frame* end):
     """The path of the value in `end`, which may be one past the top: the child that was read last."""
     cdef Frame* frame = stack.frames + 1
+    cdef Frame* root
     path = AccessPath.root()
+    if stack.outer != NULL:
+        root = stack.outer.frames + stack.outer_depth
+        path = path_to(stack.outer, root)
+        if path_end(stack.outer, root) != root:
+            return path
     end = path_end(stack, end)
     while frame < end and frame.index > 0:
         path = step_into(path, frame, frame.index - 1)

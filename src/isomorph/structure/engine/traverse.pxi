@@ -16,6 +16,15 @@ cdef inline bint is_node(Plan* plan) noexcept:
     return plan.is_node or (plan.traits & FOREIGN and not (<Layout>plan.layout).opaque)
 
 
+def counts_as_node(value):
+    """Whether `walk` yields such a value by default."""
+    return is_node(plan_of(<PyObject*>value))
+
+
+cdef inline bint is_pruned(object prune, object value, Plan* plan) except -1:
+    return prune is not None and is_node(plan) and prune(value)
+
+
 cdef tuple all_parts(object value, Layout known):
     """The layout of this one value, and the values of all its fields followed by its items."""
     if known.plan.shape == KEY:
@@ -175,10 +184,10 @@ cdef class Walker:
                 if table_find(&self.seen, <PyObject*>value, 0) != NULL:
                     continue
                 table_put(&self.seen, <PyObject*>value, 0)
-            layout = <object>plan.layout
+            _layout = <object>plan.layout
             selected = self.selection.has(<PyObject*>value, plan)
             path = None if self.paths is None else self.child_path(frame)
-            if is_entered(<PyObject*>value, plan) and not self.is_pruned(value, layout):
+            if is_entered(<PyObject*>value, plan) and not is_pruned(self.prune, value, plan):
                 frame = enter(stack, <PyObject*>value, plan)
                 frame.shared = False  # `seen` stops a cycle.
                 frame.state = selected and self.post
@@ -188,9 +197,6 @@ cdef class Walker:
             if selected:
                 return value if path is None else (path, value)
         return exhausted
-
-    cdef inline bint is_pruned(self, object value, Layout layout) except -1:
-        return self.prune is not None and is_node(&layout.plan) and self.prune(value)
 
     cdef object child_path(self, Frame* frame):
         cdef Py_ssize_t depth = frame - self.stack.frames

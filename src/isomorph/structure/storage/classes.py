@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 from isomorph.structure._engine import Layout, NodeBase, layout_of
-from isomorph.structure.classes.registry import name_from_library, registrations
+from isomorph.structure.classes.registry import name_from_library, registered_classes, registrations
 from isomorph.structure.classes.standard import BUILT_IN, LIBRARY, standard_layout
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
 from isomorph.structure.locks import cached_property
@@ -145,7 +145,7 @@ class Finder:
         for cls in nodes:
             below: list[type] = type.__subclasses__(cls)
             nodes += [each for each in below if _first_node_base(each) is cls]
-        groups = self._given, nodes[1:], list(registrations)
+        groups = self._given, nodes[1:], registered_classes()
         known = []
         for naming in (_user_name, qualified_name):
             for group in groups:

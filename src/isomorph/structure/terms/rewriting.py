@@ -11,6 +11,7 @@ from isomorph.structure.classes.flat import rows_of
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.errors import StructureError
 from isomorph.structure.naming import qualified_name
+from isomorph.structure.parts import parts_of
 from isomorph.structure.paths import AccessPath
 
 T = TypeVar("T")
@@ -47,14 +48,67 @@ def walk(
     >>> list(iso.walk(Add(Add(1, 2), 3), of=int, paths=True))
     [(<root>.a.a, 1), (<root>.a.b, 2), (<root>.b, 3)]
     """
-    if order not in ("pre", "post"):
-        raise ValueError(f"the order is 'pre' or 'post', not {order!r}")
+    _check_order(order)
     return _engine.Walker(root, order == "post", of, prune, paths)
 
 
-def rewrite(root: object, fn: Callable[[Any], object], *, of: Classes = None) -> Any:
+def _check_order(order: Order) -> None:
+    if order not in ("pre", "post"):
+        raise ValueError(f"the order is 'pre' or 'post', not {order!r}")
+
+
+def children(node: object) -> list[Any]:
+    """The nodes directly below a node or a container, in order. Containers in between are passed through.
+
+    >>> import isomorph as iso
+    >>> class Add(iso.Node):
+    ...     a: object
+    ...     b: object
+    >>> iso.children(Add([Add(1, 2), 3], Add(Add(4, 5), 6)))
+    [Add(a=1, b=2), Add(a=Add(a=4, b=5), b=6)]
+    """
+    layout, values, items = take_apart(node)
+    found = []
+    entered: dict[int, object] = {}  # A container that is shared, or holds itself, is entered once.
+    pending = [*[values[i] for i in layout.compared], *items][::-1]
+    while pending:
+        part = pending.pop()
+        if _engine.counts_as_node(part):
+            found.append(part)
+        elif id(part) not in entered:
+            entered[id(part)] = part
+            pending += reversed(parts_of(part))
+    return found
+
+
+def fields(node: object) -> list[tuple[str, Any]]:
+    """The `(name, value)` pairs of a node's fields, without the ignored ones.
+
+    >>> import isomorph as iso
+    >>> class Const(iso.Node):
+    ...     value: int
+    ...     line: int = iso.field(role="ignore")
+    >>> iso.fields(Const(1, line=10))
+    [('value', 1)]
+    """
+    layout, values, _ = take_apart(node)
+    if layout.shape not in ("node", "record"):
+        raise TypeError(f"fields takes a node, not a {qualified_name(type(node))}")
+    return [(layout.names[i], values[i]) for i in layout.compared]
+
+
+def rewrite(
+    root: object,
+    fn: Callable[[Any], object],
+    *,
+    of: Classes = None,
+    order: Order = "post",
+    prune: Prune = None,
+) -> Any:
     """Replace each distinct node by `fn(node)`, children first. What did not change is the same object.
 
+    With `order="pre"`, parents come first, and the rewrite goes on into each replacement. It does not go
+    below a node for which `prune` is true. It is blind to scope: to move a term, use `substitute`.
     `fn` sees the old target of an edge that closes a cycle. The edge is relinked afterwards.
 
     >>> import isomorph as iso
@@ -64,7 +118,10 @@ def rewrite(root: object, fn: Callable[[Any], object], *, of: Classes = None) ->
     >>> iso.rewrite(Add(Add("x", 0), "y"), lambda add: add.a if add.b == 0 else add, of=Add)
     Add(a='x', b='y')
     """
-    return rewritten(root, fn, of, with_old=False)
+    _check_order(order)
+    if prune is not None and not callable(prune):
+        raise TypeError(f"prune= takes a function, not {prune!r}")
+    return rewritten(root, fn, of, with_old=False, top_down=order == "pre", prune=prune)
 
 
 def rewrite_to_fixed_point(
@@ -86,7 +143,13 @@ def rewrite_to_fixed_point(
 
 
 def rewritten(
-    root: object, fn: Callable[..., object], of: Classes, with_old: bool, keeps_equal: bool = False
+    root: object,
+    fn: Callable[..., object],
+    of: Classes,
+    with_old: bool,
+    keeps_equal: bool = False,
+    top_down: bool = False,
+    prune: Prune = None,
 ) -> Any:
     """`rewrite` with options. With `with_old`, `fn` gets the original node and then the rebuilt one.
 
@@ -94,7 +157,7 @@ def rewritten(
     """
     if not callable(fn):
         raise TypeError(f"rewriting takes a function, not {fn!r}")
-    result, links = _engine.rewrite_once(root, fn, of, with_old, keeps_equal)
+    result, links = _engine.rewrite_once(root, fn, of, with_old, keeps_equal, top_down, prune)
     return relinked(result, links) if links else result
 
 

@@ -5,10 +5,12 @@ from collections.abc import Container, Hashable
 from typing import TypeVar
 
 from isomorph.structure import _engine
-from isomorph.structure._engine import take_apart
+from isomorph.structure._engine import Term, take_apart
 from isomorph.structure.key import StructuralKey
+from isomorph.structure.terms.resolution import Resolution
 from isomorph.structure.terms.rewriting import relinked, walk
-from isomorph.structure.terms.variables import pinned_by_free_vars
+from isomorph.structure.terms.subterms import atom_key, equal_terms
+from isomorph.structure.terms.variables import pinned_by, variables_of
 
 T = TypeVar("T")
 
@@ -24,11 +26,12 @@ def share(root: T) -> T:
     >>> shared.a is shared.b
     True
     """
-    result = root
-    pinned = pinned_by_free_vars(root)
+    free, _, is_scoped = variables_of(root)
+    pinned = pinned_by(free)
     # An OrderedDict may have two equal keys, and merging them would lose an entry.
     keys = [key for ordered in walk(root, of=OrderedDict) for key in ordered]
     pinned |= {id(part): part for part in walk(keys, of=object)}
+    result = _merged_up_to_renaming(root, pinned) if is_scoped else root
     # Inside a cycle, a subtree meets its twin only once both hold the new target of the back edge.
     for _ in range(3):
         result, links = _engine.rewrite_once(result, _Sharer(pinned), object, with_old=True, keeps_equal=True)
@@ -36,6 +39,19 @@ def share(root: T) -> T:
             break
         result = relinked(result, links)
     return result
+
+
+def _merged_up_to_renaming(root: T, pinned: Container[int]) -> T:
+    """Merge the subtrees that are equal only up to the names of their binders or the order of their items."""
+    resolution = Resolution(root)
+    same: dict[Term, Term] = {}
+    for group in equal_terms(resolution):
+        first, *others = group
+        if first.owner >= 0 or first.layout.unordered:
+            same |= {term: first for term in others if term.value is not first.value}
+    kept = resolution.below(term for term in resolution.every_term() if id(term.value) in pinned)
+    same = {term: first for term, first in same.items() if term not in kept}
+    return resolution.rebuilt({}, set(), keeps_equal=True, same=same)  # type: ignore[no-any-return]
 
 
 class _Sharer:
@@ -75,6 +91,4 @@ def _leaf_key(value: object) -> Hashable:
 
 
 def _address(part: object) -> Hashable:
-    if type(part) is float:
-        return float, part.hex()
-    return (type(part), part) if type(part) in (int, str, bytes) else id(part)
+    return atom_key(part) if type(part) in (int, str, float, bytes) else id(part)

@@ -1,59 +1,79 @@
-"""Free variables, substitution and renaming. Bound and free mean what they do for equality."""
+"""Free variables, substitution and renaming. Bound and free mean what they do for equality.
 
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+In a value with no scopes an object means the same wherever it stands, so these are plain rewrites. Any other
+value goes through its `Resolution`.
+"""
+
+from collections.abc import Collection, Container, Iterable, Mapping
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
 
 from isomorph.structure import _engine
-from isomorph.structure._engine import layout_of, take_apart
+from isomorph.structure._engine import Term, layout_of, symbol_key, take_apart
 from isomorph.structure.errors import StructureError
+from isomorph.structure.fields import is_def
 from isomorph.structure.key import StructuralKey
-from isomorph.structure.printing import brief
+from isomorph.structure.printing import brief, label_of
+from isomorph.structure.terms.resolution import Resolution, holds_one_name
 from isomorph.structure.terms.rewriting import replace, rewritten, walk
 
 T = TypeVar("T")
 
 
-def _variables(root: object) -> tuple[dict[int, Any], dict[int, Any]]:
-    """The free and the bound variables by address, in order of first use, also those inside keys.
+Symbols = dict[int | str, Any]  # Variables by their address, and names by their spelling.
 
-    A StructuralKey is a scope of its own, so one variable may be both.
+
+class Variables(NamedTuple):
+    """The variables and names of a value that no pattern binds, in order of first use, also inside keys.
+
+    A StructuralKey is a scope of its own, so one variable may be both free and bound.
     """
-    free: dict[int, Any] = {}
-    bound: dict[int, Any] = {}
+
+    free: Symbols
+    bound: Symbols  # By a `def` field.
+    is_scoped: bool  # Some class in the value has a pattern, a name or an unordered field.
+
+
+def variables_of(root: object) -> Variables:
+    free: Symbols = {}
+    bound: Symbols = {}
     keys: dict[int, object] = {}
-    stack = [iter(_engine.variables(root, False))]
+    met, is_scoped = _engine.variables(root, False)
+    stack = [met]
     while stack:
         for item, is_bound in stack[-1]:
             if type(item) is not StructuralKey:
-                (bound if is_bound else free).setdefault(id(item), item)
+                (bound if is_bound else free).setdefault(symbol_key(item), item)
             elif id(item) not in keys:
                 keys[id(item)] = item
-                stack.append(iter(_engine.variables(item.key, item.map_free_vars)))
+                met, has_scopes = _engine.variables(item.key, item.map_free_vars)
+                is_scoped |= has_scopes
+                stack.append(met)
                 break
         else:
             stack.pop()
-    return free, bound
+    return Variables(free, bound, is_scoped)
 
 
 def free_vars(root: object) -> list[Any]:
-    """The variables that are first met outside any binding field, in that order.
+    """The variables that are used where nothing binds them, in order of first use. A name is its `str`.
 
     >>> import isomorph as iso
     >>> class Var(iso.Node, kind="var"):
     ...     name: str = iso.field(role="ignore")
     >>> class Lambda(iso.Node):
-    ...     param: Var = iso.field(role="def")
+    ...     param: Var = iso.field(binds="body")
     ...     body: object
     >>> x, y = Var("x"), Var("y")
     >>> iso.free_vars(Lambda(x, [x, y]))
     [Var(name='y')]
     """
-    return list(_variables(root)[0].values())
+    return list(variables_of(root).free.values())
 
 
-def pinned_by_free_vars(root: object) -> dict[int, object]:
+def pinned_by(free: Symbols) -> dict[int, object]:
     """By address, all that free variables hold. Changing any of it would make them other variables."""
-    return {id(part): part for part in walk(free_vars(root), of=object)}
+    return {id(part): part for part in walk(list(free.values()), of=object)}
 
 
 def refresh(root: T) -> T:
@@ -63,25 +83,34 @@ def refresh(root: T) -> T:
     >>> class Var(iso.Node, kind="var"):
     ...     name: str = iso.field(role="ignore")
     >>> class Lambda(iso.Node):
-    ...     param: Var = iso.field(role="def")
+    ...     param: Var = iso.field(binds="body")
     ...     body: object
     >>> x = Var("x")
     >>> fresh = iso.refresh(Lambda(x, x))
     >>> fresh.param is x, fresh.param is fresh.body
     (False, True)
     """
-    fresh = _variables(root)[1].keys() - pinned_by_free_vars(root).keys()
-    return _renamed(root, dict.fromkeys(fresh), {})  # type: ignore[no-any-return]
+    free, bound, is_scoped = variables_of(root)
+    fresh = bound.keys() - pinned_by(free).keys()
+    if not is_scoped:
+        return _renamed(root, fresh, {})  # type: ignore[no-any-return]
+    resolution = Resolution(root)
+    pinned = resolution.below(term for term in resolution.unscoped if id(term.value) in free)
+    copied = [term for term in resolution.unscoped if id(term.value) in fresh]
+    copied += [term for term in resolution.binders.values() if type(term.value) is not str]
+    return resolution.rebuilt({}, set(copied) - pinned, keeps_equal=True)  # type: ignore[no-any-return]
 
 
 def substitute(root: object, mapping: Mapping[Any, object] | Iterable[tuple[Any, object]]) -> Any:
     """Replace free variables, all at once. Binders are renamed where they would capture a variable.
 
+    A name is its `str`. A `str` renames it, and any other value takes the place of the node that is the name.
+
     >>> import isomorph as iso
     >>> class Var(iso.Node, kind="var"):
     ...     name: str = iso.field(role="ignore")
     >>> class Lambda(iso.Node):
-    ...     param: Var = iso.field(role="def")
+    ...     param: Var = iso.field(binds="body")
     ...     body: object
     >>> x, y = Var("x"), Var("y")
     >>> iso.substitute(Lambda(x, [x, y]), {y: 1})
@@ -89,25 +118,88 @@ def substitute(root: object, mapping: Mapping[Any, object] | Iterable[tuple[Any,
     """
     pairs = list(mapping.items() if isinstance(mapping, Mapping) else mapping)
     for variable, _ in pairs:
-        if not _is_variable(variable):
-            raise TypeError(f"only a variable can be substituted, not {brief(variable)}")
-    free, bound = _variables(root)
-    used = {id(variable): value for variable, value in pairs if id(variable) in free}
+        if type(variable) is not str and not _is_variable(variable):
+            raise TypeError(f"only a variable or a name can be substituted, not {brief(variable)}")
+    free, bound, is_scoped = variables_of(root)
+    _refuse_labels([name for name, _ in pairs if type(name) is str and name not in free], free)
+    used = {symbol_key(variable): value for variable, value in pairs if symbol_key(variable) in free}
     if not used:
         return root
     _refuse_rebinding(root, used)
-    inside = {address: _variables(value) for address, value in used.items()}
-    brought = {address for value_free, _ in inside.values() for address in value_free}
+    inside = {key: variables_of(value) for key, value in used.items()}
+    brought = {key for each in inside.values() for key in each.free}
     taken = free.keys() | bound.keys() | brought
-    for address, (_, value_bound) in inside.items():
-        # A binding lasts to the end of the value, so one in the replacement could capture later uses.
-        if clashing := taken & value_bound.keys():
-            used[address] = _renamed(used[address], dict.fromkeys(clashing), {})
-        taken |= value_bound.keys()
-    return _renamed(root, dict.fromkeys(brought & bound.keys()), used)
+    for key, each in inside.items():
+        # A `def` lasts to the end of the value, so one in the replacement could capture later uses.
+        if clashing := taken & each.bound.keys():
+            used[key] = _renamed(used[key], clashing, {})
+        taken |= each.bound.keys()
+    if not is_scoped:
+        return _renamed(root, brought & bound.keys(), used)
+    # A `str` that comes to stand in a field of names is a name, though it is none by itself.
+    brings: dict[int | str, Symbols] = {
+        key: {value: value} if type(value) is str else inside[key].free for key, value in used.items()
+    }
+    return _substituted_in_scopes(root, used, brings, brought & bound.keys())
 
 
-def _renamed(root: object, fresh: Mapping[int, object], replacements: Mapping[int, object]) -> Any:
+def _substituted_in_scopes(
+    root: object, used: Symbols, brings: Mapping[int | str, Symbols], fresh: Container[int | str]
+) -> Any:
+    """`brings` has the free symbols of each replacement. `fresh` has the `def` variables to rename."""
+    resolution = Resolution(root)
+    binding = {symbol_key(term.value) for term in resolution.binders.values()}
+    brought: dict[int | str, list[Any]] = {}
+    for term in resolution.unscoped:
+        symbols = [each for key, each in brings.get(symbol_key(term.value), {}).items() if key in binding]
+        # A dag node or a free variable brings whatever comes to stand in its fields.
+        for holder in resolution.above([term]) if symbols else ():
+            if holder.sort in ("free", "dag", "name"):
+                brought.setdefault(symbol_key(holder.value), []).extend(symbols)
+    if brought:
+        resolution = Resolution(root, brought)
+
+    replaced: dict[Term, object] = {}
+    copied = set()
+    for term in resolution.unscoped:
+        if symbol_key(term.value) in used:
+            replaced[term] = used[symbol_key(term.value)]
+        elif id(term.value) in fresh:
+            copied.add(term)
+    for term in filter(holds_one_name, resolution.terms):
+        name = next(part for part in term.parts if part.sort != "tree")
+        if name in replaced and type(replaced[name]) is not str:
+            replaced[term] = replaced[name]
+            _refuse_new_binder(resolution, term, replaced[name])
+    captors = [term for variable, term in resolution.binders.items() if variable.captures]
+    copied.update(term for term in captors if type(term.value) is not str)
+    if names := [term for term in captors if type(term.value) is str]:
+        spelled = _new_names([term.value for term in names], [root, list(used.values())])
+        replaced |= {term: spelled[term.value] for term in names}
+    return resolution.rebuilt(replaced, copied, keeps_equal=False)
+
+
+def _refuse_new_binder(resolution: Resolution, name: Term, replacement: object) -> None:
+    """A name's node may stand directly in a pattern, as a statement. A variable in its place would bind."""
+    for holder in resolution.holders.get(name, ()):
+        if holder.is_pattern and holder.layout.shape in ("tuple", "list") and _is_variable(replacement):
+            raise StructureError(
+                f"cannot put {brief(replacement)} in the place of {brief(name.value)}, which stands "
+                "directly in a pattern; wrap that in a statement"
+            )
+
+
+def _new_names(names: list[str], values: object) -> dict[str, str]:
+    """For each name `x`, the first of `x_1`, `x_2`, ... that stands nowhere in the values."""
+    taken = set(walk(values, of=str))
+    spelled = {}
+    for name in dict.fromkeys(names):
+        spelled[name] = next(new for number in count(1) if (new := f"{name}_{number}") not in taken)
+        taken.add(spelled[name])
+    return spelled
+
+
+def _renamed(root: object, fresh: Collection[int | str], replacements: Symbols) -> Any:
     """Copy the variables whose ids are in `fresh`, and replace those whose ids are in `replacements`."""
 
     def rename(old: object, new: object) -> object:
@@ -124,14 +216,22 @@ def _is_variable(value: object) -> bool:
     return layout_of(type(value)).kind == "var"
 
 
-def _refuse_rebinding(root: object, addresses: Mapping[int, object]) -> None:
+def _refuse_labels(names: list[str], free: Symbols) -> None:
+    """Refuse a `str` that is only what a free variable is called: the caller meant the variable."""
+    labels = set(map(label_of, free.values())) if names else ()
+    for name in names:
+        if name in labels:
+            raise TypeError(f"{name!r} is what a variable is called; substitute the variable itself")
+
+
+def _refuse_rebinding(root: object, addresses: Symbols) -> None:
     """Refuse a variable that is used free and then bound: nothing says where its free uses would resume."""
     binders = []
     for node in walk(root):
         layout = layout_of(type(node))
         if layout.dynamic or "def" in layout.roles or "def-simple" in layout.roles:
             layout, fields, _ = take_apart(node)
-            binders += [fields[i] for i in layout.compared if layout.roles[i] is not None]
+            binders += [fields[i] for i in layout.compared if is_def(layout.roles[i])]
     for variable in walk(binders, prune=_is_variable):
         if id(variable) in addresses:
             raise StructureError(

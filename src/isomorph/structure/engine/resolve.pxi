@@ -1,0 +1,267 @@
+# A value with each use tied to its binder, for the operations that are written in Python.
+
+cdef enum:
+    TERM_COST = 8  # What a step counts against the work budget, since it allocates.
+
+
+@cython.final
+@cython.trashcan(True)
+cdef class Term:
+    """A value in one scope. Its `parts` are terms and atoms: the fields that count, and then the items.
+
+    | `sort` | It is |
+    |---|---|
+    | "tree" | Any other value with parts |
+    | "bound" | The variable or name of one binder. It stands at each use, and has no parts |
+    | "binder" | A place in a pattern. `variable` is its "bound" term. It has the variable's fields |
+    | "free", "dag", "key" | An unscoped variable, a dag node or a StructuralKey: one term for each object |
+    | "name" | A free name: one term for each spelling |
+
+    `owner` is the place in `Resolver.owners` of a term that binds, or of the one that binds this variable.
+    A term `is_scoped` if a binder or a bound use is in it, and `is_pattern` if it hands binders up.
+    """
+
+    cdef readonly object value
+    cdef readonly Layout layout
+    cdef readonly str sort
+    cdef readonly tuple parts
+    cdef readonly Term variable
+    cdef readonly Py_ssize_t owner, slot, height
+    cdef readonly bint is_scoped, is_pattern
+    cdef readonly bint is_repeat  # A binder of the same variable as an earlier one.
+    cdef readonly bint captures  # See `Resolver.brought`.
+    cdef public Py_ssize_t form, anchor  # For terms/subterms.py, where tables by term would be slow.
+    cdef object read
+
+    def __init__(self):
+        raise TypeError("a term is made by a Resolver")
+
+    def rebuilt(self, list parts, bint keeps_equal):
+        """A new value like this one, with other parts."""
+        if len(parts) != len(self.parts):
+            raise ValueError("a term is rebuilt from one value for each part")
+        return with_children(self.value, self.layout, self.read, parts, keeps_equal)
+
+    def with_ignored(self, list parts):
+        """The parts, with the values of the ignored fields in their places among them."""
+        return with_ignored(self.value, self.layout, self.read, parts)
+
+
+cdef Term new_term(object value, Layout layout, str sort):
+    cdef Term term = Term.__new__(Term)
+    term.value, term.layout, term.sort, term.parts = value, layout, sort, ()
+    term.owner = term.form = term.anchor = -1
+    return term
+
+
+@cython.final
+@cython.no_gc
+cdef class Resolver:
+    """The walk that makes terms. Containers keep their stored order, and nothing is checked but patterns.
+
+    `terms` has each "tree" and "binder" term after its parts, and `unscoped` has the terms with one for each
+    object or spelling. `brought` maps the key of a free symbol or dag node to the symbols that are to come in
+    its place: a variable `captures` if it is visible there and is one of those.
+    """
+
+    cdef readonly list terms, unscoped, owners
+    cdef Stack stack
+    cdef Scope scope
+    cdef Table memo  # The values are places in `terms`.
+    cdef dict by_key, variables, brought
+    cdef set marked
+    cdef list open_terms, results
+    cdef Py_ssize_t explored
+    cdef uint64_t steps
+    cdef bint enters_keys, is_busy
+
+    def __cinit__(self, dict brought=None, bint enters_keys=True):
+        self.terms, self.unscoped, self.owners, self.open_terms, self.results = [], [], [], [], []
+        self.by_key, self.variables, self.marked = {}, {}, set()
+        self.brought, self.enters_keys = brought, enters_keys
+        self.scope = Scope(False)
+        self.scope.trusting = True
+
+    def __dealloc__(self):
+        stack_release(&self.stack)
+        table_release(&self.memo)
+
+    cpdef object explore(self, object root):
+        """The term of a value, or the value if it is an atom. All unscoped terms get their parts too."""
+        cdef Term term, inside
+        result = self.run(root, False)
+        while self.explored < len(self.unscoped):
+            term = self.unscoped[self.explored]
+            self.explored += 1
+            if term.sort != "name":
+                inside = self.run(term.value, True)
+                self.terms.pop()
+                term.layout, term.parts, term.read = inside.layout, inside.parts, inside.read
+                if inside.owner >= 0:
+                    term.owner, term.height = inside.owner, inside.height
+                    self.owners[term.owner] = term
+        return result
+
+    def inside(self, value):
+        """The term of a value that has fields. The unscoped terms in it are left without parts."""
+        if not NODE <= plan_of(<PyObject*>value).shape <= RECORD:
+            raise TypeError(f"a {type(value).__name__} has no fields")
+        return self.run(value, True)
+
+    cdef object run(self, object root, bint opens):
+        cdef Stack* stack = &self.stack
+        if self.is_busy:  # It stays so after an error, which leaves the scope half way.
+            raise ValueError("the resolver is running already, or has failed")
+        self.is_busy = True
+        stack_start(stack, (root,), USE)
+        try:
+            if opens:
+                stack.top.index = 1
+                self.open(root, <Layout>plan_of(<PyObject*>root).layout, "tree", 0, False)
+            while stack.top != stack.frames or stack.top.index == 0:
+                tick(stack)
+                if stack.top.index == stack.top.count:
+                    self.close(stack.top)
+                else:
+                    self.step(stack.top)
+        except StructureError as error:
+            if self.enters_keys:  # Otherwise it serves another walk, which knows the way to the root.
+                locate(stack, error)
+            raise
+        self.is_busy = False
+        return self.results.pop()
+
+    cdef int step(self, Frame* frame) except -1:
+        cdef Scope scope = self.scope
+        cdef Level* level = scope.level_of(&self.stack, frame)
+        cdef uint8_t mode, site = 0 if level == NULL else scope.advance(level, frame)
+        cdef Term term
+        cdef Binder binder
+        value = <object>next_child(frame, &mode)
+        cdef bint shared = Py_REFCNT(<PyObject*>value) > frame.owners + 1
+        cdef Layout layout = <Layout>plan_of(<PyObject*>value).layout
+        cdef Plan* plan = &layout.plan
+        cdef int event = scope.meet(value, plan, site)
+        self.steps += TERM_COST
+        if event == BOUND:
+            self.results.append(self.variable_of(scope.found))
+        elif event == BINDER:
+            binder = scope.binders[scope.found]
+            is_repeat = binder.slot != scope.found - scope.levels[binder.owner].binders
+            if plan.shape == STR:
+                term = new_term(value, layout, "binder")
+                term.is_scoped = term.is_pattern = True
+                self.terms.append(term)
+                self.results.append(term)
+            else:
+                term = self.open(value, layout, "binder", site, True)
+            term.variable = self.variable(binder.owner, binder.slot, <PyObject*>value)
+            term.is_repeat = is_repeat
+        elif event == INSIDE:
+            self.open(value, layout, "tree", site, shared).is_pattern = site & PATTERN != 0
+        elif event == FREE_NAME or plan.kind >= DAG or (plan.shape == KEY and self.enters_keys):
+            self.results.append(self.unscoped_term(value, layout))
+        elif plan.shape < NODE or not is_entered(<PyObject*>value, plan):
+            self.results.append(value)
+        elif not (shared and self.recall(value)):
+            self.open(value, layout, "tree", 0, shared)
+        return 0
+
+    cdef Term variable_of(self, Py_ssize_t at):
+        cdef Binding* binding = &self.scope.bindings[at]
+        return self.variable(
+            binding.position >> 32, <uint32_t>binding.position, self.scope.numbers.members[binding.symbol]
+        )
+
+    cdef Term variable(self, uint32_t level, uint32_t slot, PyObject* symbol):
+        cdef int64_t owner = self.scope.levels[level].height - 1
+        key = owner << 32 | slot
+        cdef Term term = self.variables.get(key)
+        if term is None:
+            term = self.variables[key] = new_term(<object>symbol, <Layout>plan_of(symbol).layout, "bound")
+            term.owner, term.slot, term.is_scoped = owner, slot, True
+        return term
+
+    cdef Term unscoped_term(self, object value, Layout layout):
+        key = symbol_key(value)
+        cdef Term term = self.by_key.get(key)
+        if term is None:
+            sort = {"var": "free", "dag": "dag"}.get(layout.kind) or ("name" if key is value else "key")
+            term = self.by_key[key] = new_term(value, layout, sort)
+            self.unscoped.append(term)
+        if self.brought is not None:
+            self.mark_captors(key)
+        return term
+
+    cdef int mark_captors(self, object key) except -1:
+        cdef Py_ssize_t at
+        for symbol in self.brought.get(key, ()):
+            at = self.scope.find(symbol, plan_of(<PyObject*>symbol))
+            while at >= 0 and self.scope.serial_of(at) not in self.marked:
+                self.marked.add(self.scope.serial_of(at))
+                self.variable_of(at).captures = True
+                at = self.scope.bindings[at].shadowed
+        return 0
+
+    cdef bint recall(self, object value) except -1:
+        """Take the term that a shared value has in this scope. If it has none, watch the value."""
+        cdef Scope scope = self.scope
+        cdef uint64_t key = scope.recall.key(scope, <PyObject*>value, 0) if scope.count else 0
+        cdef Entry* entry = table_find(&self.memo, <PyObject*>value, key) if key or not scope.count else NULL
+        if entry == NULL:
+            if scope.count:
+                scope.recall.watch(scope, &self.stack, <PyObject*>value)
+            return False
+        self.results.append(self.terms[entry.value])
+        for symbol in scope.recall.reuse(scope, <PyObject*>value) if key else ():
+            self.steps += 1
+            if self.brought is not None and scope.find(symbol, plan_of(<PyObject*>symbol)) < 0:
+                self.mark_captors(symbol_key(symbol))
+        return True
+
+    cdef Term open(self, object value, Layout layout, str sort, uint8_t site, bint shared):
+        cdef Frame* frame = enter(&self.stack, <PyObject*>value, &layout.plan)
+        cdef Term term = new_term(value, <Layout>frame.plan.layout, sort)
+        cdef Level* level
+        frame.shared, frame.steps, frame.number = shared, self.steps, site
+        if frame.holder != NULL:
+            term.read = <object>frame.holder
+        if site and shared:
+            frame.owners = 0
+        if site or frame.plan.scoped:
+            level = self.scope.enter(&self.stack, frame, site)
+            if frame.plan.owns:
+                term.owner = len(self.owners)
+                self.owners.append(term)
+                level.height = len(self.owners)  # Labels then tell each binder from all others.
+        self.open_terms.append(term)
+        return term
+
+    cdef int close(self, Frame* frame) except -1:
+        cdef Scope scope = self.scope
+        cdef Level* level = scope.level_of(&self.stack, frame)
+        cdef Term term = self.open_terms.pop()
+        cdef Py_ssize_t start = len(self.results) - frame.count
+        cdef uint64_t key = 0
+        cdef bint is_kept = frame.shared and not frame.number
+        term.parts = tuple(self.results[start:])
+        self.results[start:] = [term]
+        for part in term.parts:
+            if type(part) is Term:
+                term.is_scoped |= (<Term>part).is_scoped
+                if (<Term>part).sort in ("tree", "binder"):
+                    term.height = max(term.height, (<Term>part).height)
+        term.height += term.owner >= 0
+        if term.sort == "binder":
+            term.is_scoped = term.is_pattern = True
+        if level != NULL:
+            scope.leave(level, frame)
+        if scope.recall.is_watching(&self.stack, frame):
+            key = scope.recall.unwatch(scope, frame.value, self.steps - frame.steps, 0, 0)
+            is_kept = key != 0
+        if is_kept:
+            table_put(&self.memo, frame.value, key).value = len(self.terms)
+            self.steps = frame.steps
+        self.terms.append(term)
+        pop(&self.stack)
+        return 0

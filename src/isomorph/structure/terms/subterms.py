@@ -1,0 +1,137 @@
+"""Common subterms up to renaming, the problem of Maziarz et al., "Hashing modulo alpha-equivalence" (2021).
+
+Their summaries of free variables collide under unordered fields, so terms are hash-consed here, which is
+exact. A bound variable stands as its binder's height and slot. Two terms of one such form have the same
+binders if the innermost node that binds a free variable of each is the same, since that node
+decides all the others.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from isomorph.structure._engine import Term, counts_as_node
+from isomorph.structure.collector import collector_paused
+from isomorph.structure.key import StructuralKey
+from isomorph.structure.paths import AccessPath
+from isomorph.structure.terms.resolution import Resolution, holds_one_name, path_to_part
+from isomorph.structure.traversal import UnionFind
+
+
+@collector_paused()
+def common_subterms(root: object) -> list[list[AccessPath]]:
+    """Groups of paths to nodes that are equal up to renaming, and whose free variables have the same binders.
+
+    A group has one path for each object, and at least two. Groups come in the order of their first paths, so
+    a node comes before those inside it. Variables and names by themselves are left out.
+
+    >>> import isomorph as iso
+    >>> class Var(iso.Node, kind="var"):
+    ...     name: str = iso.field(role="ignore")
+    >>> class Lambda(iso.Node):
+    ...     param: Var = iso.field(binds="body")
+    ...     body: object
+    >>> x, y = Var("x"), Var("y")
+    >>> iso.common_subterms([Lambda(x, x), Lambda(x, y), Lambda(y, y)])
+    [[<root>[0], <root>[2]]]
+    """
+    resolution = Resolution(root)
+    numbers = {
+        term: number
+        for number, group in enumerate(equal_terms(resolution))
+        if counts_as_node(group[0].value) and not holds_one_name(group[0])
+        for term in group
+    }
+    groups: defaultdict[int, dict[int, AccessPath]] = defaultdict(dict)
+    for term, path in _first_paths(resolution.root) if numbers else ():
+        if term in numbers:
+            groups[numbers[term]].setdefault(id(term.value), path)
+    return [list(paths.values()) for paths in groups.values() if len(paths) > 1]
+
+
+def equal_terms(resolution: Resolution) -> list[list[Term]]:
+    """The groups of two or more terms that can stand for each other. Each has the inner terms first."""
+    _number_forms(resolution)
+    _find_anchors(resolution)
+    counts = Counter(term.form for term in resolution.terms)
+    groups = defaultdict(list)
+    for term in resolution.terms:
+        if counts[term.form] > 1 and not term.is_pattern:
+            groups[term.form, term.anchor].append(term)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def atom_key(atom: object) -> Hashable:
+    """What equal atoms, dates and tensors have in common."""
+    if type(atom) is float:
+        return float, atom.hex()
+    if atom is None or type(atom) in (int, str, bytes, bool):
+        return type(atom).__name__, atom
+    return StructuralKey(atom)
+
+
+def _number_forms(resolution: Resolution) -> None:
+    """Give each term its `form`. Free variables, `def` variables and dag nodes go by identity."""
+    numbers: dict[Hashable, int] = {}
+
+    def number(key: Hashable) -> int:
+        return numbers.setdefault(key, len(numbers))
+
+    def forms_of(parts: tuple[Any, ...]) -> list[int]:
+        return [part.form if type(part) is Term else number(atom_key(part)) for part in parts]
+
+    for term in resolution.unscoped:
+        term.form = number(StructuralKey(term.value) if term.sort == "key" else term)
+    for variable in resolution.binders:
+        variable.form = number(("bound", resolution.owners[variable.owner].height, variable.slot))
+    for term in resolution.terms:
+        layout, parts = term.layout, forms_of(term.parts)
+        start = len(layout.compared)
+        if layout.shape == "set":
+            parts[start:] = sorted(parts[start:])
+        elif layout.shape == "mapping":
+            parts[start:] = sorted(map(number, zip(parts[start::2], parts[start + 1 :: 2], strict=True)))
+        for name in layout.unordered:
+            at = layout.compared.index(layout.names.index(name))
+            parts[at] = number((type(term.parts[at].value), *sorted(forms_of(term.parts[at].parts))))
+        slot = term.variable.slot if term.sort == "binder" else None
+        term.form = number((id(type(term.value)), layout.description, slot, *parts))
+
+
+def _find_anchors(resolution: Resolution) -> None:
+    """Give each term that uses variables bound outside it its `anchor`: the innermost owner of those.
+
+    Owners go from the inside out, and each claims what lies between it and its uses. What an inner owner has
+    claimed is skipped by union-find, so the time is almost linear.
+    """
+    holders, owners = resolution.holders, resolution.owners
+    uses: defaultdict[int, list[Term]] = defaultdict(list)
+    for variable in resolution.binders:
+        uses[variable.owner] += holders.get(variable, ())
+    outermost = UnionFind()  # Joins an owner to the one that has claimed it.
+    for number in sorted(uses, key=lambda number: owners[number].height):
+        pending = uses[number]
+        while pending:
+            term = pending.pop()
+            if term.anchor >= 0:
+                term = owners[outermost.find(term.anchor)]
+            if term is not owners[number]:
+                term.anchor = number
+                if term.owner >= 0:
+                    outermost.union(term.owner, number)
+                pending += holders[term]
+
+
+def _first_paths(root: Term) -> Iterator[tuple[Term, AccessPath]]:
+    """Each term that a path can reach, parents first, with the first such path."""
+    seen = set()
+    pending = [(root, AccessPath.root())]
+    while pending:
+        term, path = pending.pop()
+        if term not in seen:
+            seen.add(term)
+            yield term, path
+            for at in reversed(range(len(term.parts))):
+                part = term.parts[at]
+                if type(part) is Term and part.sort != "bound" and (inner := path_to_part(term, at, path)):
+                    pending.append((part, inner))

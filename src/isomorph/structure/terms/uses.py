@@ -1,0 +1,149 @@
+"""Where variables are used and defined: counting the uses, and checking a program that binds with `def`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from isomorph.structure._engine import Term, symbol_key
+from isomorph.structure.collector import collector_paused
+from isomorph.structure.errors import StructureError
+from isomorph.structure.fields import is_def
+from isomorph.structure.paths import AccessPath
+from isomorph.structure.printing import brief
+from isomorph.structure.terms.resolution import Resolution, path_to_part
+from isomorph.structure.terms.variables import variables_of
+
+
+class UseCounts(Mapping[Any, int]):
+    """How often each variable or name is used. It gives 0 for any other, as a `Counter` does.
+
+    Variables go by identity, whatever their `==` does.
+    """
+
+    def __init__(self, symbols: dict[int | str, Any], counts: dict[int | str, int]) -> None:
+        self._symbols, self._counts = symbols, counts
+
+    def __getitem__(self, symbol: object) -> int:
+        return self._counts.get(symbol_key(symbol), 0)
+
+    def __contains__(self, symbol: object) -> bool:
+        return symbol_key(symbol) in self._counts
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._symbols.values())
+
+    def __len__(self) -> int:
+        return len(self._symbols)
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{brief(symbol)}: {count}" for symbol, count in self.items()) + "}"
+
+
+def _defines(term: Term, at: int) -> bool:
+    """Whether a part of a term is a `def` field."""
+    layout = term.layout
+    return at < len(layout.compared) and is_def(layout.roles[layout.compared[at]])
+
+
+@collector_paused()
+def count_uses(root: object) -> Mapping[Any, int]:
+    """How often each variable or name is used, as if no tree were shared. A binder is no use.
+
+    The fields of a dag node or of an unscoped variable count once. What is not used has the count 0.
+
+    >>> import isomorph as iso
+    >>> class Var(iso.Node, kind="var"):
+    ...     name: str = iso.field(role="ignore")
+    >>> class Lambda(iso.Node):
+    ...     params: tuple[Var, ...] = iso.field(binds="body")
+    ...     body: object
+    >>> x, y = Var("x"), Var("y")
+    >>> twice = [x, x]
+    >>> uses = iso.count_uses(Lambda((x, y), [twice, twice]))
+    >>> uses[x], uses[y]
+    (4, 0)
+    """
+    resolution = Resolution(root)
+    # How often each term stands in the value, and how often that is as a `def` field or an item of one.
+    times: Counter[Term] = Counter([resolution.root] if type(resolution.root) is Term else [])
+    defined: Counter[Term] = Counter()
+    for term in [*resolution.unscoped, *reversed(resolution.terms)]:  # Each after all that hold it.
+        weight = times[term] if term.sort in ("tree", "binder") else 1
+        passed_on = 0 if term.layout.shape in ("node", "record") else defined[term]
+        for at, part in enumerate(term.parts):
+            if type(part) is Term:
+                times[part] += weight
+                if passed_on or _defines(term, at):
+                    defined[part] += passed_on or weight
+    # A variable that a `def` field binds from deeper inside has its binder among its other places.
+    bound = variables_of(root).bound if defined else {}
+    symbols: dict[int | str, Any] = {}
+    counts: dict[int | str, int] = {}
+    for term, count in times.items():
+        if term.sort in ("bound", "free", "name"):
+            key = symbol_key(term.value)
+            if count := count - (defined[term] or key in bound if term.sort == "free" else 0):
+                symbols[key], counts[key] = term.value, counts.get(key, 0) + count
+    return UseCounts(symbols, counts)
+
+
+class _Visit(NamedTuple):
+    term: Term
+    path: AccessPath
+    in_def: bool
+
+
+@collector_paused()
+def check_binders(root: object) -> None:
+    """Raise a StructureError if a `def` field binds a variable twice, or one that was used before.
+
+    On such a program `def` can take two different programs for the same. The message has both paths.
+
+    >>> import isomorph as iso
+    >>> class Var(iso.Node, kind="var"):
+    ...     name: str = iso.field(role="ignore")
+    >>> class Lambda(iso.Node):
+    ...     param: Var = iso.field(role="def")
+    ...     body: object
+    >>> x = Var("x")
+    >>> try:
+    ...     iso.check_binders(Lambda(x, Lambda(x, x)))
+    ... except iso.StructureError as error:
+    ...     print(error)
+    at <root>.body.param: Var(name='x') is bound twice: here, and at <root>.param
+    """
+    free = variables_of(root).free
+    resolution = Resolution(root)
+    # Only a subtree that binds is walked again where it is shared, and that soon ends in the error.
+    with_variables, binding = set(), set()
+    for term in resolution.terms:
+        for at, part in enumerate(term.parts):
+            has_variable = type(part) is Term and (part.sort == "free" or part in with_variables)
+            if has_variable and term.sort == "tree":
+                with_variables.add(term)
+            if (has_variable and _defines(term, at)) or (type(part) is Term and part in binding):
+                binding.add(term)
+    bound: dict[Term, AccessPath] = {}
+    used: dict[Term, AccessPath] = {}
+    seen: set[tuple[Term, bool]] = set()
+    pending = [_Visit(resolution.root, AccessPath.root(), False)] if type(resolution.root) is Term else []
+    while pending:
+        term, path, in_def = pending.pop()
+        if term.sort == "free":
+            if in_def and term in bound:
+                _refuse(term, path, "is bound twice: here, and at", bound[term])
+            (bound if in_def else used).setdefault(term, path)
+            if term in bound and term in used and id(term.value) in free:
+                _refuse(term, bound[term], "is bound here, but was used before, at", used[term])
+        in_def = in_def and term.sort == "tree"
+        if (term, in_def) in seen and term not in binding and not (in_def and term in with_variables):
+            continue
+        seen.add((term, in_def))
+        for at, part in reversed(list(enumerate(term.parts))):
+            if type(part) is Term:
+                inner = path_to_part(term, at, path) or path
+                pending.append(_Visit(part, inner, in_def or _defines(term, at)))
+
+
+def _refuse(variable: Term, path: AccessPath, fault: str, other: AccessPath) -> None:
+    raise StructureError(f"{brief(variable.value)} {fault} {other._abridged()}")._at(path)

@@ -26,7 +26,7 @@ class Binary(iso.Node, name="tiny.Binary"):
 
 
 class Lambda(iso.Node, name="tiny.Lambda"):
-    params: tuple[Var, ...] = iso.field(role="def")
+    params: tuple[Var, ...] = iso.field(binds="body")
     body: object
 
 
@@ -66,10 +66,8 @@ def fold(node: object) -> object:
 
 def inline(node: object) -> object:
     match node:
-        case Apply(Lambda() as function, args):
-            # Each call gets binders of its own, or two inlined copies would bind one variable twice.
-            function = iso.refresh(function)
-            return iso.substitute(function.body, zip(function.params, args, strict=True))
+        case Apply(Lambda(params, body), args):
+            return iso.substitute(body, zip(params, args, strict=True))
     return node
 
 

@@ -44,6 +44,47 @@ def test_optimising_keeps_the_meaning(seed):
     assert tiny.evaluate(result, {})(3) == tiny.evaluate(program, {})(3)
 
 
+def test_a_reused_variable_is_not_confused_with_its_shadow():
+    h, x = Var("h"), Var("x")
+    identity = Lambda((x,), x)
+    program = Lambda((h,), Apply(Lambda((x,), Apply(h, (identity, x))), (5,)))
+    assert iso.structural_equal(tiny.optimise(program), Lambda((h,), Apply(h, (identity, 5))))
+
+
+def shadowing_term(rng, variables, scope, depth):
+    """An integer term, in which three variables are bound again and again. `scope` tells the functions."""
+    numbers = [v for v, is_function in scope.items() if not is_function]
+    functions = [v for v, is_function in scope.items() if is_function]
+    choice = rng.random()
+    if depth == 0 or choice < 0.1:
+        return rng.choice([*numbers, *numbers, 1, 2, 3])
+
+    def term(**inner):
+        return shadowing_term(
+            rng, variables, scope | {variables[name]: kind for name, kind in inner.items()}, depth - 1
+        )
+
+    u, v = rng.sample(sorted(variables), 2)
+    if choice < 0.35:
+        return Binary(rng.choice([ADD, MUL]), term(), term())
+    if choice < 0.55 and functions:
+        return Apply(rng.choice(functions), (term(),))
+    if choice < 0.75:
+        return Apply(Lambda((variables[u], variables[v]), term(**{u: False, v: False})), (term(), term()))
+    return Apply(Lambda((variables[u],), term(**{u: True})), (Lambda((variables[v],), term(**{v: False})),))
+
+
+@pytest.mark.parametrize("count", [200, pytest.param(10_000, marks=pytest.mark.sweep)])
+def test_optimising_keeps_the_meaning_under_shadowing(count):
+    variables = {name: Var(name) for name in "xyz"}
+    x, y, _ = variables.values()
+    for seed in range(count):
+        program = Lambda((x, y), shadowing_term(random.Random(seed), variables, {x: False, y: False}, 3))
+        result = tiny.optimise(program)
+        assert not list(iso.walk(result, of=Apply))
+        assert tiny.evaluate(result, {})(5, 7) == tiny.evaluate(program, {})(5, 7), seed
+
+
 def test_the_cache_outlives_a_process_and_survives_damage(tmp_path):
     def run():
         return subprocess.check_output([sys.executable, tiny.__file__, tmp_path], text=True).splitlines()

@@ -40,6 +40,23 @@ class Func(iso.Node):
     result: object
 
 
+class Decl(iso.Node):
+    var: Var = iso.field(binds=iso.OUTER)
+    value: object
+
+
+class ScopedFunc(iso.Node):
+    params: tuple[Var, ...] = iso.field(binds=("bindings", "result"))
+    bindings: tuple[Decl, ...] = iso.field(binds="result", sequential=True)
+    result: object
+
+
+class LetIn(iso.Node):
+    var: Var = iso.field(binds="body")
+    value: object
+    body: object
+
+
 @py_class("bench.Var", structural_eq="var")
 class PeerVar(tvm_ffi.Object):
     name: str = field(structural_eq="ignore")
@@ -76,6 +93,7 @@ class PeerFunc(tvm_ffi.Object):
 
 
 OURS = SimpleNamespace(Var=Var, Const=Const, Add=Add, Mul=Mul, Let=Let, Func=Func)
+SCOPED = SimpleNamespace(Var=Var, Const=Const, Add=Add, Mul=Mul, Let=Decl, Func=ScopedFunc)
 PEER = SimpleNamespace(Var=PeerVar, Const=PeerConst, Add=PeerAdd, Mul=PeerMul, Let=PeerLet, Func=PeerFunc)
 
 

@@ -14,6 +14,7 @@ cdef enum Event:
 
 cdef enum:
     LARGEST_FIELD = 1 << 24  # In parts of a pattern or a field of names, which sharing cannot shorten.
+    LARGEST_SPARE = 1 << 14  # In items of all its arrays.
     NO_BINDING = -1
     ASK_AGAIN = -2
 
@@ -63,6 +64,16 @@ cdef struct Level:
 
 cdef struct Extent:
     Py_ssize_t start, end
+
+# The arrays of a scope that has ended. Fresh pages for them would cost a small walk half its time again.
+cdef struct Spare:
+    Symbol* symbols
+    Binder* binders
+    Binding* bindings
+    Py_ssize_t symbol_room, binder_room, binding_room
+
+cdef Spare spares[2]
+cdef int spare_count = 0
 
 
 cdef inline bint is_sequence(Plan* plan) noexcept:
@@ -175,14 +186,30 @@ cdef class Scope:
     cdef bint trusting  # It leaves out `check_closed`.
 
     def __cinit__(self, bint skip):
+        global spare_count
+        cdef Spare* spare
         self.numbers, self.recall = Numbering.__new__(Numbering), Recall.__new__(Recall)
         self.names, self.skip = {}, skip
+        if spare_count:
+            spare_count -= 1
+            spare = &spares[spare_count]
+            self.symbols, self.symbol_room = spare.symbols, spare.symbol_room
+            self.binders, self.binder_room = spare.binders, spare.binder_room
+            self.bindings, self.binding_room = spare.bindings, spare.binding_room
 
     def __dealloc__(self):
+        global spare_count
         stack_release(&self.patterns)
-        PyMem_Free(self.symbols)
-        PyMem_Free(self.binders)
-        PyMem_Free(self.bindings)
+        if spare_count < 2 and self.symbol_room + self.binder_room + self.binding_room <= LARGEST_SPARE:
+            spares[spare_count] = Spare(
+                self.symbols, self.binders, self.bindings,
+                self.symbol_room, self.binder_room, self.binding_room,
+            )
+            spare_count += 1
+        else:
+            PyMem_Free(self.symbols)
+            PyMem_Free(self.binders)
+            PyMem_Free(self.bindings)
         PyMem_Free(self.levels)
         PyMem_Free(self.extents)
 

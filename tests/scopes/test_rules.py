@@ -269,6 +269,7 @@ def test_doubling_200_times_ends(step):
     a = doubling(step, x, y, 1)
     assert_same(a, doubling(step, z, w, 1))
     assert not iso.structural_equal(a, doubling(step, x, y, 2))
+    assert len(iso.diff(a, doubling(step, z, w, 2))) == 1
     assert iso.count_uses(a)[x] == 2**200
     assert_same(iso.refresh(a), iso.share(a))
     assert_same(iso.substitute(doubling(step, x, y, z), {z: 1}), a)

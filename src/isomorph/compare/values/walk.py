@@ -54,6 +54,7 @@ class Walk:
         self._one_sided = OneSided(self._pairing, summaries, self._changes)
         self._items = ItemMatcher(summaries, pairing)
         self._scopes: dict[int, _Scope] = {}  # Those that are open, by the `owner` of the left node.
+        self._said: dict[tuple[int, int, object, str], object] = {}
         # For each side, from an added or removed wrapper to the node inside it, which takes its place.
         self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
 
@@ -82,12 +83,23 @@ class Walk:
         self._scopes.pop(scope.owner, None)
 
     def _changed(self, a: Place, b: Place, message: str) -> list[Task]:
+        if self._scopes and self._is_said_again(a, b, message):
+            return []
         subject = type(
             a.value if a.parent is None or not is_leaf(layout_of(type(a.value))) else a.parent
         ).__name__
         view = View(side_of(a, "changed"), side_of(b, "changed"), subject)
         self._changes.append(Change("changed", a.reported_path, b.reported_path, placed(message, a, b), view))
         return []
+
+    def _is_said_again(self, a: Place, b: Place, message: str) -> bool:
+        """A shared node is another term in each scope, but a change inside it is one change."""
+        if layout_of(type(a.parent)).kind == "singleton":
+            return False
+        key = id(a.parent), id(b.parent), a.path.step, message
+        is_known = key in self._said
+        self._said[key] = a, b
+        return is_known
 
     def _lone(self, place: Place, side: int, message: str, keep: object = None) -> None:
         """Report a part that only this side has."""

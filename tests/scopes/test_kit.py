@@ -39,7 +39,7 @@ def same(a, b):
 def test_children_and_fields():
     inner = Add(x, 1)
     assert iso.children(Sub([inner, {"k": y}], inner)) == [inner, y, inner]
-    assert iso.children(Var("v")) == iso.children(3) == []
+    assert iso.children(Var("v")) == iso.children(3) == iso.children(iso.StructuralKey(inner)) == []
     assert iso.fields(Var("v", "int")) == [("type", "int")]
     with pytest.raises(TypeError, match=r"not a builtins\.list"):
         iso.fields([])

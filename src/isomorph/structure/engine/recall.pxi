@@ -57,7 +57,7 @@ cdef class Recall:
         self.budget -= steps
         if self.budget < 0:
             raise StructureError(
-                "the work budget ran out: shared subtrees mean something else in too many scopes"
+                "the work budget ran out: shared subtrees or unordered fields were walked again too often"
             )
         return 0
 

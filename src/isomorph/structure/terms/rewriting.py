@@ -67,10 +67,9 @@ def children(node: object) -> list[Any]:
     >>> iso.children(Add([Add(1, 2), 3], Add(Add(4, 5), 6)))
     [Add(a=1, b=2), Add(a=Add(a=4, b=5), b=6)]
     """
-    layout, values, items = take_apart(node)
     found = []
     entered: dict[int, object] = {}  # A container that is shared, or holds itself, is entered once.
-    pending = [*[values[i] for i in layout.compared], *items][::-1]
+    pending = parts_of(node)[::-1]
     while pending:
         part = pending.pop()
         if _engine.counts_as_node(part):

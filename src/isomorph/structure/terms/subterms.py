@@ -15,6 +15,7 @@ from isomorph.structure.collector import collector_paused
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.paths import AccessPath
 from isomorph.structure.terms.resolution import Resolution, holds_one_name, path_to_part
+from isomorph.structure.terms.variables import variables_of
 from isomorph.structure.traversal import UnionFind
 
 
@@ -35,6 +36,7 @@ def common_subterms(root: object) -> list[list[AccessPath]]:
     >>> iso.common_subterms([Lambda(x, x), Lambda(x, y), Lambda(y, y)])
     [[<root>[0], <root>[2]]]
     """
+    variables_of(root)  # Refuses what equality does.
     resolution = Resolution(root)
     numbers = {
         term: number

@@ -63,6 +63,7 @@ def count_uses(root: object) -> Mapping[Any, int]:
     >>> uses[x], uses[y]
     (4, 0)
     """
+    bound = variables_of(root).bound
     resolution = Resolution(root)
     # How often each term stands in the value, and how often that is as a `def` field or an item of one.
     times: Counter[Term] = Counter([resolution.root] if type(resolution.root) is Term else [])
@@ -75,14 +76,15 @@ def count_uses(root: object) -> Mapping[Any, int]:
                 times[part] += weight
                 if passed_on or _defines(term, at):
                     defined[part] += passed_on or weight
-    # A variable that a `def` field binds from deeper inside has its binder among its other places.
-    bound = variables_of(root).bound if defined else {}
     symbols: dict[int | str, Any] = {}
     counts: dict[int | str, int] = {}
     for term, count in times.items():
         if term.sort in ("bound", "free", "name"):
             key = symbol_key(term.value)
-            if count := count - (defined[term] or key in bound if term.sort == "free" else 0):
+            # Where a `def` binds it from deeper inside, its first place is its binder.
+            if term.sort == "free":
+                count -= defined[term] or key in bound
+            if count:
                 symbols[key], counts[key] = term.value, counts.get(key, 0) + count
     return UseCounts(symbols, counts)
 

@@ -314,7 +314,8 @@ cdef class Comparison:
             self.right_numbers.add(b, plan)
         elif a == b and plan.shape == NODE and (<NodeBase>a).note.hash:
             return True  # A stored hash shows that there is no variable or dag node inside.
-        elif Context is InScope and shared and self.left_scope.count:
+        elif Context is InScope and shared and self.left_scope.count and self.right_scope.count:
+            # If only one side has bindings, two patterns differ, and the walk will yet come to them.
             if self.recall_in_scope(a, b):
                 return True
         elif shared and table_find(&self.memo, a, <uintptr_t>b) != NULL:

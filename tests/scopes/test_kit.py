@@ -60,8 +60,15 @@ def test_substitute_takes_names():
         assert (result.params, [name.id for name in result.body]) == ("a_2", ["a_2", "a", "a_1"])
     assert iso.substitute(term, {"c": 5}).body[1] == 5
     assert iso.substitute(1, {"c": 5}) == 1
-    with pytest.raises(iso.StructureError, match="directly in a pattern"):
-        iso.substitute(Letrec((Name("c"),), 0), {"c": x})
+
+
+@pytest.mark.parametrize("replacement", [x, Decl(x, 1), (1, [x])])
+def test_substitute_makes_no_new_binder(replacement):
+    for term in (Letrec((Name("c"),), x), Lambda(Name("c"), x), Letrec((Decl(Name("c"), 0),), x)):
+        with pytest.raises(iso.StructureError, match="directly in a pattern"):
+            iso.substitute(term, {"c": replacement})
+        assert iso.free_vars(iso.substitute(term, {"c": Add(x, 1)})) == [x]
+    assert iso.substitute(Letrec((Decl(y, Name("c")),), 0), {"c": replacement}).decls[0].value is replacement
 
 
 def test_substitute_goes_through_cycles_and_dag_nodes():
@@ -78,6 +85,10 @@ def test_substitute_goes_through_cycles_and_dag_nodes():
 def test_share_merges_up_to_renaming_and_order():
     a, b, c, d = iso.share([Lambda(x, x), Lambda(y, y), Sum((x, y)), Sum((y, x))])
     assert a is b and c is d
+    constants = [Sum((1, 2)), Sum((2, 1))]
+    iso.structural_hash(constants)  # What that leaves in the nodes must not hide their unordered fields.
+    a, b = iso.share(constants)
+    assert a is b
 
 
 def test_rewrite_top_down_goes_on_into_the_replacement():
@@ -245,7 +256,7 @@ def test_a_diff_of_scopes():
         "<root>.body.body: `x#2` is paired with `x#2`, but `x#1` stands here"
     ]
     assert messages(Abs("a", Name("c")), Abs("c", Name("c"))) == [
-        "<root>.body.id: `c` is free, but `c` is bound"
+        "<root>.body.id: `c` is free on the left, bound on the right"
     ]
     shared = Lambda(x, x)
     assert messages((shared, shared, 1), (Lambda(y, y), Lambda(z, z), 2)) == ["<root>[2]: 1 -> 2"]

@@ -1,6 +1,7 @@
 """Each rule of docs/scopes.md by example, what is refused, and the limits."""
 
 import dataclasses
+import enum
 
 import pytest
 
@@ -26,7 +27,7 @@ from tests.scopes.language import (
     Var,
     Where,
 )
-from tests.structure.verdicts import assert_differ, assert_refused, assert_same
+from tests.structure.verdicts import assert_differ, assert_different, assert_refused, assert_same
 
 x, y, z, w, n = map(Var, "xyzwn")
 
@@ -89,6 +90,12 @@ def test_different(a, b, at):
     assert_differ(a, b, at=at, stable=False)
 
 
+def test_a_shared_term_may_come_before_patterns_of_which_one_is_empty():
+    shared = Add(z, (0,) * 40)
+    for body in ([shared] * 2, [Lambda(y, shared)] * 6):
+        assert_different(Where(body, (x,), ()), Where(body, (), ()), stable=False)
+
+
 def test_a_variables_fields_are_uses_at_its_binder():
     def function(cls, size):
         return cls((size, Var("a", size)), 0)
@@ -130,6 +137,10 @@ def cycle_under_a_binder():
     return loop
 
 
+class Keyword(enum.StrEnum):
+    A = "a"
+
+
 shared_call = Call(0, x)
 
 
@@ -138,6 +149,8 @@ shared_call = Call(0, x)
     [
         (Lambda((x, {y}), 0), "not through a set", "<root>.params[1]"),
         (Name({"a": 1}), "field of names", "<root>.id"),
+        (Abs("a", Name(Keyword.A)), "plain str, not a Keyword", "<root>.body.id"),
+        (Abs(("a", Keyword.A), 0), "plain str, not a Keyword", "<root>.params[1]"),
         (Block((Decl(x, 1), x), 0), "bare variable", "<root>.statements[1]"),
         (Block(Decl(x, 1), 0), "sequential field must hold", "<root>.statements"),
         (Sum(x), "unordered field must hold", "<root>.terms"),

@@ -130,6 +130,16 @@ def is_def(role: Role | None) -> bool:
     return role in ("def", "def-simple")
 
 
+def is_pattern(role: Role | None) -> bool:
+    """Whether a field has `binds=`."""
+    return role is not None and "binds=" in role
+
+
+def hands_up(role: Role | None) -> bool:
+    """Whether a field's `binds=` has `OUTER`."""
+    return role is not None and f"binds={OUTER.value}" in role
+
+
 def _check_role(role: object) -> None:
     if role not in (None, "ignore", "def", "def-simple", "name"):
         raise ValueError(f"a role is 'ignore', 'def', 'def-simple' or 'name', not {role!r}")

@@ -176,6 +176,10 @@ class Walk:
         elif "bound" in sorts and None in sorts and type(a.value) is type(b.value):
             states = ["free" if sort is None else "bound" for sort in sorts]
             ours, theirs = self._name(x, LEFT), self._name(y, RIGHT)
+            if ours == theirs:
+                return self._changed(
+                    a, b, f"{ours} is {states[LEFT]} on the left, {states[RIGHT]} on the right"
+                )
             return self._changed(a, b, f"{ours} is {states[LEFT]}, but {theirs} is {states[RIGHT]}")
         texts = [
             self._name(part, side) if is_variable(part) else shown(value_of(part))

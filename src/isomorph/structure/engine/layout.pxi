@@ -23,7 +23,7 @@ cdef enum Trait:
     FOREIGN = 4  # Read by Python code, or by a layout that `register` may replace.
     UNSETTLED = 8  # Its keys were sorted before they had numbers, so a second visit may sort otherwise.
     TENTATIVE = 16  # Holds a number that a probe will take back.
-    SCOPED = 32  # Holds a pattern or a name, so it may mean something else in another place.
+    SCOPED = 32  # Holds a field with a site: a pattern, a field of names or an unordered field.
     OWNER = 64  # Holds a node that binds, other than inside a dag node or an unscoped variable.
 
 # What a field declares of the values in it, and so where a value stands.
@@ -161,7 +161,7 @@ cdef class Layout:
         is_declaration = role == "binds=^" and not plan.scoped and plan.shape == NODE and plan.kind == TREE
         plan.declares = at if is_declaration else -1
         plan.sites[at], plan.scoped = site, True
-        plan.traits |= SCOPED if site & (NAME | PATTERN) else 0
+        plan.traits |= SCOPED
         plan.hands_up |= site & OUTER != 0
         plan.names_outer |= site & OUTER != 0 and len(targets) > 1
         plan.owns |= site & (PATTERN | OUTER) == PATTERN

@@ -97,6 +97,8 @@ cdef inline int classify(PyObject* child, Plan* plan, uint8_t site) except -1:
         raise misplaced(<object>child, site)
     if plan.shape == STR and site & NAME:
         return BINDER if site & PATTERN else FREE_NAME
+    if site & NAME and plan.kind != VAR and isinstance(<object>child, str):
+        raise StructureError(f"a name must be a plain str, not a {class_name(child)}; convert it first")
     if plan.shape < NODE or not site & PATTERN:
         return ORDINARY
     if plan.kind == VAR:

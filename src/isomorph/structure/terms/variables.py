@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 from isomorph.structure import _engine
 from isomorph.structure._engine import Term, layout_of, symbol_key, take_apart
 from isomorph.structure.errors import StructureError
-from isomorph.structure.fields import is_def
+from isomorph.structure.fields import hands_up, is_def, is_pattern
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.printing import brief, label_of
 from isomorph.structure.terms.resolution import Resolution, holds_one_name
 from isomorph.structure.terms.rewriting import replace, rewritten, walk
+from isomorph.structure.traversal import reachable
 
 T = TypeVar("T")
 
@@ -180,13 +181,27 @@ def _substituted_in_scopes(
 
 
 def _refuse_new_binder(resolution: Resolution, name: Term, replacement: object) -> None:
-    """A name's node may stand directly in a pattern, as a statement. A variable in its place would bind."""
-    for holder in resolution.holders.get(name, ()):
-        if holder.is_pattern and holder.layout.shape in ("tuple", "list") and _is_variable(replacement):
-            raise StructureError(
-                f"cannot put {brief(replacement)} in the place of {brief(name.value)}, which stands "
-                "directly in a pattern; wrap that in a statement"
-            )
+    """A name's node may stand directly in a pattern, as a statement. What takes its place must not bind."""
+    holders = resolution.holders.get(name, ())
+    if any(_has_in_pattern(holder, name) for holder in holders) and _would_bind(replacement):
+        raise StructureError(
+            f"cannot put {brief(replacement)} in the place of {brief(name.value)}, which stands "
+            "directly in a pattern; wrap that in a statement"
+        )
+
+
+def _has_in_pattern(holder: Term, part: Term) -> bool:
+    layout = holder.layout
+    if layout.shape in ("tuple", "list"):
+        return holder.is_pattern
+    roles = [layout.roles[i] for i, each in zip(layout.compared, holder.parts, strict=False) if each is part]
+    return any(holder.is_pattern if hands_up(role) else is_pattern(role) for role in roles)
+
+
+def _would_bind(value: object) -> bool:
+    """Whether a value is a variable or a declaration, or has one in tuples and lists."""
+    items = reachable([value], lambda each: each if type(each) in (tuple, list) else (), id)
+    return any(_is_variable(item) or any(map(hands_up, take_apart(item)[0].roles)) for item in items)
 
 
 def _new_names(names: list[str], values: object) -> dict[str, str]:

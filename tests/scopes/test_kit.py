@@ -266,6 +266,21 @@ def test_a_diff_of_scopes():
     assert [change.kind for change in iso.diff(before, after)] == ["added"]
 
 
+def test_a_diff_goes_through_dag_nodes_in_unordered_fields():
+    def cycle(label):
+        loop = Loop(label)
+        loop.body = Sum((1, loop))
+        return loop.body
+
+    def chain(term):
+        for _ in range(400):
+            term = Sum((Call(0, term),))
+        return term
+
+    assert messages(cycle("a"), cycle("b")) == ["<root>.terms[1].label: 'a' -> 'b'"]
+    assert [change.message for change in iso.diff(chain(1), chain(2))] == ["1 -> 2"]
+
+
 def test_a_diff_shows_the_changed_node_and_the_lines_of_source():
     def term(number):
         return Add("long " * 60, Sub(number, 0))

@@ -159,8 +159,13 @@ class Summaries:
         fields = self.take_apart(value)[1]
         for at, i in enumerate(layout.compared):
             if layout.names[i] in layout.unordered:
-                shapes = sorted(self.of(item).shape for item in self.take_apart(fields[i])[2])
+                items = self.take_apart(fields[i])[2]
+                shapes = sorted(0 if _is_blank(item) else self.of(item).shape for item in items)
                 parts[at] = parts[at]._replace(shape=hash((type(value_of(fields[i])), *shapes)))
+
+
+def _is_blank(part: object) -> bool:
+    return is_variable(part) if type(part) is Term else layout_of(type(part)).kind in NUMBERED
 
 
 def _combined(value: object, layout: Layout, parts: list[Summary]) -> Summary:

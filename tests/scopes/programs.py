@@ -6,6 +6,7 @@ changing one seed gives a mutant.
 
 from random import Random
 
+import isomorph as iso
 from tests.scopes import language as lang
 
 PLAIN = ("add", "sub", "lambda", "lambda", "let", "where", "letrec", "block", "for", "pad", "fan", "decl")
@@ -207,3 +208,14 @@ def family(seed, ops, size):
             edited[rng.randrange(len(seeds))] = rng.getrandbits(32)
         values.append(Build(edited, ops, other, rng, rng.random() < 0.6, is_closed).value)
     return values, alphabet
+
+
+def mutant(value, rng):
+    """The value with one tuple, list or variable changed. All else is shared with it, or stays shared."""
+    parts = [part for part in iso.walk(value, of=(tuple, list, lang.Var)) if part not in ((), (0,) * 24)]
+    target = rng.choice(parts)
+    if type(target) is lang.Var:
+        edited = rng.choice([part for part in parts if type(part) is lang.Var])
+    else:
+        edited = rng.choice([target[:0], target[1:], target[::-1], target + target[:1]])
+    return iso.rewrite(value, lambda part: edited if part is target else part, of=type(target))

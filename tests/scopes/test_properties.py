@@ -11,7 +11,7 @@ import pytest
 import isomorph as iso
 from tests.scopes import language as lang
 from tests.scopes import oracle
-from tests.scopes.programs import LANGUAGES, family
+from tests.scopes.programs import LANGUAGES, family, mutant
 from tests.structure.verdicts import assert_different, assert_same
 
 SCALE = int(os.environ.get("ISOMORPH_TEST_SCALE", "1"))  # For a longer search.
@@ -64,6 +64,19 @@ def test_every_operation_gives_the_verdict_of_the_oracle(ops):
         check(a, b, stable=is_stable(ours, theirs), map_free_vars=map_free_vars)
         verdicts[same] += 1
     assert min(verdicts[True], verdicts[False]) >= 50
+
+
+@pytest.mark.parametrize("language", ["plain", "typed", "named", "unordered"])
+def test_an_edit_to_a_pattern_or_a_list_gets_the_verdict_of_the_oracle(language):
+    verdicts = Counter()
+    for seed, (a, ours, _) in enumerate(terms(LANGUAGES[language], 50)):
+        b = mutant(a, Random(seed))
+        if theirs := judged(b):
+            same = ours.form == theirs.form
+            (assert_same if same else assert_different)(a, b, stable=is_stable(ours, theirs))
+            assert bool(iso.diff(a, b)) != same
+            verdicts[same] += 1
+    assert min(verdicts[True], verdicts[False]) >= 5
 
 
 @in_each_language

@@ -1,4 +1,4 @@
-"""The rules of docs/scopes.md stated plainly, with de Bruijn indices: recursive, and with nothing remembered.
+"""The rules of docs/reference/scopes.md stated plainly, with de Bruijn indices and nothing remembered.
 
 It reads nothing of the engine, not even the declarations, which `FIELDS` repeats.
 """
@@ -256,7 +256,7 @@ class _Mentions(Oracle):
                 self.node(value, {}, 0, False)
 
 
-# The encoding of docs/fingerprints.md, for a form with no dict, no set and nothing that is numbered.
+# The encoding of docs/reference/fingerprints.md, for a form with no dict, no set and nothing numbered.
 
 
 def height(form):

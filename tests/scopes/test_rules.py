@@ -1,4 +1,4 @@
-"""Each rule of docs/scopes.md by example, what is refused, and the limits."""
+"""Each rule of docs/reference/scopes.md by example, what is refused, and the limits."""
 
 import dataclasses
 import enum

@@ -1,4 +1,4 @@
-# The binding rule, which docs/scopes.md states. Every walk that tells bound from free asks a Scope.
+# The binding rule, which docs/reference/scopes.md states. Every walk that tells bound from free asks a Scope.
 #
 # A *symbol* is a variable or a name. A *binder* is a place in a pattern where a symbol stands, and its
 # *owner* is the node whose field is that pattern. A binder's *slot* is its position among the owner's

@@ -95,7 +95,7 @@ def test_a_model_may_start_with_any_field():
 
 
 @pytest.mark.parametrize(
-    ("start", "size", "cause"), [(b"PK", 1 << 30, "in binary form"), (b"# ", 3 << 30, "at most 2 GiB")]
+    ("start", "size", "cause"), [(b"PK", 1 << 30, "not an ONNX model"), (b"# ", 3 << 30, "at most 2 GiB")]
 )
 def test_a_huge_file_is_refused_unread(start, size, cause, tmp_path):
     path = tmp_path / "huge"
@@ -143,7 +143,7 @@ def zipped():
         (calling("1").encode("utf-16"), "text in UTF-16"),
         (pickle.dumps({}), "a pickle"),
         *[
-            (size.to_bytes(8, "little") + b'{"w":', "a safetensors file")
+            (size.to_bytes(8, "little") + b'{"w":', "a safetensors file|the header is not valid JSON")
             for size in (0x108, 0x8812, 0x13A, 64)
         ],
         (b"<\n  ir_version: 10", "ONNX in text form"),
@@ -151,7 +151,7 @@ def zipped():
         (b"ir_version: 10", "ONNX in text form"),
         (
             b"(a list of words, which starts as a field of a model does)",
-            "^.*: not an ONNX model in binary form",
+            "^.*: not an ONNX model",
         ),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

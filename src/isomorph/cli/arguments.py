@@ -22,11 +22,12 @@ def make_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="as --normalize, and ignore all that training or calibration sets",
     )
+    options.add_argument("--key", metavar="NAME", help="take only this entry of a checkpoint that has it")
 
     parser = argparse.ArgumentParser(
         prog="isomorph",
         description="Tell whether two programs are the same up to renaming and reordering. "
-        "A FILE is an ONNX model, IR text, or a saved graph or model.",
+        "A FILE is an ONNX model, a weight file, a Hugging Face folder, IR text, or a saved graph or model.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     diff = commands.add_parser(

@@ -7,7 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn, TextIO
+from typing import Any, NoReturn, TextIO
 
 from isomorph.cli.arguments import make_parser
 
@@ -118,10 +118,9 @@ def _show(args: argparse.Namespace) -> int:
     return SAME
 
 
-def _flags(args: argparse.Namespace) -> dict[str, bool]:
-    return {
-        name: getattr(args, name) for name in ("skip_weights", "ignore_io_names", "normalize", "architecture")
-    }
+def _flags(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("skip_weights", "ignore_io_names", "normalize", "architecture", "key")
+    return {name: getattr(args, name) for name in names}
 
 
 def _allow_many_open_files() -> None:

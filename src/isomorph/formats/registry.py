@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from isomorph import ir
 from isomorph.compare.handlers import HANDLERS
+from isomorph.formats.checkpoint.format import WeightFile, WeightFolder
 from isomorph.formats.native import IRText, SavedFile
 from isomorph.formats.onnx.format import Onnx
 from isomorph.programs.errors import ModelError
-from isomorph.programs.format import File, Format
+from isomorph.programs.format import File, Folder, Format
 from isomorph.programs.program import Place
-from isomorph.programs.signatures import why_unreadable
+from isomorph.programs.signatures import START_BYTES, why_unreadable
 
 if TYPE_CHECKING:
     from isomorph.programs.check.runner import Runner
 
 FORMATS: list[Format] = []
 
-_START_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 31
 
 
@@ -41,12 +41,12 @@ def format_of(value: object) -> Format | None:
     return next((entry for entry in FORMATS if entry.model_class is type(value)), None)
 
 
-def load(source: object, flags: dict[str, bool], opened: list[str]) -> Any:
+def load(source: object, flags: dict[str, Any], opened: list[str]) -> Any:
     """The value of a path, of a model in memory, or of a value that is loaded already.
 
     The files that are read for it are added to `opened`.
     """
-    flags = {name: True for name, is_set in flags.items() if is_set}
+    flags = {name: value for name, value in flags.items() if value}
     try:
         if isinstance(source, str | os.PathLike):
             return _load_file(os.fsdecode(source), flags, opened)
@@ -81,10 +81,12 @@ def runner(source: object, opened: list[str]) -> "Runner":
         raise ModelError(f"{where}{error}") from error.__cause__
 
 
-def _load_file(name: str, flags: dict[str, bool], opened: list[str]) -> object:
+def _load_file(name: str, flags: dict[str, Any], opened: list[str]) -> object:
     """Each error starts with the file's name, once."""
     opened.append(path := name)
     try:
+        if Path(name).is_dir() and any(entry.sniff(Folder(name, opened)) for entry in FORMATS):
+            return _load(Folder(name, opened), flags)
         if not Path(name).is_fifo():
             return _load(_file(name, opened), flags)
         with tempfile.TemporaryDirectory() as folder:  # Looking at the start of a pipe uses it up.
@@ -99,15 +101,15 @@ def _load_file(name: str, flags: dict[str, bool], opened: list[str]) -> object:
 
 def _file(path: str, opened: list[str]) -> File:
     with open(path, "rb") as stream:
-        return File(path, stream.read(_START_BYTES), opened)
+        return File(path, stream.read(START_BYTES), opened)
 
 
 def _copy_pipe(pipe: str, copy: str) -> None:
     with open(pipe, "rb") as source, open(copy, "wb") as target:
-        target.write(start := source.read(_START_BYTES))
+        target.write(start := source.read(START_BYTES))
         _sniff(File(copy, start, []))  # A pipe may have no end, so refuse it now if possible.
-        for _ in range(_PIPE_BYTES // _START_BYTES):
-            if not target.write(source.read(_START_BYTES)):
+        for _ in range(_PIPE_BYTES // START_BYTES):
+            if not target.write(source.read(START_BYTES)):
                 return
     raise ModelError("a pipe may give at most 2 GiB")
 
@@ -121,11 +123,11 @@ def _sniff(source: object) -> Format:
     raise ModelError(why_unreadable(source.start, f"{', '.join(others)} or {last}"))
 
 
-def _load(source: object, flags: dict[str, bool]) -> object:
+def _load(source: object, flags: dict[str, Any]) -> object:
     entry = None if format_of(source) else _sniff(source)
     for flag in flags:
         if entry is None or flag not in entry.flags:
-            takers = " or ".join(each.name for each in FORMATS if flag in each.flags)
+            takers = " or ".join(each.name for each in reversed(FORMATS) if flag in each.flags)
             what = entry.noun if entry else "loaded already"
             raise ModelError(f"--{flag.replace('_', '-')} applies to reading {takers}, and this is {what}")
     value = entry.load(source, **flags) if entry else source
@@ -134,6 +136,7 @@ def _load(source: object, flags: dict[str, bool]) -> object:
     return value
 
 
-# The last is asked first. ONNX has no signature, so it has the weakest claim to a file.
-for _entry in (Onnx(), IRText(), SavedFile()):
+# The last is asked first. ONNX has no signature, so it has the weakest claim to a file. A weight file
+# may start as IR text does, and claims any zip archive that no later entry wants.
+for _entry in (Onnx(), IRText(), SavedFile(), WeightFile(), WeightFolder()):
     register(_entry)

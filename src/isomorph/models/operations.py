@@ -30,14 +30,15 @@ def load(
     ignore_io_names: bool = False,
     normalize: bool = False,
     architecture: bool = False,
+    key: str | None = None,
 ) -> Any:
     """Read a model into a value for `structural_equal`, `fingerprint`, `diff` and `save`.
 
     `source` is a path, whose content tells its format, or a model in memory. `skip_weights` leaves out the
     contents of weights, and `ignore_io_names` matches inputs and outputs by position. `normalize` leaves out
     Identity nodes, repeated computations, the order of commutative operands and opset numbers that change
-    nothing. `architecture` leaves out that, and all that training or calibration sets. What cannot be read
-    raises `ModelError`.
+    nothing. `architecture` leaves out that, and all that training or calibration sets. `key` selects one
+    entry of a checkpoint that has it. What cannot be read raises `ModelError`.
 
     >>> from pathlib import Path
     >>> from isomorph import models
@@ -52,6 +53,7 @@ def load(
             "ignore_io_names": ignore_io_names,
             "normalize": normalize,
             "architecture": architecture,
+            "key": key,
         },
         [],
     )
@@ -64,6 +66,7 @@ def show(
     ignore_io_names: bool = False,
     normalize: bool = False,
     architecture: bool = False,
+    key: str | None = None,
 ) -> str:
     """A model as canonical text: two texts are the same exactly when `diff` finds the models equal.
 
@@ -82,6 +85,7 @@ def show(
             ignore_io_names=ignore_io_names,
             normalize=normalize,
             architecture=architecture,
+            key=key,
         )
     )
     with _model_errors():
@@ -98,6 +102,7 @@ def diff(
     ignore_io_names: bool = False,
     normalize: bool = False,
     architecture: bool = False,
+    key: str | None = None,
 ) -> Diff:
     """Every difference between two models, with the verdict and notes on what does not count.
 
@@ -126,6 +131,7 @@ def diff(
             ignore_io_names=ignore_io_names,
             normalize=normalize,
             architecture=architecture,
+            key=key,
         )
         return Diff(comparison.findings())
 
@@ -180,7 +186,7 @@ def checker(
 
 
 def compare(
-    a: object, b: object, atol: float | None, rtol: float | None, opened: list[str], **flags: bool
+    a: object, b: object, atol: float | None, rtol: float | None, opened: list[str], **flags: Any
 ) -> Comparison:
     """Read two models, and check that they can be compared in this way. Their files are added to `opened`."""
     from isomorph.programs.comparison import Comparison
@@ -192,6 +198,9 @@ def compare(
         names = [os.fsdecode(x) if isinstance(x, str | os.PathLike) else n for x, n in ((a, "a"), (b, "b"))]
         (model, _), (name, other) = sorted(zip(names, (left, right), strict=True), key=lambda x: x[1].is_bare)
         what = "a bare graph" if other.is_bare else "of another format"
+        for x, y in ((left.root.value, right.root.value), (right.root.value, left.root.value)):
+            if (entry := registry.format_of(x)) and (advice := entry.advice(x, y)):
+                raise ModelError(f"cannot compare {names[0]} with {names[1]}: {advice}")
         raise ModelError(f"cannot compare the model {model} with {name}, which is {what}")
     tolerance = None if atol is None and rtol is None else (float(atol or 0), float(rtol or 0))
     if tolerance and left.is_bare:
@@ -199,7 +208,7 @@ def compare(
     return Comparison(left, right, tolerance, any(map(flags.get, ("skip_weights", "architecture"))))
 
 
-def fingerprint(source: object, **flags: bool) -> str:
+def fingerprint(source: object, **flags: Any) -> str:
     """The fingerprint that is equal for two models exactly when `diff` finds them equal."""
     program = _view(load(source, **flags))
     return structure.fingerprint(program.root.value, map_free_vars=program.is_open)

@@ -6,6 +6,7 @@ from functools import partial
 from isomorph.compare.differ import Differ
 from isomorph.compare.pairing import LEFT, RIGHT
 from isomorph.programs.lockstep import paired_nodes
+from isomorph.programs.named.values import stored
 from isomorph.programs.notes import architecture_hint, doubted_weights, what_does_not_count
 from isomorph.programs.program import Program
 from isomorph.programs.tolerance import Judge
@@ -13,6 +14,7 @@ from isomorph.report.diff import Change
 from isomorph.report.records import Deferred, Findings, WeightRow
 from isomorph.structure import structural_equal
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.tensors.bulk import Bulk
 
 
 class Comparison:
@@ -26,22 +28,34 @@ class Comparison:
     ) -> None:
         self._left, self._right, self._skipped_weights = left, right, skipped_weights
         self._map_free_vars = left.is_open and right.is_open
-        self.equal = structural_equal(left.root.value, right.root.value, self._map_free_vars)
-        self._judge = Judge(left, right, *tolerance) if tolerance and not self.equal else None
-        self.within_tolerance = self._judge is not None and self._judge.allows_all()
+        # Named weights pair up without a walk, so they can all be read at once.
+        ours, theirs = left.weights, right.weights
+        pairs = [(stored(ours[key].value), stored(theirs[key].value)) for key in ours if key in theirs]
+        self._bulk = Bulk(pairs, stop_early=not tolerance)
+        with self._bulk.remembered():
+            self.equal = all(structural_equal(*pair) for pair in self._bulk.unequal) and structural_equal(
+                left.root.value, right.root.value, self._map_free_vars
+            )
+            self._judge = Judge(left, right, *tolerance) if tolerance and not self.equal else None
+            self.within_tolerance = self._judge is not None and self._judge.allows_all()
 
     @collector_paused()
     def findings(self, progress: Callable[[int], object] | None = None) -> Findings:
+        with self._bulk.remembered():
+            return self._findings(progress)
+
+    def _findings(self, progress: Callable[[int], object] | None) -> Findings:
         left, right, judge = self._left, self._right, self._judge
         differ = Differ(left.root.value, right.root.value, self._map_free_vars, progress=progress)
         if left.is_bare:
             return Findings(equal=True) if self.equal else differ.explain()
         if self.equal or self.within_tolerance:
-            found = what_does_not_count(left, right, paired_nodes(left.root.value, right.root.value))
+            nodes = paired_nodes(left.root.value, right.root.value) if left.graph else ()
+            found = what_does_not_count(left, right, nodes)
             found = found._replace(
                 notes=(*(judge.notes() if judge else ()), *found.notes),
                 verdict="same within tolerance" * self.within_tolerance,
-                weights=Deferred(partial(_rows_in_step, left, right)),
+                weights=Deferred(partial(_rows_in_step, left, right, self.equal)),
             )
         else:
             found = _explain(left, right, differ, judge)
@@ -59,10 +73,11 @@ def _explain(left: Program, right: Program, differ: Differ, judge: Judge | None 
     return explain(left, right, differ, judge)
 
 
-def _rows_in_step(left: Program, right: Program) -> Iterable[WeightRow]:
+def _rows_in_step(left: Program, right: Program, is_equal: bool) -> Iterable[WeightRow]:
+    from isomorph.programs.named.review import NamedReview
     from isomorph.programs.review.alike import rows_in_step
 
-    return rows_in_step(left, right)
+    return [*(rows_in_step(left, right) if left.graph else ()), *NamedReview(left, right, is_equal).rows]
 
 
 def compare_inside(left: Program, right: Program, differ: Differ) -> Findings:

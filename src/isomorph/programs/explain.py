@@ -7,9 +7,10 @@ from isomorph import ir
 from isomorph.compare.differ import OUT_OF_BUDGET, Differ
 from isomorph.compare.graphs.describe.messages import value_change
 from isomorph.compare.graphs.edits import GraphEdits
-from isomorph.compare.tensors import tensor_message
-from isomorph.compare.values.describe import shown
 from isomorph.programs.interface import Interface, change
+from isomorph.programs.named.facts import fact_change, fact_text
+from isomorph.programs.named.review import NamedReview
+from isomorph.programs.named.summary import summary_of_table
 from isomorph.programs.notes import what_does_not_count
 from isomorph.programs.program import Dialect, Fact, Function, Place, Program
 from isomorph.programs.review.alike import rows_in_step
@@ -19,7 +20,7 @@ from isomorph.programs.tolerance import Judge
 from isomorph.programs.unrelated import unrelated
 from isomorph.report.diff import Change
 from isomorph.report.records import Findings, Side, WeightRow
-from isomorph.structure import structural_equal
+from isomorph.structure import Map, structural_equal
 
 _Facts = Mapping[tuple[str, str], Fact]
 
@@ -42,7 +43,10 @@ class _Explainer:
 
     def run(self) -> Findings:
         left, right = self._left, self._right
-        changes = [*self._fact_changes(*self._facts), *self._graph(), *self._functions(), *self._weights()]
+        changes = [*self._fact_changes(*self._facts), *self._graph(), *self._functions()]
+        named = NamedReview(left, right, skip=self._differ.options[1])
+        changes += named.changes(self._differ, self._judge)
+        self._notes += named.hints()
         for flag, (was_set, here) in left.flags.items():
             is_set, there = right.flags[flag]
             if was_set != is_set:
@@ -60,20 +64,18 @@ class _Explainer:
         gists = {
             each.pattern: each.gist for review in self._reviews for each in review.clusters if each.pattern
         }
+        tolerated = self._judge.allowed if self._judge else 0
+        rows = (*self._rows, *named.rows)
         return Findings(
             tuple(changes),
             notes,
             "" if verdict else rest.ignored,
             verdict,
-            rest.names,
-            weights=tuple(self._rows),
-            summary=summary(
-                changes,
-                gists,
-                self._rows,
-                bool(left.graph or right.graph),
-                self._judge.allowed if self._judge else 0,
-            ),
+            Map(named.names | dict(rest.names)) if named.names else rest.names,
+            weights=rows,
+            summary=summary(changes, gists, rows, True, tolerated)
+            if left.graph or right.graph
+            else summary_of_table(changes, rows, tolerated),
         )
 
     def _graph(self) -> Iterator[Change]:
@@ -99,11 +101,11 @@ class _Explainer:
             a, b = (facts[key].place if key in facts else None for facts in (ours, theirs))
             label = fact.label or fact.name
             if a is None or b is None:
-                words = None if fact.implied else _fact_text(fact.place)
+                words = None if fact.implied else fact_text(fact.place.value)
             elif structural_equal(a.value, b.value) or (scope and self._repeats_the_models(key, a, b)):
                 words = None
             else:
-                words = f"{_fact_text(a)} -> {_fact_text(b)}"
+                words = fact_change(a.value, b.value)
             if words:
                 yield change(fact.kind, f"{fact.kind} {label}: {words}", a, b, Side(name=label, scope=scope))
 
@@ -141,19 +143,6 @@ class _Explainer:
                 words = value_change(a.value, b.value, ours.dialect)
                 yield change("function", f"default of attribute {key}: {words}", a, b, side)
 
-    def _weights(self) -> Iterator[Change]:
-        ours, theirs = self._left.weights, self._right.weights
-        for name in sorted({*ours, *theirs}):
-            a, b = ours.get(name), theirs.get(name)
-            message = f"weight {name}, {shown((a or theirs[name]).value)}"
-            if a and b:
-                if structural_equal(a.value, b.value, *self._differ.options):
-                    continue
-                if self._judge and self._judge.allows(a.value, b.value):
-                    continue
-                message += f": {tensor_message(a.value, b.value)}"
-            yield change("weight", message, a, b, Side(name=name))
-
     def _pairs(self) -> Iterator[tuple[Any, Any]]:
         """The matched vertices, and the constants that stand at one place in them."""
         for match, review in zip(self._matches, self._reviews, strict=True):
@@ -178,10 +167,6 @@ def _by_key(facts: Sequence[Fact]) -> dict[tuple[str, str], Fact]:
 def _all_facts(program: Program) -> _Facts:
     """The model's own facts, and those that only its functions state."""
     return _by_key([*(fact for each in program.functions.values() for fact in each.facts), *program.facts])
-
-
-def _fact_text(place: Place) -> str:
-    return "(none)" if place.value is None else shown(place.value)
 
 
 def _is_constant(node: ir.GraphNode) -> bool:

@@ -16,6 +16,13 @@ class File(NamedTuple):
     companions: list[str]  # `load` adds each further file that it reads, so that no output overwrites one.
 
 
+class Folder(NamedTuple):
+    """A folder to be read."""
+
+    path: str
+    companions: list[str]  # As for a file.
+
+
 class Format:
     """One entry of the registry in `isomorph.formats`. Whatever is slow to import waits for `load`."""
 
@@ -32,10 +39,10 @@ class Format:
         return f"a {self.name} model"
 
     def sniff(self, source: object) -> bool:
-        """Whether `source`, a `File` or an object in memory, is of this format."""
+        """Whether `source`, a `File`, a `Folder` or an object in memory, is of this format."""
         raise NotImplementedError
 
-    def load(self, source: Any, **flags: bool) -> object:
+    def load(self, source: Any, **flags: Any) -> object:
         """The value that holds all that counts, for the engine. A `ValueError` says why there is none."""
         raise NotImplementedError
 
@@ -46,3 +53,7 @@ class Format:
     def view(self, root: Place) -> Program:
         """The loaded value `root.value` as a `Program`."""
         raise NotImplementedError
+
+    def advice(self, value: Any, other: object) -> str:
+        """What to pass instead, if a loaded value was to be compared with one of another class."""
+        return ""

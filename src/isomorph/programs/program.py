@@ -60,7 +60,7 @@ class Program(NamedTuple):
     inputs: Sequence[Input] = ()
     outputs: Sequence[Output] = ()
     functions: Mapping[str, Function] = Map()
-    # The tensors that are known by name. Those inside graphs are known by their place, and by the dialect.
+    # The tensors that are known by name: arrays, or `Encoded`. Those in graphs are known by the dialect.
     weights: Mapping[str, Place] = Map()
     facts: Sequence[Fact] = ()
     # For each flag of `load` that leaves a mark on the value: whether it was set, and where the mark is.
@@ -72,6 +72,7 @@ class Program(NamedTuple):
     # The rest does not count, and only feeds the notes.
     # By subject: a text, a Counter of (key, value) pairs, or a tuple of items.
     remarks: Mapping[str, object] = Map()
+    notes: Sequence[str] = ()  # What a report says whether or not the other side differs in it.
     node_order: Sequence[str] = ()  # The names of the main graph's nodes, as the file orders them.
     inner_names: Collection[str] = ()  # Those of the nodes of all other graphs.
     operators: Collection[str] = ()  # The names of all primitives in use.

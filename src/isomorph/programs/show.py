@@ -6,7 +6,11 @@ from typing import Any
 from isomorph import ir
 from isomorph.ir.base import quoted
 from isomorph.ir.text.canonical import CanonicalWriter
+from isomorph.programs.named.values import label, stored
 from isomorph.programs.program import Fact, Program
+from isomorph.structure import fingerprint
+
+_LONGEST_FACT = 400
 
 
 def canonical_lines(program: Program) -> list[str]:
@@ -26,8 +30,8 @@ def canonical_lines(program: Program) -> list[str]:
     lines = list(_facts(program.facts, ""))
     for parameter, (name, default) in inputs:
         suffix = assigned(default.value.value if default and default.value else None)
-        label = f"{quoted(name.value)} " if name else ""
-        lines.append(f"input {label}as {writer.write(parameter).bare}{suffix}")
+        title = f"{quoted(name.value)} " if name else ""
+        lines.append(f"input {title}as {writer.write(parameter).bare}{suffix}")
     for i, (_, name, declared) in enumerate(program.outputs):
         suffix = "" if declared.value is None else f": {writer.write(declared.value).bare}"
         lines.append(f"output {quoted(name.value) if name else i}{suffix}")
@@ -37,11 +41,20 @@ def canonical_lines(program: Program) -> list[str]:
         for attribute, value in sorted(function.attributes.value.items()):
             lines.append(f"  attribute {quoted(attribute)}{assigned(value)}")
     for key, weight in sorted(program.weights.items()):
-        lines.append(f"weight {quoted(key)}{assigned(ir.TensorValue(weight.value))}")
+        tensor = weight.value
+        contents = "elided" if stored(tensor) is None else f'digest "{_digest(tensor)}"'
+        lines.append(f"weight {quoted(key)} = {label(tensor)}{{{contents}}}")
     graphs = writer.lines()
     return [*lines, "", *graphs] if graphs and not program.is_bare else lines + graphs
 
 
 def _facts(facts: Sequence[Fact], indent: str) -> Iterator[str]:
     for fact in sorted(facts, key=lambda fact: fact[:2]):
-        yield f"{indent}{fact.kind} {quoted(fact.name)} {fact.place.value!r}"
+        text = repr(fact.place.value)
+        if len(text) > _LONGEST_FACT:  # Such as a vocabulary.
+            text = f'{text[: _LONGEST_FACT // 4]}... digest "{_digest(text)}"'
+        yield f"{indent}{fact.kind} {quoted(fact.name)} {text}"
+
+
+def _digest(value: object) -> str:
+    return fingerprint(value).partition("-")[2][:32]

@@ -1,4 +1,4 @@
-"""What a file is, by its first bytes, for the message that refuses it."""
+"""What a file is, by its first bytes, and the message that refuses it."""
 
 import re
 
@@ -10,25 +10,44 @@ _PLACEHOLDERS = {
 }
 _UNPACK = "unpack it first"
 _UNREAD = "which Isomorph does not read"
+_EXPORT = "pass the ONNX model that it was made from"
+_ELSEWHERE = "read it with isomorph.models.load"
+START_BYTES = 1 << 16  # So much of a file tells what it is.
 # The header's length, which is far below 2**32, and the start of its JSON.
 SAFETENSORS = re.compile(rb"(?s)....\x00{4}\{")
+_CONTAINERS = {
+    "safetensors": SAFETENSORS,
+    "gguf": re.compile(rb"GGUF"),
+    "zip": re.compile(rb"PK(\x03\x04|\x05\x06)"),
+    "index": re.compile(rb'(?s)(\xef\xbb\xbf)?\s*\{.*"weight_map"\s*:'),
+}
 _OTHERS = {
     rb"\x1f\x8b": f"a gzip file: {_UNPACK}",
     rb"BZh[1-9]1AY&SY": f"a bzip2 file: {_UNPACK}",
     rb"\xfd7zXZ\x00": f"an xz file: {_UNPACK}",
     rb"\x28\xb5\x2f\xfd": f"a Zstandard file: {_UNPACK}",
     rb"(?s).{257}ustar": f"a tar archive: {_UNPACK}",
-    rb"PK\x03\x04": f"a zip archive, such as a PyTorch or NumPy file, {_UNREAD}",
-    SAFETENSORS.pattern: f"a safetensors file, {_UNREAD}",
-    rb"GGUF": f"a GGUF file, {_UNREAD}",
-    rb"(?s)....ORTM": f"a model in onnxruntime's own format, {_UNREAD}",
-    rb"(?s)....TFL3": f"a TensorFlow Lite model, {_UNREAD}",
-    rb"\x89HDF": f"an HDF5 file, {_UNREAD}",
-    rb"\x93NUMPY": f"a NumPy array, {_UNREAD}",
-    rb"\x80[\x02-\x05]": f"a pickle, {_UNREAD}",
-    rb"\xff\xfe|\xfe\xff": "text in UTF-16: if it is IR text, save it as UTF-8",
-    rb'(\xef\xbb\xbf)?[\s<{"]*ir_?[vV]ersion': "ONNX in text form: convert it with onnx.load and onnx.save",
+    # Only `isomorph.onnx.load` refuses these three.
+    rb"PK\x03\x04": f"a zip archive, such as a PyTorch or NumPy file: {_ELSEWHERE}",
+    SAFETENSORS.pattern: f"a safetensors file: {_ELSEWHERE}",
+    rb"GGUF": f"a GGUF file: {_ELSEWHERE}",
+    rb"lmgg|fmgg|tjgg": f"a GGML file from before GGUF, {_UNREAD}: convert it to GGUF",
+    rb"(?s)....ORTM": f"a model in onnxruntime's own .ort format, {_UNREAD}: {_EXPORT}",
+    rb"(?s)....TFL3": f"a TensorFlow Lite model, {_UNREAD}: convert it to ONNX",
+    rb"\x89HDF": f"an HDF5 file, {_UNREAD}: save its weights as safetensors or .npz",
+    rb"\x93NUMPY": f"a lone NumPy array, {_UNREAD}: save it with numpy.savez",
+    # A pickle of PyTorch's magic number.
+    rb"(?s)\x80.(\x95.{8})?\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19": (
+        f"a PyTorch checkpoint in the pre-zip format, {_UNREAD}: torch.load it, and torch.save it again"
+    ),
+    rb"\x80[\x02-\x05]": f"a pickle, {_UNREAD}: save its contents with torch.save, or as safetensors",
+    rb"\xff\xfe|\xfe\xff": "text in UTF-16: save it as UTF-8",
 }
+
+
+def container_of(start: bytes) -> str:
+    """Which kind of weight file starts like this: "safetensors", "gguf", "zip", "index", or "" for none."""
+    return next((name for name, pattern in _CONTAINERS.items() if pattern.match(start)), "")
 
 
 def placeholder(start: bytes) -> str | None:

@@ -63,7 +63,8 @@ class Entry(NamedTuple):
         message = view.group.pattern if view.group else self.first[0].message
         message = message.removesuffix(f": {view.remark}") if view.remark else message
         module = _module(self.first) if self.times == 1 and view.tier < Tier.ROUTINE else ""
-        return f"{module}, {message}" if module and not message.startswith(module) else message
+        is_key = view.subject == "weight" and not (view.group or view.a.op or view.b.op)  # It has its module.
+        return f"{module}, {message}" if module and not (is_key or message.startswith(module)) else message
 
     @property
     def remark(self) -> str:

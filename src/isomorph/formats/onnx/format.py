@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from isomorph.formats.onnx.model import Model
-from isomorph.formats.onnx.start import may_be_model
+from isomorph.formats.onnx.start import may_be_model, text_form
 from isomorph.formats.onnx.view import view
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place, Program
@@ -15,16 +15,16 @@ if TYPE_CHECKING:
 
 
 class Onnx(Format):
-    """ONNX files in binary form, and `onnx.ModelProto`s."""
+    """ONNX files in binary or text form, and `onnx.ModelProto`s."""
 
     name = "ONNX"
-    noun = "an ONNX model in binary form"
+    noun = "an ONNX model"
     model_class = Model
     flags = ("skip_weights", "ignore_io_names", "normalize", "architecture")
 
     def sniff(self, source: object) -> bool:
         if isinstance(source, File):
-            return may_be_model(source.start)
+            return may_be_model(source.start) or bool(text_form(source.start))
         return is_instance_of(source, "onnx", "ModelProto")
 
     def load(self, source: Any, **flags: bool) -> Model:

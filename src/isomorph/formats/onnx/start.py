@@ -1,11 +1,28 @@
 """Tells most other files from an ONNX model by their start, so that a huge or endless one is not read."""
 
+import re
+
 from isomorph.programs.signatures import SAFETENSORS
 
 # The first byte of the tag of each field of ModelProto.
 _TAGS = b"\x08\x12\x1a\x22\x28\x32\x3a\x42\x72\xa2\xca\xd2"
 _VARINT, _LENGTH_DELIMITED = 0, 2  # Protobuf's wire types. Those of fixed size follow, with that size.
 _FIXED_BYTES = {1: 8, 5: 4}
+
+# A field of a model, as protobuf's text and JSON spell it.
+_FIELD = (
+    rb"(ir_?version|opset_?import|producer_?(name|version)|model_?version|doc_?string|metadata_?props|domain)"
+)
+_TEXT_FORMS = {
+    "onnxtxt": re.compile(rb"(?i)\s*<\s*%b\s*:" % _FIELD),
+    "json": re.compile(rb'(?i)\s*\{\s*"(%b"\s*:|graph"\s*:\s*\{|functions"\s*:\s*\[)' % _FIELD),
+    "textproto": re.compile(rb"\s*%b\s*[:{]" % _FIELD),
+}
+
+
+def text_form(start: bytes) -> str | None:
+    """onnx's name for the text form that starts like this, if any does."""
+    return next((name for name, pattern in _TEXT_FORMS.items() if pattern.match(start)), None)
 
 
 def may_be_model(start: bytes) -> bool:

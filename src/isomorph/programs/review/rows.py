@@ -73,6 +73,17 @@ def _are_alike(a: Weight, b: Weight) -> bool:
     return any(nearest({0: a}, {0: b})) and relate(a, b).is_sound
 
 
+def cause_of(a: Weight, b: Weight, distance: Distance | None) -> str:
+    """What has happened to a changed weight, as far as the two tell."""
+    if is_transposed(a, b):
+        return "transposed"
+    if distance and (factor := distance.factor) and abs(factor - 1) > 0.01:
+        return f"scaled by {factor:.3g}"
+    if a.is_computed or b.is_computed:
+        return "not what folding gives"
+    return "not a rounding of A" if distance and (a.step or b.step or a.dtype != b.dtype) else ""
+
+
 class Causes:
     """Says what has happened to each changed weight of a table."""
 
@@ -112,14 +123,7 @@ class Causes:
             cause = f"holds the contents of {origin.name}" + f" ({module})" * (
                 not origin.name.startswith(module)
             )
-        elif is_transposed(a, b):
-            cause = "transposed"
-        elif distance and (factor := distance.factor) and abs(factor - 1) > 0.01:
-            cause = f"scaled by {factor:.3g}"
-        elif a.is_computed or b.is_computed:
-            cause = "not what folding gives"
-        elif distance and (a.step or b.step or a.dtype != b.dtype):
-            cause = "not a rounding of A"
+        cause = cause or cause_of(a, b, distance)
         x, y = (node and node.value for node in pair)
         is_stored_alike = (
             isinstance(x, ir.TensorValue)

@@ -21,7 +21,7 @@ def summary(
     lines = (
         [("interface", _interface(changes)), ("structure", _structure(changes, gists))] if has_graph else []
     )
-    return (*lines, ("weights", _weights(rows, tolerated))) if rows else tuple(lines)
+    return (*lines, ("weights", weights_line(rows, tolerated))) if rows else tuple(lines)
 
 
 def _interface(changes: Sequence[ChangeRecord]) -> str:
@@ -55,7 +55,7 @@ def _structure(changes: Sequence[ChangeRecord], gists: dict[str, str]) -> str:
     return ", ".join(parts) or "same"
 
 
-def _weights(rows: Sequence[WeightRow], tolerated: int) -> str:
+def weights_line(rows: Sequence[WeightRow], tolerated: int) -> str:
     parts = []
     for relation in _RELATIONS:
         own = [row for row in rows if row.relation == relation]

@@ -1,6 +1,7 @@
 """The elements of a tensor, as the engine sees them."""
 
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from itertools import product
 from math import prod
 from typing import Any
@@ -18,6 +19,8 @@ ALIGNMENT = 64  # JAX copies an array that is aligned to less.
 
 Index = tuple[Any, ...]
 _WHOLE: Index = (...,)
+# The ids of the pairs of arrays that `bulk.py` has found equal, and keeps alive.
+KNOWN_EQUAL: ContextVar[frozenset[tuple[int, int]]] = ContextVar("known_equal", default=frozenset())
 
 
 class Content:
@@ -50,6 +53,8 @@ class Content:
     def equals(self, other: "Content") -> bool:
         if (self.shape, self.itemsize) != (other.shape, other.itemsize):
             return False
+        if (id(self.array), id(other.array)) in KNOWN_EQUAL.get():
+            return True
         size = prod(self.shape) * self.itemsize
         if size < RELEASE_FROM_BYTES:
             return size == 0 or same_bytes(self.read(_WHOLE), other.read(_WHOLE))

@@ -16,7 +16,7 @@ from isomorph.structure.errors import StructureError
 from isomorph.structure.naming import is_instance_of
 
 # One fault may map this much around the byte that was asked for.
-_HUGE_PAGE = 1 << 21
+HUGE_PAGE = 1 << 21
 # The resolution of a file's times, in seconds: on most file systems, and on those that keep whole seconds.
 _TICK, _COARSE_TICK = 0.02, 2.0
 _SPARE_DESCRIPTORS = 128
@@ -73,10 +73,26 @@ def release(array: Any) -> None:
     if whole is None or sys.platform == "win32":
         return
     start = array.ctypes.data - whole.ctypes.data + whole.offset % mmap.ALLOCATIONGRANULARITY
-    first = start - start % _HUGE_PAGE
-    end = start + array.nbytes + -(start + array.nbytes) % _HUGE_PAGE
+    first = start - start % HUGE_PAGE
+    end = start + array.nbytes + -(start + array.nbytes) % HUGE_PAGE
     with suppress(OSError, ValueError):  # Locked pages cannot go, and nothing depends on their going.
         whole.base.madvise(mmap.MADV_DONTNEED, first, end - first)
+
+
+def position_in_map(array: Any, files: dict[int, tuple[Any, int]]) -> tuple[Any, int] | None:
+    """For a contiguous view of what `map_file` gave: the bytes of that file, and where the view starts.
+
+    `files` remembers each file and its address between calls.
+    """
+    if not (is_instance_of(array, "numpy", "ndarray") and array.flags.c_contiguous):
+        return None
+    whole = _owner(array)
+    if id(whole) not in files:
+        if not hasattr(whole, "mapped_from"):
+            return None
+        files[id(whole)] = sys.modules["numpy"].asarray(whole), whole.ctypes.data
+    file, address = files[id(whole)]
+    return file, array.ctypes.data - address
 
 
 def _owner(array: Any) -> Any:

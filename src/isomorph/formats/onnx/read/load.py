@@ -28,7 +28,8 @@ from isomorph.formats.onnx.read.resolve import Context, Resolver
 from isomorph.formats.onnx.read.types import TypeReader
 from isomorph.formats.onnx.read.weights import weight_uses
 from isomorph.formats.onnx.read.wiring import Body
-from isomorph.formats.onnx.start import may_be_model
+from isomorph.formats.onnx.start import may_be_model, text_form
+from isomorph.formats.onnx.text import check_is_text, parse_text
 from isomorph.programs.errors import ModelError
 from isomorph.programs.signatures import why_unreadable
 from isomorph.structure import Map
@@ -68,8 +69,11 @@ def load_with_proto(source: str | onnx.ModelProto, opened: list[str]) -> tuple[M
 def _parse(path: Path) -> onnx.ModelProto:
     try:
         with path.open("rb") as file:
-            if not may_be_model(start := file.peek()):
-                raise ModelError(why_unreadable(start, "an ONNX model in binary form"))
+            form = text_form(start := file.peek())
+            if not (form or may_be_model(start)):
+                raise ModelError(why_unreadable(start, "an ONNX model"))
+            if form:
+                check_is_text(start)
             # A pipe has no size, and may have no end.
             size = os.fstat(file.fileno()).st_size
             data = file.read(size or _PROTOBUF_LIMIT) if size < _PROTOBUF_LIMIT else None
@@ -77,6 +81,8 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise ModelError(error.strerror) from error
     if data is None or len(data) >= _PROTOBUF_LIMIT:
         raise ModelError("not an ONNX model: the file is above protobuf's limit of 2 GiB")
+    if form:
+        return parse_text(data, form)
     proto = onnx.ModelProto()
     try:
         proto.ParseFromString(data)

@@ -1,0 +1,1 @@
+"""Weight files: safetensors, PyTorch checkpoints, `.npz`, GGUF, and Hugging Face folders."""

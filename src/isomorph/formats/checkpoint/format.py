@@ -1,0 +1,82 @@
+"""The entries of weight files in the registry of formats. NumPy waits until there is one to read."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from isomorph.formats.checkpoint.model import Checkpoint, ModelFolder, Record
+from isomorph.programs.format import File, Folder, Format
+from isomorph.programs.program import Fact, Place, Program
+from isomorph.programs.signatures import container_of
+
+_OF_A_MODEL = re.compile(r"(config|model_index)\.json|.*\.(safetensors|bin|pt|pth|ckpt|npz|gguf|index\.json)")
+# An entry that only says what holds other entries. If one side lacks it, those are the cause.
+_HOLDERS = ("dict", "list", "tuple")
+
+
+class WeightFile(Format):
+    """One file of named tensors, shards by their index, or a state dict in memory."""
+
+    name, noun = "weight files", "a weight file"
+    model_class: type = Checkpoint
+    flags = ("skip_weights", "architecture", "key")
+
+    def sniff(self, source: object) -> bool:
+        return bool(container_of(source.start)) if isinstance(source, File) else isinstance(source, Mapping)
+
+    def load(self, source: Any, **flags: Any) -> Checkpoint:
+        with _packages_named():
+            from isomorph.formats.checkpoint.read.load import load_checkpoint
+
+            skip = any(map(flags.get, ("skip_weights", "architecture")))
+            return load_checkpoint(source, flags.get("key"), skip)
+
+    def view(self, root: Place) -> Program:
+        checkpoint: Checkpoint = root.value
+        tensors = root.attr("tensors")
+        return Program(
+            root,
+            weights={name: tensors.lookup(name) for name in checkpoint.tensors},
+            facts=_facts("value", root.attr("values")),
+            remarks={subject: Counter(pairs) for subject, pairs in checkpoint.remarks.items()},
+            notes=checkpoint.notes,
+        )
+
+
+class WeightFolder(WeightFile):
+    """A folder as Hugging Face's libraries save it."""
+
+    name, noun = "model folders", "a model's folder"
+    model_class = ModelFolder
+
+    def sniff(self, source: object) -> bool:
+        return isinstance(source, Folder) and any(
+            _OF_A_MODEL.fullmatch(each.name) for each in Path(source.path).iterdir()
+        )
+
+    def view(self, root: Place) -> Program:
+        program = super().view(root)
+        return program._replace(facts=[*program.facts, *_facts("config", root.attr("config"))])
+
+    def advice(self, value: Any, other: object) -> str:
+        is_file = type(other) is Checkpoint
+        return f"pass two folders, or {value.weights_path} in the place of its folder" * is_file
+
+
+def _facts(kind: str, table: Place) -> list[Fact]:
+    return [
+        Fact(kind, name, table.lookup(name), implied=type(value) is Record and value.kind in _HOLDERS)
+        for name, value in table.value.items()
+    ]
+
+
+@contextmanager
+def _packages_named() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"reading these weights needs the {error.name} package: pip install numpy ml_dtypes"
+        raise ModuleNotFoundError(message, name=error.name) from error

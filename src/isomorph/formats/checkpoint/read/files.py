@@ -1,0 +1,135 @@
+"""Reads a weight file by its content, and with it the other shards of its model."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path, PurePath
+from typing import Any
+
+from isomorph.formats.checkpoint.read.gguf import read_gguf, whole_number
+from isomorph.formats.checkpoint.read.npz import read_npz
+from isomorph.formats.checkpoint.read.objects import opened
+from isomorph.formats.checkpoint.read.pytorch import read_pytorch
+from isomorph.formats.checkpoint.read.safetensors import read_safetensors
+from isomorph.formats.checkpoint.read.tree import Contents, check_json_size, inside, json_object, twice
+from isomorph.formats.containers.archive import Archive
+from isomorph.formats.containers.file import TensorFile
+from isomorph.programs.errors import ModelError
+from isomorph.programs.named.values import Typed
+from isomorph.programs.signatures import START_BYTES, container_of, placeholder, why_unreadable
+from isomorph.structure import structural_equal
+
+_SPLIT = re.compile(r"(?s)(.*)-[0-9]{5}-of-[0-9]{5}\.gguf")
+
+
+class Files(ExitStack):
+    """The files of one model, which stay open until its tree has been flattened. Lists them in `paths`."""
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__()
+        self.paths, self.size = paths, 0
+
+    def read(self, path: Path) -> Contents:
+        file, container = self._open(path)
+        if container == "index":
+            return self._indexed(path.parent, _json(file, "the index"))
+        contents = _contents(file, container)
+        if container == "gguf" and (count := whole_number(contents.metadata, "split.count", 1)) > 1:
+            return self._split(path, count)
+        return contents
+
+    def json(self, path: Path) -> dict[str, Any]:
+        with inside(path.name):
+            return _json(self._open(path, is_weights=False)[0], "it")
+
+    def _open(self, path: Path, is_weights: bool = True) -> tuple[TensorFile, str]:
+        if path.exists() and not path.is_file():  # A pipe would never answer.
+            raise ModelError("it is not a regular file")
+        stream = self.enter_context(path.open("rb", buffering=0))
+        self.paths.append(os.fspath(path))
+        start = stream.read(START_BYTES)
+        container = container_of(start)
+        if placeholder(start) or (is_weights and not container):
+            raise ModelError(why_unreadable(start, "a weight file"))
+        file = TensorFile(stream)
+        self.size += file.size
+        return file, container
+
+    def _shard(self, folder: Path, name: str) -> Contents:
+        with inside(f"shard {name}"):
+            relative = PurePath(os.path.normpath(name))
+            if "\0" in name or relative.anchor or relative.parts[:1] == ("..",):
+                raise ModelError("it is outside the folder of the index")
+            file, container = self._open(folder / relative)
+            tree, metadata = _contents(file, container)
+            branch = opened(tree)
+            if not branch.is_dict:
+                raise ModelError("it is not a table of tensors")
+            entries: dict[str, Any] = {}
+            for key, value in branch.parts or ():
+                if type(key) is not str:
+                    raise ModelError("it has a key that is not a string")
+                if key in entries:
+                    raise twice(key)
+                entries[key] = value
+            return Contents(entries, metadata | ({"_metadata": branch.metadata} if branch.metadata else {}))
+
+    def _indexed(self, folder: Path, index: dict[str, Any]) -> Contents:
+        places = index.pop("weight_map", None)
+        if type(places) is not dict or not all(type(name) is str for name in places.values()):
+            raise ModelError("the weight_map of the index must give a file's name for each key")
+        shards = {name: self._shard(folder, name) for name in sorted(set(places.values()))}
+        for key, name in places.items():
+            if key not in shards[name].tree:
+                raise ModelError(f"shard {name}: it lacks {key[:200]}, which the index places there")
+        tree, metadata = _joined(shards.items())
+        return Contents(tree, metadata | {"index": index})
+
+    def _split(self, path: Path, count: int) -> Contents:
+        """The shards of a GGUF model are found by their names, as llama.cpp finds them."""
+        if not (found := _SPLIT.fullmatch(path.name)):
+            raise ModelError(
+                f"it is one of {count:,} shards, but is not named as in model-00001-of-{count:05}.gguf"
+            )
+        shards = {}
+        for number in range(count):
+            name = f"{found[1]}-{number + 1:05}-of-{count:05}.gguf"
+            _, metadata = shards[name] = self._shard(path.parent, name)
+            if [whole_number(metadata, f"split.{key}", -1) for key in ("no", "count")] != [number, count]:
+                raise ModelError(f"shard {name}: its split.no or split.count does not fit its name")
+        if path.name not in shards:
+            raise ModelError(f"its name does not fit its split.count, {count:,}")
+        return _joined(shards.items())
+
+
+def _json(file: TensorFile, what: str) -> dict[str, Any]:
+    check_json_size(file.size, what)
+    return json_object(file.read(0, file.size, what), what)
+
+
+def _contents(file: TensorFile, container: str) -> Contents:
+    if container == "index":
+        raise ModelError("it is an index itself")
+    if container != "zip":
+        return read_gguf(file) if container == "gguf" else read_safetensors(file)
+    archive = Archive(file)
+    folder = next(iter(archive.entries), "").partition("/")[0] + "/"
+    if f"{folder}data.pkl" in archive.entries:
+        return read_pytorch(archive, folder)
+    if all(name.endswith(".npy") for name in archive.entries):
+        return read_npz(archive)
+    raise ModelError("this is a zip archive, but not one that PyTorch or NumPy wrote: unpack it first")
+
+
+def _joined(shards: Iterable[tuple[str, Contents]]) -> Contents:
+    """No tensor may be in two shards. A value of GGUF's may, if it is the same."""
+    whole = Contents({}, {})
+    for name, (tree, metadata) in shards:
+        for key, value in tree.items():
+            if key in whole.tree and not (
+                type(value) in (str, Typed) and structural_equal(value, whole.tree[key])
+            ):
+                raise ModelError(f"shard {name}: {twice(key)}, here and in an earlier shard")
+        whole = Contents(whole.tree | tree, metadata | whole.metadata)
+    return whole

@@ -1,0 +1,66 @@
+"""From a file, a folder or a state dict to a `Checkpoint`: read a tree, select an entry, and flatten it."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from isomorph.formats.checkpoint.model import Checkpoint, ModelFolder
+from isomorph.formats.checkpoint.read.files import Files
+from isomorph.formats.checkpoint.read.flatten import Tables, select
+from isomorph.formats.checkpoint.read.folder import CONFIG, UNCOUNTED, not_compared, weights_in
+from isomorph.formats.checkpoint.read.tree import Contents, inside
+from isomorph.programs.errors import ModelError
+from isomorph.programs.format import File, Folder
+from isomorph.programs.named.values import Encoded, type_of
+from isomorph.structure import Map, fingerprint
+from isomorph.structure.collector import collector_paused
+
+_INSIDE_METADATA = re.compile(r"(?s)(?<=_metadata)[.\[].*")
+
+
+@collector_paused()
+def load_checkpoint(source: Any, key: object, skip_weights: bool) -> Checkpoint:
+    if not isinstance(key, str | None):
+        raise ModelError(f"key is the name of an entry, not {key!r}")
+    if not isinstance(source, File | Folder):
+        return _checkpoint(Contents(source, {}), math.inf, key, skip_weights)
+    with Files(source.companions) as files:
+        if isinstance(source, File):
+            return _checkpoint(files.read(Path(source.path)), files.size, key, skip_weights)
+        return _folder(Path(source.path), files, key, skip_weights)
+
+
+def _checkpoint(contents: Contents, size: float, key: str | None, skip_weights: bool) -> Checkpoint:
+    selected = None if key is None else select(contents.tree, key)
+    tables = Tables(size).add(contents.tree if selected is None else selected)
+    tensors = tables.tensors
+    if skip_weights:
+        tensors = {name: Encoded(type_of(each), each.shape, None) for name, each in tensors.items()}
+    remarks = _remarks(contents.metadata | tables.metadata, size)
+    notes = [f"there is no entry {key}, so the whole was compared"] * (key is not None and selected is None)
+    return Checkpoint(Map(tensors), Map(tables.values), Map({"metadata": remarks}), tuple(notes))
+
+
+def _remarks(metadata: dict[str, Any], size: float) -> tuple[tuple[str, str], ...]:
+    """A text for each entry. PyTorch's `_metadata` has an entry for each module, so it is taken as one."""
+    tables = Tables(size).add(metadata)
+    texts = {name: fingerprint(tensor) for name, tensor in tables.tensors.items()}
+    texts |= {name: repr(value) for name, value in tables.values.items() if repr(value) != "<dict>"}
+    return tuple((_INSIDE_METADATA.sub("", name), f"{name} {text}") for name, text in texts.items())
+
+
+def _folder(folder: Path, files: Files, key: str | None, skip_weights: bool) -> ModelFolder:
+    path = weights_in(folder)
+    with inside(path.name):
+        weights = _checkpoint(files.read(path), files.size, key, skip_weights)
+    tree = files.json(folder / CONFIG) if (folder / CONFIG).is_symlink() or (folder / CONFIG).exists() else {}
+    with inside(CONFIG):
+        config = Tables(files.size).add(tree).values
+    uncounted = [name for name, value in config.items() if UNCOUNTED.fullmatch(name) and type(value) is str]
+    remarks = weights.remarks.set(CONFIG, tuple((name, config.pop(name)) for name in uncounted))
+    others = not_compared(folder, files.paths)
+    notes = [f"not compared: {', '.join(others)}"] * bool(others)
+    return ModelFolder(
+        weights.tensors, weights.values, remarks, (*weights.notes, *notes), Map(config), str(path)
+    )

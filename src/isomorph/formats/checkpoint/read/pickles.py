@@ -1,0 +1,183 @@
+"""Reads a pickle as data. What it would import or call is only written down, so nothing can run.
+
+`pickle.Unpickler` would hash keys of any depth, let a later key replace an earlier one, and allocate
+whatever an index into its memo asks for. So this follows the opcodes itself, and hashes nothing.
+"""
+
+import pickletools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+from isomorph.programs.errors import ModelError, cannot_decide
+
+MOST_BYTES = 1 << 29
+_MOST_OPCODES = 1 << 23  # A tensor takes about 30.
+
+# The opcodes that push their argument, and those that push a constant.
+_LITERALS = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "UNICODE"}
+_LITERALS |= {"BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8"}
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+# The modules whose names depend on the protocol, or on the version of Python or NumPy.
+_MODULES = {
+    "__builtin__": "builtins",
+    "copy_reg": "copyreg",
+    "pathlib._local": "pathlib",
+    "numpy.core.multiarray": "numpy._core.multiarray",
+    "numpy.core.numeric": "numpy._core.numeric",
+}
+
+
+class Global(NamedTuple):
+    """A class or a function, by its name."""
+
+    module: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.module}{':' if '.' in self.name else '.'}{self.name}"
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """A call, and what the pickle then puts into its result. A dict or a set is one too."""
+
+    callee: Any
+    arguments: tuple[Any, ...] = ()
+    is_new: bool = False  # Whether it calls the `__new__` of a class.
+    keywords: Any = None
+    state: Any = None
+    items: list[Any] = field(default_factory=list)
+    entries: list[tuple[Any, Any]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return str(self.callee) if type(self.callee) is Global else ""
+
+
+class Pickled(NamedTuple):
+    """A pickle's result, and what it made only to drop it. No honest pickler does that with a call."""
+
+    result: Any
+    dropped: list[Any]
+
+
+def _builtin(name: str, *arguments: Any) -> Call:
+    return Call(Global("builtins", name), arguments)
+
+
+class Pickle:
+    """The stack machine. `persistent` gives the value for a persistent id, such as a tensor's storage."""
+
+    def __init__(self, data: bytes, persistent: Callable[[Any], Any] | None = None) -> None:
+        self._data, self._persistent = data, persistent
+        self._stack: list[Any] = []
+        self._marked: list[list[Any]] = []  # The stacks below each mark.
+        self._dropped: list[Any] = []
+
+    def run(self) -> Pickled:
+        if len(self._data) > MOST_BYTES:
+            raise ModelError(f"a pickle may have {MOST_BYTES >> 20} MiB, apart from its tensors")
+        memo: dict[int, Any] = {}
+        at: int | None = 0
+        opcodes = pickletools.genops(self._data)
+        try:
+            for opcode, argument, at in islice(opcodes, _MOST_OPCODES):  # noqa: B007
+                name = opcode.name
+                if name in _LITERALS:
+                    self._stack.append(argument)
+                elif name in ("BINPUT", "LONG_BINPUT", "MEMOIZE", "PUT"):
+                    memo[len(memo) if argument is None else argument] = self._stack[-1]
+                elif name in ("BINGET", "LONG_BINGET", "GET"):
+                    self._stack.append(memo[argument])  # type: ignore[index]
+                elif name in _CONSTANTS:
+                    self._stack.append(_CONSTANTS[name])
+                else:
+                    self._step(name, argument)
+            if next(opcodes, None):
+                raise ModelError(f"a pickle may have {_MOST_OPCODES:,} opcodes")
+            result = self._stack.pop()
+        except ModelError:
+            raise
+        except (ValueError, LookupError, TypeError, DeprecationWarning) as error:
+            raise ModelError(f"the pickle is cut short or damaged, near byte {at:,}") from error
+        left = [each for stack in (*self._marked, self._stack) for each in stack]
+        return Pickled(result, self._dropped + left)
+
+    def _step(self, name: str, argument: Any) -> None:
+        stack = self._stack
+        match name:
+            case "MARK":
+                self._marked.append(stack)
+                self._stack = []
+            case "TUPLE1" | "TUPLE2" | "TUPLE3":
+                stack.append(tuple(self._pop(int(name[-1]))))
+            case "TUPLE" | "LIST" | "FROZENSET" | "DICT":
+                items = self._since_mark()
+                self._stack.append(_CONTAINERS[name](items))
+            case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
+                callee, arguments, *keywords = self._pop(3 if name == "NEWOBJ_EX" else 2)
+                stack.append(Call(callee, _exactly(tuple, arguments), name != "REDUCE", *keywords))
+            case "BINPERSID" if self._persistent:
+                stack.append(self._persistent(stack.pop()))
+            case "EMPTY_LIST":
+                stack.append([])
+            case "EMPTY_DICT" | "EMPTY_SET":
+                stack.append(_builtin(name.removeprefix("EMPTY_").lower()))
+            case "APPEND" | "APPENDS" | "ADDITEMS":
+                items = self._pop(1) if name == "APPEND" else self._since_mark()
+                target = self._stack[-1]
+                (target if type(target) is list else _exactly(Call, target).items).extend(items)
+            case "SETITEM" | "SETITEMS":
+                items = self._pop(2) if name == "SETITEM" else self._since_mark()
+                _exactly(Call, self._stack[-1]).entries += _dict(items).entries
+            case "BUILD":
+                state, target = stack.pop(), _exactly(Call, stack[-1])
+                if target.state is not None:
+                    raise cannot_decide("the pickle sets the state of an object twice")
+                target.state = state
+            case "GLOBAL" | "STACK_GLOBAL":
+                module, inner = (
+                    _exactly(str, x) for x in (argument.split(" ") if argument else self._pop(2))
+                )
+                stack.append(Global(_MODULES.get(module, module), inner))
+            case "BYTEARRAY8":
+                stack.append(_builtin("bytearray", bytes(argument)))
+            case "POP" | "POP_MARK":
+                self._dropped += self._pop(1) if name == "POP" and stack else self._since_mark()
+            case "PROTO" | "FRAME" | "STOP":
+                pass
+            case _:
+                raise cannot_decide(f"the pickle has the opcode {name}")
+
+    def _pop(self, count: int) -> list[Any]:
+        return [self._stack.pop() for _ in range(count)][::-1]
+
+    def _since_mark(self) -> list[Any]:
+        items, self._stack = self._stack, self._marked.pop()
+        return items
+
+
+def _exactly(cls: type, value: Any) -> Any:
+    if type(value) is not cls:
+        raise TypeError(cls)
+    return value
+
+
+def _frozenset(items: list[Any]) -> Call:
+    return _builtin("frozenset", items)
+
+
+def _dict(items: list[Any]) -> Call:
+    made = _builtin("dict")
+    made.entries = list(zip(items[::2], items[1::2], strict=True))
+    return made
+
+
+_CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
+    "TUPLE": tuple,
+    "LIST": list,
+    "FROZENSET": _frozenset,
+    "DICT": _dict,
+}

@@ -1,0 +1,69 @@
+"""safetensors: the length of a JSON header, the header, and the tensors' bytes without a gap."""
+
+from typing import Any
+
+import numpy as np
+
+from isomorph.formats.checkpoint.read.tree import Contents, check_json_size, dtype_named, json_object, placed
+from isomorph.formats.containers.file import TensorFile, element_count
+from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.programs.named.values import Encoded
+
+_DTYPES = {
+    "BOOL": "bool",
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
+_PACKED = {"F4": ("f4_e2m1fn", 4), "F6_E2M3": ("f6_e2m3fn", 6), "F6_E3M2": ("f6_e3m2fn", 6)}  # With bits.
+_FIELDS = {"dtype", "shape", "data_offsets"}
+
+
+def read_safetensors(file: TensorFile) -> Contents:
+    size = int.from_bytes(file.read(0, 8, "the header's length"), "little")
+    file.check(8, size, "the header")
+    check_json_size(size, "the header")
+    header = json_object(file.read(8, size, "the header"), "the header")
+    metadata = header.pop("__metadata__", None)
+    tensors = {}
+    for name, entry in header.items():
+        try:
+            tensors[name] = _tensor(file, 8 + size, entry)
+        except ModelError as error:
+            raise placed(f"tensor {name}", error) from error
+    at = 0
+    for (start, end), name in sorted((entry["data_offsets"], name) for name, entry in header.items()):
+        if start != at:
+            raise ModelError(
+                f"tensor {name[:200]}: its offset is {start:,}, but those before it end at {at:,}"
+            )
+        at = end
+    if spare := file.size - 8 - size - at:
+        raise ModelError(f"the file has {spare:,} bytes that belong to no tensor")
+    return Contents(tensors, {"__metadata__": metadata} if metadata else {})
+
+
+def _tensor(file: TensorFile, base: int, entry: Any) -> Any:
+    match entry:
+        case {"dtype": str(code), "shape": [*shape], "data_offsets": [int(start), int(end)]} if start >= 0:
+            if len(entry) > len(_FIELDS):
+                raise cannot_decide(f"unknown field {min(entry.keys() - _FIELDS)[:80]!r}")
+        case _:
+            raise ModelError("it needs a dtype, a shape and two data_offsets")
+    if code not in _DTYPES and code not in _PACKED:
+        raise cannot_decide(f"unknown dtype {code[:80]!r}")
+    dtype = dtype_named(_DTYPES[code]) if code in _DTYPES else None
+    bits = element_count(shape) * (_PACKED[code][1] if dtype is None else 8 * dtype.itemsize)
+    if bits != 8 * (end - start):
+        raise ModelError(
+            f"its offsets span {end - start:,} bytes, but its shape and type need {bits / 8:,.15g}"
+        )
+    data = file.view(base + start, end - start, "it")
+    return Encoded(_PACKED[code][0], tuple(shape), data) if dtype is None else np.ndarray(shape, dtype, data)

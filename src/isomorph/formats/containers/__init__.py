@@ -1,0 +1,1 @@
+"""Files and zip archives that hold raw tensors. Any format may use these."""

@@ -1,0 +1,104 @@
+"""`Archive`: a zip file whose entries are mapped where they are not compressed."""
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from isomorph.formats.containers.file import TensorFile
+from isomorph.programs.errors import ModelError
+from isomorph.structure.tensors.scratch import Bytes, Scratch
+
+# What stands before an entry's data ends in the lengths of its name and of its padding, which follow.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_ENCRYPTED, _UTF8_NAME = 1, 1 << 11  # Among an entry's flags.
+_BEST_DEFLATION = 1032
+_BLOCK_BYTES = 1 << 20
+# Expanded tensors may take this much, plus this multiple of what the entries hold.
+_SPARE_BYTES, _GROWTH = 1 << 30, 64
+
+
+class Archive:
+    """The entries of a zip file by their names. Only compressed ones are held to their checksums."""
+
+    def __init__(self, file: TensorFile) -> None:
+        self._file = file
+        try:
+            self._zip = zipfile.ZipFile(file.stream)
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+            raise ModelError(f"a zip archive that is cut short or damaged: {error}") from error
+        self.entries: dict[str, zipfile.ZipInfo] = {}
+        listed = self._zip.infolist()
+        # `zipfile` looks for the last directory, which in a file that was cut may be an inner archive's.
+        if min((each.header_offset for each in listed), default=0) != 0:
+            raise ModelError("a zip archive that is cut short or damaged")
+        if sum(each.compress_size for each in listed) > file.size:
+            raise ModelError("the entries of the zip archive are longer than the file")
+        for entry in listed:
+            if (
+                not entry.filename.endswith("/")
+                and self.entries.setdefault(entry.filename, entry) is not entry
+            ):
+                raise ModelError(f"the archive holds {entry.filename} twice")
+        self.scratch = Scratch()
+        self._allowance = _SPARE_BYTES + _GROWTH * file.size
+        self._contents: dict[str, Bytes] = {}
+
+    def content(self, name: str) -> Bytes:
+        """The bytes of an entry. Inflated ones go to the scratch space."""
+        if name not in self._contents:
+            entry = self._entry(name)
+            if entry.compress_type == zipfile.ZIP_STORED:
+                self._contents[name] = self._file.view(self._start(entry), entry.file_size, name)
+            else:
+                self._allowance += entry.file_size
+                self._contents[name] = self.scratch.keep(entry.file_size, lambda: self._inflated(entry))
+                self._contents[name].flags.writeable = False
+        return self._contents[name]
+
+    def read(self, name: str, most: int) -> bytes:
+        """A copy of the first bytes of an entry."""
+        entry = self._entry(name)
+        if entry.compress_type == zipfile.ZIP_STORED:
+            return self._file.read(self._start(entry), min(most, entry.file_size), name)
+        return self.content(name)[:most].tobytes()
+
+    def spend(self, size: int) -> None:
+        """Count the bytes of a tensor. With strides of 0, a small file could describe endless work."""
+        self._allowance -= size
+        if self._allowance < 0:
+            raise ModelError("the archive describes far more data than it holds")
+
+    def _entry(self, name: str) -> zipfile.ZipInfo:
+        if (entry := self.entries.get(name)) is None:
+            raise ModelError(f"the archive lacks {name}")
+        is_stored = entry.compress_type == zipfile.ZIP_STORED
+        if entry.flag_bits & _ENCRYPTED or not (is_stored or entry.compress_type == zipfile.ZIP_DEFLATED):
+            raise ModelError(f"{name} is encrypted, or compressed by another method than deflate")
+        most = entry.compress_size * (1 if is_stored else _BEST_DEFLATION)
+        if not most * is_stored <= entry.file_size <= most:
+            raise ModelError(f"{name} has a false length: {entry.file_size:,} bytes")
+        return entry
+
+    def _start(self, entry: zipfile.ZipInfo) -> int:
+        name = entry.orig_filename.encode("utf-8" if entry.flag_bits & _UTF8_NAME else "cp437")
+        header = self._file.read(entry.header_offset, _LOCAL_HEADER.size + len(name), entry.filename)
+        signature, name_size, padding = _LOCAL_HEADER.unpack_from(header)
+        if (signature, name_size, header[_LOCAL_HEADER.size :]) != (b"PK\x03\x04", len(name), name):
+            raise ModelError(f"{entry.filename} is not where the archive says")
+        return entry.header_offset + len(header) + int(padding)
+
+    def _inflated(self, entry: zipfile.ZipInfo) -> Iterator[Bytes]:
+        self._start(entry)
+        size = 0
+        try:
+            with self._zip.open(entry) as stream:
+                while block := stream.read(_BLOCK_BYTES):
+                    size += len(block)
+                    yield np.frombuffer(block, np.uint8)
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise ModelError(f"{entry.filename} is damaged: {error}") from error
+        if size != entry.file_size:
+            raise ModelError(f"{entry.filename} has {size:,} bytes, and the archive says {entry.file_size:,}")

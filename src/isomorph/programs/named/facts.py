@@ -1,0 +1,34 @@
+"""The words for a fact, and for how one has changed."""
+
+from isomorph.compare.values.describe import both_shown, shown
+from isomorph.programs.named.values import Typed
+from isomorph.report.outline import counted
+
+_SHORT = 6  # A longer list is told by where it differs.
+
+
+def fact_text(value: object) -> str:
+    if isinstance(value, Typed):
+        return f"{value.type} {shown(value.value)}"
+    return "(none)" if value is None else shown(value)
+
+
+def fact_change(a: object, b: object) -> str:
+    """For two unequal values."""
+    if isinstance(a, Typed) and isinstance(b, Typed) and a.type == b.type:
+        a, b = a.value, b.value
+    if isinstance(a, list | tuple) and isinstance(b, type(a)) and max(len(a), len(b)) > _SHORT:
+        # Their texts tell 1 from 1.0, and find NaN equal to NaN.
+        unequal = [i for i, (x, y) in enumerate(zip(a, b, strict=False)) if repr(x) != repr(y)]
+        words = [f"{len(a):,} -> {counted(len(b), 'item')}"] * (len(a) != len(b))
+        if unequal:
+            at, total = unequal[0], min(len(a), len(b))
+            words.append(f"{len(unequal):,} of {total:,} items, first at [{at}]: {both_shown(a[at], b[at])}")
+        elif words:
+            words.append(f"from {shown(max(a, b, key=len)[min(len(a), len(b))])} on")
+        return "; ".join(words) if unequal else ", ".join(words)
+    return (
+        both_shown(a, b)
+        if isinstance(a, str | bytes) and b is not None
+        else f"{fact_text(a)} -> {fact_text(b)}"
+    )

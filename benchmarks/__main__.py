@@ -10,6 +10,7 @@ SUITES = (
     "ir",
     "diff",
     "models",
+    "checkpoints",
     "conversions",
     "check",
     "compiler",

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -176,7 +178,9 @@ def canonical_forms() -> None:
         row(f"{nodes:,} nodes", *(duration(time / nodes) for time in best_times(*trials, rounds=2)))
 
 
-def main() -> None:
+@contextmanager
+def roomy_folder() -> Iterator[Path]:
+    """A temporary folder with room for two large models."""
     free = shutil.disk_usage(tempfile.gettempdir()).free
     if free < ROOM_NEEDED:
         sys.exit(
@@ -187,10 +191,15 @@ def main() -> None:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="isomorph-") as folder:
-            minilm(Path(folder))
-            print()
-            external(Path(folder))
-            print()
-            canonical_forms()
+            yield Path(folder)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def main() -> None:
+    with roomy_folder() as folder:
+        minilm(folder)
+        print()
+        external(folder)
+        print()
+        canonical_forms()

@@ -26,7 +26,7 @@ class Correspondence:
 
     def __init__(self, left: Skeleton, right: Skeleton, given: Iterable[tuple[int, int]]) -> None:
         self.skeletons = left, right
-        self.steps = pair_steps(left, right, given)
+        self.steps, self._apart = pair_steps(left, right, given)
         self.table = Table((left.stored, right.stored))
         self.regions = Regions(left, right, self.steps, self.table)
         self._operators = [
@@ -100,6 +100,11 @@ class Correspondence:
             for x, y in self.steps.items():
                 if x.weights and y.weights and self.regions.of[x.calls[0]].standing == Standing.SOUND:
                     pairs += self._sole_calls(self.regions.of[x.calls[0]])
+        for side, (skeleton, apart) in enumerate(zip(self.skeletons, self._apart, strict=True)):
+            firsts = [call for step in skeleton.steps if apart for call in step.calls[:1]]
+            sorts[side].update(
+                (call, ("apart", side)) for call in firsts if apart & set(skeleton.modules(call))
+            )
         return Hints(pairs, sorts)
 
     def _is_one_for_one(self, region: Region) -> bool:

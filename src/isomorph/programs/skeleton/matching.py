@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 
 from isomorph.compare.graphs.match.graph import ConstantLabel, LabelledGraph
 from isomorph.compare.graphs.match.matcher import Matcher
@@ -13,14 +13,20 @@ from isomorph.programs.skeleton.steps import Edge, Skeleton, Step
 from isomorph.programs.weights.folding import fold
 from isomorph.programs.weights.lookalikes import nearest
 from isomorph.programs.weights.weight import Weight
+from isomorph.report.modules import ancestors
 from isomorph.structure.traversal import post_order
 
 # A label for each step whose main weight the other side has too, exactly or nearly.
 _Contents = dict[Step, Hashable]
 
 
-def pair_steps(left: Skeleton, right: Skeleton, given: Iterable[tuple[int, int]]) -> dict[Step, Step]:
-    """From the left steps to their partners. The `given` vertices, such as the inputs, are paired already."""
+def pair_steps(
+    left: Skeleton, right: Skeleton, given: Iterable[tuple[int, int]]
+) -> tuple[dict[Step, Step], Sequence[set[str]]]:
+    """From the left steps to their partners, and for each side the modules that were kept out of that.
+
+    The `given` vertices, such as the inputs, are paired already.
+    """
     contents = _contents(left.steps, right.steps)
     orders = [_canonical_order(side.steps, contents) for side in (left, right)]
     _drop_displaced(contents, *orders)
@@ -29,11 +35,56 @@ def pair_steps(left: Skeleton, right: Skeleton, given: Iterable[tuple[int, int]]
     halves = []
     for side, order in enumerate(orders):
         graph = _labelled(order, contents, {pair[side]: i for i, pair in enumerate(fixed)})
-        halves.append(Half(graph, Signatures(graph), [UNMATCHED] * len(order)))
-    matcher = Matcher(halves[0], halves[1], lambda x, y: (), None)
-    if matcher.run(fixed):
-        Repair(halves[0], halves[1], matcher, fixed).run()
-    return {orders[0][x]: orders[1][y] for x, y in enumerate(halves[0].mates) if y != UNMATCHED}
+        halves.append(Half(graph, Signatures(graph), []))
+
+    def match(apart: Sequence[set[str]]) -> dict[Step, Step]:
+        for side, (half, order, skeleton) in enumerate(zip(halves, orders, (left, right), strict=True)):
+            half.mates[:] = [UNMATCHED] * len(order)
+            inside = [
+                not apart[side].isdisjoint(skeleton.modules(step.calls[0])) for step in order if apart[side]
+            ]
+            half.graph.sorts = {
+                number: ("apart", side) for number, is_inside in enumerate(inside) if is_inside
+            }
+        matcher = Matcher(halves[0], halves[1], lambda x, y: (), None)
+        if matcher.run(fixed):
+            Repair(halves[0], halves[1], matcher, fixed).run()
+        return {orders[0][x]: orders[1][y] for x, y in enumerate(halves[0].mates) if y != UNMATCHED}
+
+    # One more layer may start anywhere in a run of equal layers, as a hunk of a text may. If it fits
+    # a module's bounds just as well, that is what happened.
+    pairs = match((set(), set()))
+    (ours, is_cut), (theirs, is_also_cut) = (
+        _lone_modules(left, pairs),
+        _lone_modules(right, {*pairs.values()}),
+    )
+    aligned = match((ours, theirs)) if is_cut or is_also_cut else pairs
+    return (aligned, (ours, theirs)) if len(aligned) >= len(pairs) else (pairs, (set(), set()))
+
+
+def _lone_modules(skeleton: Skeleton, paired: Container[Step]) -> tuple[set[str], bool]:
+    """The outermost modules with weights that are mostly unpaired, and whether any is not wholly so.
+
+    Only as many are taken as the unpaired steps could fill.
+    """
+    sizes: Counter[str] = Counter()
+    lone: Counter[str] = Counter()
+    for step in skeleton.steps:
+        sizes.update(modules := skeleton.modules(step.calls[0]))
+        lone.update(() if step in paired else modules)
+    total = sum(step not in paired for step in skeleton.steps)
+    weighted = {
+        module for step in skeleton.steps if step.weights for module in skeleton.modules(step.calls[0])
+    }
+    most = {module for module in weighted if 1 < sizes[module] < 2 * lone[module] and sizes[module] <= total}
+    outermost = {module for module in most if sum(each in most for each in ancestors(module)) == 1}
+    # What spills into a neighbour may fill a small module of that, so the largest are taken first.
+    chosen = set()
+    for module in sorted(outermost, key=lambda each: (-sizes[each], each)):
+        if sizes[module] <= total:
+            chosen.add(module)
+            total -= sizes[module]
+    return chosen, any(lone[each] < sizes[each] for each in chosen)
 
 
 def _contents(ours: Sequence[Step], theirs: Sequence[Step]) -> _Contents:

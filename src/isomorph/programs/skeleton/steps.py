@@ -11,6 +11,7 @@ from isomorph.programs.skeleton.layouts import Integers, Layout
 from isomorph.programs.weights.folding import Role
 from isomorph.programs.weights.lazy import Array
 from isomorph.programs.weights.weight import Weight
+from isomorph.report.modules import ancestors
 
 # What a call does that is no part of any step.
 Chore = Literal["shapes", "constants", "cast", "quantisation", "identity"]
@@ -89,6 +90,11 @@ class Skeleton(NamedTuple):
     operands: list[list[Value | None]]  # Of each vertex.
     users: Mapping[ir.ValueNode, int]  # The first vertex that takes each stored weight.
     stored: Mapping[ir.ValueNode, Weight]
+
+    def modules(self, call: int) -> list[str]:
+        """The modules that hold a vertex, from the outermost."""
+        vertex = self.graph.nodes[call]
+        return list(ancestors(self.graph.dialect.module(vertex))) if isinstance(vertex, ir.CNode) else []
 
     def weights(self) -> list[Weight]:
         return [weight for step in self.steps for _, weight in step.weights]

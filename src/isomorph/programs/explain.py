@@ -101,13 +101,17 @@ class _Explainer:
             a, b = (facts[key].place if key in facts else None for facts in (ours, theirs))
             label = fact.label or fact.name
             if a is None or b is None:
-                words = None if fact.implied else fact_text(fact.place.value)
+                # An empty text says that the fact's name is all there is to it.
+                value = fact.place.value
+                words = None if fact.implied else "" if value == "" else fact_text(value)
             elif structural_equal(a.value, b.value) or (scope and self._repeats_the_models(key, a, b)):
                 words = None
             else:
                 words = fact_change(a.value, b.value)
-            if words:
-                yield change(fact.kind, f"{fact.kind} {label}: {words}", a, b, Side(name=label, scope=scope))
+            if words is not None:
+                message = f"{fact.kind} {label}" + f": {words}" * bool(words)
+                side = Side(name=label, scope=scope)
+                yield change(fact.kind, message, a, b, side, is_interface=fact.is_interface)
 
     def _repeats_the_models(self, key: tuple[str, str], a: Place, b: Place) -> bool:
         """Whether a change of a function's fact is listed already, as a change of the model's."""

@@ -32,6 +32,8 @@ class Format:
     model_class: type | None = None
     # The keywords of `load`, such as "skip_weights". Any other flag is refused.
     flags: tuple[str, ...] = ()
+    # False if its models are only ever in memory.
+    has_files = True
 
     @property
     def noun(self) -> str:

@@ -20,11 +20,14 @@ from isomorph.report.records import ChangeKind, Side, Tier, View
 _NAMES_SHOWN = 8
 
 
-def change(subject: str, message: str, a: Place | None, b: Place | None, *sides: Side) -> Change:
+def change(
+    subject: str, message: str, a: Place | None, b: Place | None, *sides: Side, is_interface: bool = False
+) -> Change:
     """A change outside the nodes of a graph. `sides` is how it looks in each model, or in both."""
     kind: ChangeKind = "added" if a is None else "removed" if b is None else "changed"
     here, there = (sides[0], sides[-1]) if sides else (Side(), Side())
-    tier = {"input": Tier.INTERFACE, "output": Tier.INTERFACE, "weight": Tier.WEIGHT}.get(subject, Tier.EDIT)
+    tier = Tier.WEIGHT if subject == "weight" else Tier.EDIT
+    tier = Tier.INTERFACE if is_interface or subject in ("input", "output") else tier
     likeness = hash((subject, kind)) if kind != "changed" and tier == Tier.INTERFACE else None
     view = View(
         here if a else Side(), there if b else Side(), subject, show_path=False, tier=tier, likeness=likeness
@@ -73,13 +76,13 @@ class Interface:
             a, b = (each.default.value if each.default else None for each in (ours, theirs))
             if a is None or b is None:
                 words = value_change(a and a.value, b and b.value, dialect)
-                message = None if a is b else f"default of input {mine.name}: {words}"
+                message = None if a is b else f"default of {dialect.noun(mine)} {mine.name}: {words}"
             elif (a, b) in reported or self._differ.same(a, b) or (judge and judge.allows(a, b)):
                 message = None
             else:
-                message = constant_message(a, b, dialect, "default of input")
+                message = constant_message(a, b, dialect, f"default of {dialect.noun(mine)}")
             if message:
-                yield change("input", message, ours.default, theirs.default, *sides)
+                yield change(dialect.noun(mine), message, ours.default, theirs.default, *sides)
         if is_shuffled(order):
             lists = [each.graph.attr("parameters") for each in (self._left, self._right) if each.graph]
             yield _reordered("input", [[each.name for each in side] for side in parameters], lists)

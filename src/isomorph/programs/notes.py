@@ -51,8 +51,8 @@ def what_does_not_count(left: Program, right: Program, pairs: Iterable[tuple[Any
         for subject, mine in left.remarks.items()
         if mine != right.remarks.get(subject, mine)
     )
-    notes += tuple(note if note in right.notes else f"in a, {note}" for note in left.notes)
-    notes += tuple(f"in b, {note}" for note in right.notes if note not in left.notes)
+    notes += tuple(note if note in right.caveats else f"in a, {note}" for note in left.caveats)
+    notes += tuple(f"in b, {note}" for note in right.caveats if note not in left.caveats)
     return Findings(notes=notes, ignored=", ".join(ignored), names=Map(sorted(names.items())))
 
 

@@ -33,6 +33,7 @@ class Fact(NamedTuple):
     label: str = ""  # What reports call it, if not by its name.
     # Whether it is there only because some node needs it. That node is then the cause if one side lacks it.
     implied: bool = False
+    is_interface: bool = False  # Whether it says how the model is called, as a guard on an input's size does.
 
 
 class Function(NamedTuple):
@@ -72,7 +73,7 @@ class Program(NamedTuple):
     # The rest does not count, and only feeds the notes.
     # By subject: a text, a Counter of (key, value) pairs, or a tuple of items.
     remarks: Mapping[str, object] = Map()
-    notes: Sequence[str] = ()  # What a report says whether or not the other side differs in it.
+    caveats: Sequence[str] = ()  # What no comparison covers. Each is a note.
     node_order: Sequence[str] = ()  # The names of the main graph's nodes, as the file orders them.
     inner_names: Collection[str] = ()  # Those of the nodes of all other graphs.
     operators: Collection[str] = ()  # The names of all primitives in use.

@@ -35,5 +35,5 @@ def _entry(change: ChangeRecord) -> dict[str, Any]:
 
 def _place(side: Side, within: str, path: str | None) -> dict[str, Any]:
     scope = (within, *side.scope) if within else side.scope
-    optional = {"scope": list(scope), "path": path}
+    optional = {"scope": list(scope), "path": path, "line": side.source_line}
     return {"name": side.name, "op": side.op} | {key: value for key, value in optional.items() if value}

@@ -98,11 +98,14 @@ class Entry(NamedTuple):
         return list(dict.fromkeys(p._abridged() for p in (change.left, change.right) if p is not None))
 
     def scope(self) -> str:
-        """What encloses the change, unless the message says so."""
+        """What encloses the change, unless the message says so, and its line of code."""
         a, b = self.sides
         scope = a.scope or b.scope
         parts = () if all(part in self.message for part in scope) else scope
-        return " > ".join([within, *parts] if (within := self.view.within) else parts)
+        here, there = a.source_line or b.source_line, b.source_line or a.source_line
+        line = here if here == there else f"{here} (a), {there} (b)"
+        line *= self.view.tier != Tier.WEIGHT  # No line of code has changed a weight.
+        return " > ".join(filter(None, (self.view.within, *parts, line)))
 
     def lines(self) -> tuple[Sequence[Line], Sequence[Line]]:
         """Both sides' lines of the first occurrence, unless they only repeat the message or each other."""

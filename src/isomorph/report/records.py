@@ -82,6 +82,7 @@ class Side(NamedTuple):
     name: str | None = None
     op: str | None = None
     scope: tuple[str, ...] = ()
+    source_line: str = ""  # Of the code that made the node, such as "model.py:12".
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The lazy parts are closures over both programs, so a copy takes their results.

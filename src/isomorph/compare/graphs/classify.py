@@ -11,6 +11,7 @@ from isomorph.compare.graphs.index import GraphIndex, Operand
 from isomorph.compare.graphs.match.scoring import UNMATCHED
 from isomorph.compare.graphs.match.signatures import Signatures
 from isomorph.ir.graph import primitive_of
+from isomorph.structure.locks import cached_property
 from isomorph.structure.traversal import UnionFind
 
 # How far into added or removed calls to look for the operand that they stand in for.
@@ -114,6 +115,7 @@ class Classifier:
         else:
             self._compare_callees(primitive_of(a), primitive_of(b), details)
             self._compare_operands(x, y, details)
+            self._compare_sequence(x, y, details)
         if self._moved(x, y):
             details.append(Detail("owner"))
         if details:
@@ -156,7 +158,7 @@ class Classifier:
 
     def _compare_operands(self, x: int, y: int, details: list[Detail]) -> None:
         left, right = self._left.index_, self._right.index_
-        ours, theirs = left.operands[x], right.operands[y]
+        ours, theirs = left.data_operands(x), right.data_operands(y)
         our_tokens = [self._token(operand, 0) for operand in ours]
         their_tokens = [self._token(operand, 1) for operand in theirs]
         our_start, their_start = left.first_position(left.nodes[x]), right.first_position(right.nodes[y])
@@ -183,6 +185,40 @@ class Classifier:
             ):
                 self._join_user(x, p, q)
                 details.append(Detail("operand", *at))
+
+    def _compare_sequence(self, x: int, y: int, details: list[Detail]) -> None:
+        """Whether two calls follow other effects, and not only because an effect was added or removed."""
+        left, right = self._left.index_, self._right.index_
+        followed = left.followed(x), right.followed(y)
+        # A graph's results follow its last effect. If that is another, the effects themselves say why.
+        if followed == (None, None) or self._returns(x):
+            return
+        ours, theirs = (self._shared_effect(effect, side) for side, effect in enumerate(followed))
+        if (ours if ours is None else self._left.mates[ours]) == theirs:
+            return
+        # Effects form a chain. Other calls skip those that they cannot see, so walking back proves nothing.
+        in_chain = x in self._effects[0] and y in self._effects[1]
+        if in_chain or ((ours, theirs) == followed and (x in self._effects[0]) == (y in self._effects[1])):
+            sides = zip((left, right), (x, y), followed, strict=True)
+            at = (None if effect is None else len(index.operands[call]) for index, call, effect in sides)
+            details.append(Detail("sequence", *at))
+
+    def _returns(self, x: int) -> bool:
+        index = self._left.index_
+        return isinstance(call := index.nodes[x], ir.CNode) and index.dialect.returns(call)
+
+    @cached_property
+    def _effects(self) -> list[set[int | None]]:
+        """For each side, the calls that have an effect: some vertex follows each."""
+        indices = self._left.index_, self._right.index_
+        return [set(map(index.followed, range(len(index.nodes)))) for index in indices]
+
+    def _shared_effect(self, effect: int | None, side: int) -> int | None:
+        """The last effect up to this one that the other side has too."""
+        index, _, mates = (self._left, self._right)[side]
+        while effect is not None and mates[effect] not in self._effects[1 - side]:
+            effect = index.followed(effect)
+        return effect
 
     def _lone(self, p: object, q: object) -> list[int]:
         """Those of two operands that are unmatched vertices, as members of `_groups`."""
@@ -224,7 +260,7 @@ class Classifier:
                 origins.add(self._token((source, port), side))
             elif source not in seen:
                 seen.add(source)
-                pending += index.operands[source]
+                pending += index.data_operands(source)
                 if len(pending) > _REGION:
                     return None
         return origins

@@ -44,6 +44,14 @@ class Dialect:
         """Whether the call only gathers the results of its graph."""
         return False
 
+    def follows(self, call: ir.CNode) -> bool:
+        """Whether the call's last operand is no data, but a call with an effect, after which it runs."""
+        return False
+
+    def is_builtin(self, call: ir.CNode) -> bool:
+        """Whether the call's graphs are a function of the framework, which its users take for an operator."""
+        return False
+
     def is_weight(self, node: ir.ValueNode) -> bool:
         """Whether a constant is learned data, to which a tolerance applies."""
         return False
@@ -51,6 +59,18 @@ class Dialect:
     def module(self, call: ir.CNode) -> str:
         """The path of the module that made a call, such as "encoder.layer.3.output.dense", or ""."""
         return ""
+
+    def source_line(self, call: ir.CNode) -> str:
+        """The line of the user's code that made a call, such as "model.py:12", or ""."""
+        return ""
+
+    def noun(self, parameter: ir.Parameter) -> str:
+        """What to call a parameter."""
+        return self.parameter_noun
+
+    def is_of_module(self, parameter: ir.Parameter) -> bool:
+        """Whether a parameter of the root is some module's tensor, and so comes and goes with its calls."""
+        return False
 
     def folder(self, name: str) -> str:
         """The start of a name that lines may leave out among its neighbours, or "". Also a folder's parent.

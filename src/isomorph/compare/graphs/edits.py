@@ -19,11 +19,12 @@ class Detail(NamedTuple):
     | attribute | The attribute's name, on both sides, although one side may lack it |
     | operand | Positions in `CNode.inputs` (0 for a graph's output); None where a side has no such operand |
     | order | The first position at which the same operands stand in another order |
+    | sequence | The call runs after another effect. Its position, or None where the call follows none |
     | owner | The call belongs to another graph |
     | abstract | The abstracts of two parameters differ |
     """
 
-    aspect: Literal["operator", "attribute", "operand", "order", "owner", "abstract"]
+    aspect: Literal["operator", "attribute", "operand", "order", "sequence", "owner", "abstract"]
     left: int | str | None = None
     right: int | str | None = None
 

@@ -56,6 +56,19 @@ class GraphIndex:
         vertex = self.nodes[number]
         return (isinstance(vertex, ir.CNode) and self.dialect.operator(vertex)) or ""
 
+    def followed(self, number: int) -> int | None:
+        """The call with an effect after which a vertex runs. That is the last of its operands."""
+        vertex = self.nodes[number]
+        if type(vertex) is not ir.CNode or not self.dialect.follows(vertex):
+            return None
+        effect, _ = self.operands[number][-1]
+        assert isinstance(effect, int)
+        return effect
+
+    def data_operands(self, number: int) -> list[Operand]:
+        operands = self.operands[number]
+        return operands if self.followed(number) is None else operands[:-1]
+
     def constant(self, node: ir.ValueNode) -> Constant:
         return self.constants.of(node.value)
 
@@ -64,7 +77,7 @@ class GraphIndex:
 
     def sources(self, vertex: Vertex) -> list[Vertex | ir.ValueNode]:
         """The arguments of a call, or the output of a graph, seen through projections."""
-        operands = self.operands[self.numbers[vertex]]
+        operands = self.data_operands(self.numbers[vertex])
         if isinstance(vertex, ir.CNode) and primitive_of(vertex) is None:
             operands = operands[1:]
         return [self.nodes[source] if isinstance(source, int) else source for source, _ in operands]

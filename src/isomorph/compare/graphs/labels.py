@@ -53,7 +53,7 @@ def _label(graph: LabelledGraph, index: GraphIndex, number: int, identity: Hasha
     own = hash((op, identity)) if callee is None else callee.exact
     plain = callee is not None and not callee.is_open
     rough, exact = [own], [own]
-    for source, port in index.operands[number]:
+    for source, port in index.data_operands(number):
         if isinstance(source, ir.ValueNode):
             constant, plain = index.constant(source), False
             if len(rough) <= MANY:

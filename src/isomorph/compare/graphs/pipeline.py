@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from isomorph import ir
 from isomorph.compare.alignment import align
+from isomorph.compare.graphs.builtins import as_operators
 from isomorph.compare.graphs.classify import Classifier, Matched
 from isomorph.compare.graphs.dialect import Vertex
 from isomorph.compare.graphs.edits import GraphEdits
@@ -85,7 +86,9 @@ class Matching:
             self._pairing.pair(a, b)
         ours, theirs = self._halves
         edits = Classifier(Matched(left, *ours[1:]), Matched(right, *theirs[1:]), same).edits()
-        return GraphEdits(left, right, pairs, edits, exhausted=not self._finished)
+        return GraphEdits(
+            left, right, pairs, as_operators(edits, left, right, pairs), exhausted=not self._finished
+        )
 
     def _inner_parameters(self, x: int, y: int) -> Iterator[tuple[int, int]]:
         a, b = self.left.nodes[x], self.right.nodes[y]

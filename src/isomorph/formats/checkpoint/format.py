@@ -42,7 +42,7 @@ class WeightFile(Format):
             weights={name: tensors.lookup(name) for name in checkpoint.tensors},
             facts=_facts("value", root.attr("values")),
             remarks={subject: Counter(pairs) for subject, pairs in checkpoint.remarks.items()},
-            notes=checkpoint.notes,
+            caveats=checkpoint.notes,
         )
 
 

@@ -24,13 +24,15 @@ def blocks(
     graph = skeleton.graph
 
     def module_of(vertex: object) -> str:
+        if isinstance(vertex, ir.Parameter) and graph.dialect.is_of_module(vertex):
+            vertex = next(iter(graph.users(vertex)), None)
         return graph.dialect.module(vertex) if isinstance(vertex, ir.CNode) else ""
 
     if all(step in paired for step in skeleton.steps if step.weights):
         return []
     inside: dict[str, list[Step]] = defaultdict(list)
     for step in skeleton.steps:
-        for module in ancestors(module_of(graph.nodes[step.calls[0]])):
+        for module in skeleton.modules(step.calls[0]):
             inside[module].append(step)
     # A mask that all layers share is put down to the first, and stays when that one goes.
     gone = {

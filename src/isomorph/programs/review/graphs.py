@@ -190,7 +190,9 @@ def _is_skipped(node: ir.ValueNode) -> bool:
 
 def _is_input(edit: Edit, edits: GraphEdits) -> bool:
     side, end = (edits.right, edit.right) if edit.left is None else (edits.left, edit.left)
-    return isinstance(end, ir.Parameter) and side.owner(end) is side.root and not side.dialect.outer_scope()
+    if not isinstance(end, ir.Parameter) or side.owner(end) is not side.root or side.dialect.outer_scope():
+        return False
+    return edit.kind == "changed" or not side.dialect.is_of_module(end)
 
 
 def _constant_pairs(edit: Edit) -> Iterator[Pair]:

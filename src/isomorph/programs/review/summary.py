@@ -25,7 +25,8 @@ def summary(
 
 
 def _interface(changes: Sequence[ChangeRecord]) -> str:
-    own = [change for change in changes if change._view.tier == Tier.INTERFACE]
+    # An input that comes with a layer is listed with that.
+    own = [each for each in changes if each._view.tier == Tier.INTERFACE or each._view.subject == "input"]
     # An input with a new name and a new type is one input.
     counts = Counter(
         key[:2]

@@ -80,7 +80,7 @@ class Triage:
         alone = Tier.MINOR if self._found.is_conversion else Tier.EDIT
         if region is None:
             return self._chore(edit, members, alone)
-        if aspects & {"attribute", "owner"}:
+        if aspects & {"attribute", "owner", "sequence"}:
             return alone
         if aspects == {"order"}:
             return "order"

@@ -49,6 +49,7 @@ def vertex_side(
         printer.name(vertex).removeprefix(printer.dialect.sigil if is_call else ""),
         printer.noun(vertex) if is_call else None,
         printer.scope(vertex),
+        printer.source_line(vertex),
     )
 
 
@@ -182,6 +183,7 @@ class _Describer:
             node.name or None,
             "Constant",
             printer.scope(user),
+            printer.source_line(user),
         )
 
     def _gap(self, side: int, vertices: Sequence[Vertex]) -> list[Box]:
@@ -210,10 +212,12 @@ class _Describer:
         if not own:
             return Side(boxes=lambda: self._gap(1 - side, others))
         own = sorted(own, key=printer.index.numbers.__getitem__)
+        source_lines = set(map(printer.source_line, own))
         return Side(
             lambda: [printer.line(vertex, folder=folder) for vertex in own],
             lambda: draw(printer, own, self._states[side]),
             scope=printer.scope(own[-1]),
+            source_line=source_lines.pop() if len(source_lines) == 1 else "",
         )
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from isomorph import ir
+from isomorph.compare.graphs.builtins import is_definition
 from isomorph.compare.graphs.dialect import Vertex
 from isomorph.compare.graphs.index import GraphIndex
 from isomorph.report.cells import without_folders
@@ -50,13 +51,21 @@ class Printer:
         if isinstance(node, ir.CNode):
             return self.operator(node)
         if isinstance(node, ir.Parameter):
-            return self.dialect.parameter_noun
+            return self.dialect.noun(node)
         if isinstance(node, ir.FuncGraph):
             return "graph"
         return "weight" if self.dialect.is_weight(node) else "constant"
 
     def module(self, item: Vertex | ir.ValueNode | None) -> str:
         return self.dialect.module(item) if isinstance(item, ir.CNode) else ""
+
+    def source_line(self, item: Vertex | ir.ValueNode | None) -> str:
+        return self.dialect.source_line(item) if isinstance(item, ir.CNode) else ""
+
+    def followed(self, call: ir.CNode) -> str:
+        """The name of the effect after which a call runs, or ""."""
+        effect = self.index.followed(self.index.numbers[call])
+        return "" if effect is None else self.name(self.index.nodes[effect])
 
     def common_folder(self, names: Iterable[str]) -> str:
         """The folder that saves the most text if these names are given relative to it."""
@@ -202,12 +211,13 @@ class Printer:
         return [*parts, (">(" if shown else "(", None), *self._operands(call, token, own), (")", None)]
 
     def _operands(self, call: ir.CNode, token: Token, folder: str) -> list[tuple[str, Token]]:
-        count = len(call.inputs)
+        count = len(call.inputs) - self.dialect.follows(call)
         first = 1
         if isinstance(token, int) and token > _OPERANDS_SHOWN:
             first = token - _OPERANDS_SHOWN // 2
         last = min(count, first + _OPERANDS_SHOWN)
+        shown = [i for i in range(first, last) if not is_definition(self.dialect, call, i)]
         items: list[tuple[str, Token]] = [("...", None)] * (first > 1)
-        items += [(self._relative(self.name(call.inputs[i]), folder), i) for i in range(first, last)]
+        items += [(self._relative(self.name(call.inputs[i]), folder), i) for i in shown]
         items += [("...", None)] * (last < count)
         return [part for item in items for part in (item, (", ", None))][:-1]

@@ -102,6 +102,11 @@ def _phrase(detail: Detail, left: Vertex, right: Vertex, a: Printer, b: Printer)
     if isinstance(left, ir.CNode) and isinstance(right, ir.CNode):
         if aspect == "attribute":
             return _attribute(str(i if i is not None else j), left, right, a, b)
+        if aspect == "sequence":
+            was, now = a.followed(left), b.followed(right)
+            if was and now:
+                return f"runs after {was} in a, and after {now} in b", RESULT, RESULT
+            return f"now runs after {now}" if now else f"no longer runs after {was}", RESULT, RESULT
         noun = "output" if a.dialect.returns(left) else "operand"
         if aspect == "order":
             verb = "swapped" if len(left.inputs) == 3 else "reordered"

@@ -31,7 +31,7 @@ bench: frameworks $(VENV)/.bench $(VENV)/.engine
 # Inputs for each target, and the seed: `make fuzz FUZZ_RUNS=1000000 FUZZ_SEED=0` searches longer and at random.
 FUZZ_RUNS ?= 1500
 FUZZ_SEED ?= 1
-FUZZ_TARGETS ?= saved ir_text type_text onnx_model onnx_text safetensors_file torch_file npz_file gguf_file model_folder
+FUZZ_TARGETS ?= saved ir_text type_text onnx_model onnx_text pt2 safetensors_file torch_file npz_file gguf_file model_folder
 fuzz: $(VENV)/.fuzz $(VENV)/.engine
 	for target in $(FUZZ_TARGETS); do \
 		PYTHONHASHSEED=0 $(BIN)/python -m fuzz $$target -runs=$(FUZZ_RUNS) -seed=$(FUZZ_SEED) || exit; \
@@ -39,7 +39,7 @@ fuzz: $(VENV)/.fuzz $(VENV)/.engine
 
 # Large, so their tests are skipped until this has run.
 frameworks: $(BIN)/python
-	$(BIN)/python -m pip install -q torch==2.13.0 jax transformers
+	$(BIN)/python -m pip install -q torch==2.13.0 'jax==0.10.*' transformers
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -27,7 +27,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="isomorph",
         description="Tell whether two programs are the same up to renaming and reordering. "
-        "A FILE is an ONNX model, a weight file, a Hugging Face folder, IR text, or a saved graph or model.",
+        "A FILE is an ONNX model, a weight file, a Hugging Face folder, a .pt2 file, IR text, "
+        "or a saved graph or model.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     diff = commands.add_parser(

@@ -10,6 +10,7 @@ from isomorph.compare.handlers import HANDLERS
 from isomorph.formats.checkpoint.format import WeightFile, WeightFolder
 from isomorph.formats.native import IRText, SavedFile
 from isomorph.formats.onnx.format import Onnx
+from isomorph.formats.pt2.format import Pt2
 from isomorph.programs.errors import ModelError
 from isomorph.programs.format import File, Folder, Format
 from isomorph.programs.program import Place
@@ -119,7 +120,7 @@ def _sniff(source: object) -> Format:
         return entry
     if not isinstance(source, File):
         raise ModelError(f"cannot read a model from {type(source).__name__}: pass a path or a model")
-    *others, last = (entry.noun for entry in reversed(FORMATS))
+    *others, last = (entry.noun for entry in reversed(FORMATS) if entry.has_files)
     raise ModelError(why_unreadable(source.start, f"{', '.join(others)} or {last}"))
 
 
@@ -138,5 +139,5 @@ def _load(source: object, flags: dict[str, Any]) -> object:
 
 # The last is asked first. ONNX has no signature, so it has the weakest claim to a file. A weight file
 # may start as IR text does, and claims any zip archive that no later entry wants.
-for _entry in (Onnx(), IRText(), SavedFile(), WeightFile(), WeightFolder()):
+for _entry in (Onnx(), IRText(), SavedFile(), WeightFile(), WeightFolder(), Pt2()):
     register(_entry)

@@ -1,0 +1,52 @@
+"""The entry of PyTorch programs in the registry of formats. Reading a file never imports PyTorch."""
+
+import re
+from typing import Any
+
+from isomorph.formats.pt2.dialect import TorchDialect
+from isomorph.formats.traced.model import TracedProgram
+from isomorph.formats.traced.view import view
+from isomorph.programs.format import File, Format
+from isomorph.programs.program import Place, Program
+from isomorph.structure.naming import is_instance_of
+
+# Checkpoints and TorchScript are zip files too, so look for the header of an entry that only these have.
+_ENTRY = re.compile(
+    rb"(?s)PK\x03\x04.{26}(serialized_exported_program\.json|[^/]{0,255}/"
+    rb"(archive_format|data/(weights|constants|aotinductor|sample_inputs)/|models/\w+\.json))"
+)
+
+
+class TorchProgram(TracedProgram, name="isomorph.pt2.TorchProgram"):
+    """An exported PyTorch program, reduced to what counts.
+
+    The values that a call takes are its operands, in the order of the operator's schema. Each argument is
+    also an attribute, with `OPERAND` where such a value stands. Left out are the arguments at their defaults,
+    and the required ones that are a single operand.
+    """
+
+
+class Pt2(Format):
+    """`.pt2` archives, and `torch.export.ExportedProgram`s."""
+
+    name = "PyTorch programs"
+    noun = "a .pt2 file"
+    model_class = TorchProgram
+    flags = ("skip_weights",)
+
+    def sniff(self, source: object) -> bool:
+        if isinstance(source, File):
+            return source.start.startswith(b"PK\x03\x04") and bool(_ENTRY.search(source.start))
+        return is_instance_of(source, "torch.export", "ExportedProgram")
+
+    def load(self, source: Any, **flags: bool) -> TorchProgram:
+        try:
+            from isomorph.formats.pt2.read.load import load_program
+
+            return load_program(TorchProgram, source, **flags)
+        except ModuleNotFoundError as error:  # NumPy, or ml_dtypes for the narrow floats.
+            message = f"reading this program needs the {error.name} package: pip install {error.name}"
+            raise ModuleNotFoundError(message, name=error.name) from error
+
+    def view(self, root: Place) -> Program:
+        return view(root, TorchDialect(root.value))

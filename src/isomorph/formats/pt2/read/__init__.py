@@ -1,0 +1,1 @@
+"""The importer. `load.py` runs its steps."""

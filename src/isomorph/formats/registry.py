@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from isomorph import ir
 from isomorph.compare.handlers import HANDLERS
 from isomorph.formats.checkpoint.format import WeightFile, WeightFolder
+from isomorph.formats.jaxpr.format import Jaxpr
 from isomorph.formats.native import IRText, SavedFile
 from isomorph.formats.onnx.format import Onnx
 from isomorph.formats.pt2.format import Pt2
@@ -139,5 +140,5 @@ def _load(source: object, flags: dict[str, Any]) -> object:
 
 # The last is asked first. ONNX has no signature, so it has the weakest claim to a file. A weight file
 # may start as IR text does, and claims any zip archive that no later entry wants.
-for _entry in (Onnx(), IRText(), SavedFile(), WeightFile(), WeightFolder(), Pt2()):
+for _entry in (Onnx(), IRText(), SavedFile(), WeightFile(), WeightFolder(), Pt2(), Jaxpr()):
     register(_entry)

@@ -1,0 +1,26 @@
+"""The dialect of JAX programs."""
+
+import re
+
+from isomorph import ir
+from isomorph.formats.traced.dialect import TracedDialect
+from isomorph.formats.traced.model import TracedProgram
+
+# A path two containers deep in an argument, such as `args[0]['layers'][3]`.
+_NESTED = re.compile(r"\w+(\[[^]]*\]|\.\w+){3}")
+
+
+class JaxDialect(TracedDialect):
+    """In JAX, the weights of a model are as a rule its inputs, in a tree of their own."""
+
+    def __init__(self, program: TracedProgram) -> None:
+        super().__init__(program)
+        inputs = zip(program.graph.parameters, program.inputs, strict=True)
+        self._nested = frozenset(parameter for parameter, path in inputs if _NESTED.match(path))
+
+    def type(self, value: ir.Value) -> str:
+        is_weak = isinstance(value, ir.FloatImm | ir.IntImm | ir.UIntImm)
+        return f"weak {self.abstract(ir.AbstractTensor(value.type, ()))}" if is_weak else super().type(value)
+
+    def is_of_module(self, parameter: ir.Parameter) -> bool:
+        return parameter in self._nested

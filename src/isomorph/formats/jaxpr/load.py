@@ -1,0 +1,183 @@
+"""Reads a traced JAX program: each jaxpr becomes a graph, and each equation a call."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from isomorph import ir
+from isomorph.formats.jaxpr import equations
+from isomorph.formats.jaxpr.interface import Interface
+from isomorph.formats.jaxpr.internals import core, jax, own_primitives
+from isomorph.formats.jaxpr.values import tensor
+from isomorph.formats.traced.builder import MAX_NESTING, Builder, P, is_learned, place
+from isomorph.formats.traced.model import OPERAND, Origin
+from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.structure.collector import collector_paused
+from isomorph.structure.naming import qualified_name
+from isomorph.structure.traversal import fold
+
+# A jaxpr is copied for each of its uses, so a few that call each other twice could ask for any number.
+_MAX_EQUATIONS = 2_000_000
+
+
+@dataclass(eq=False)
+class _Constant:
+    """An array that a jaxpr closes over. It has no name, so its node is named at its first use."""
+
+    array: Any
+    aval: Any
+    node: ir.GraphNode | None = None
+
+
+_Operand = ir.GraphNode | _Constant
+
+
+@collector_paused()
+def load_program(cls: type[P], source: Any, skip_weights: bool = False) -> P:
+    traced = None if isinstance(source, core.ClosedJaxpr) else source
+    closed = source if traced is None else traced.jaxpr
+    _check_size(closed.jaxpr)
+    builder = Builder()
+    try:
+        interface = Interface(closed, traced, builder)
+        graph = _Importer(interface, builder, skip_weights).main(closed)
+    except TypeError as error:  # From `ir`, for a dtype that it has no type for.
+        raise cannot_decide(str(error)) from error
+    interface.add_constraints()
+    return builder.finish(cls, graph, interface.inputs, interface.outputs, ())
+
+
+def _check_size(jaxpr: Any) -> None:
+    def inner(each: Any) -> list[Any]:
+        return [held for eqn in each.eqns for held in core.jaxprs_in_params(eqn.params)]
+
+    def measure(each: Any, parts: list[tuple[int, int]]) -> tuple[int, int]:
+        return len(each.eqns) + sum(n for n, _ in parts), max((depth + 1 for _, depth in parts), default=0)
+
+    size, depth = fold(jaxpr, inner, measure)
+    if size > _MAX_EQUATIONS or depth > MAX_NESTING:
+        raise ModelError(f"a program may have {_MAX_EQUATIONS:,} equations, nested {MAX_NESTING} deep")
+
+
+class _Importer:
+    """Builds the graphs. Dead equations are built too, and are dropped because no output reaches them."""
+
+    def __init__(self, interface: Interface, builder: Builder, skip_weights: bool) -> None:
+        self._builder, self._encoder, self._skip_weights = builder, interface.encoder, skip_weights
+        self._main = ir.FuncGraph(interface.parameters, name="main")
+        self._primitives = own_primitives()
+        self._constants: dict[tuple[int, Any], _Constant] = {}
+        self._counts: Counter[str] = Counter()
+
+    def main(self, closed: Any) -> ir.FuncGraph:
+        self._fill(self._main, closed, [], Origin())
+        return self._main
+
+    def _fill(self, graph: ir.FuncGraph, closed: Any, captured: Sequence[_Operand], outer: Origin) -> None:
+        jaxpr, consts = (
+            (closed.jaxpr, closed.consts) if isinstance(closed, core.ClosedJaxpr) else (closed, ())
+        )
+        if len(consts) != len(jaxpr.constvars):
+            raise cannot_decide("a jaxpr has constants whose values are not in it")
+        values: dict[Any, _Operand] = dict(zip(jaxpr.invars, [*captured, *graph.parameters], strict=True))
+        for var, array in zip(jaxpr.constvars, consts, strict=True):
+            values[var] = self._constants.setdefault((id(array), var.aval), _Constant(array, var.aval))
+
+        def operand(atom: Any) -> _Operand:
+            return _Constant(atom.val, atom.aval) if isinstance(atom, core.Literal) else values[atom]
+
+        last_effect = None
+        for eqn in jaxpr.eqns:
+            origin = equations.origin(eqn, outer)
+            operands = list(map(operand, eqn.invars))
+            call = self._call(graph, eqn, operands, last_effect if eqn.effects else None, origin)
+            values.update(zip(eqn.outvars, self._builder.results(call, len(eqn.outvars)), strict=True))
+            last_effect = call if eqn.effects else last_effect
+        self._builder.close(graph, [self._node(operand(each), outer) for each in jaxpr.outvars], last_effect)
+
+    def _call(
+        self, graph: ir.FuncGraph, eqn: Any, operands: list[_Operand], after: ir.CNode | None, origin: Origin
+    ) -> ir.CNode:
+        name = eqn.primitive.name
+        with place(f"{name} at {origin.line}" if origin.line else name):
+            if equations.OPAQUE.fullmatch(name):
+                raise cannot_decide("it runs code that is not in the jaxpr")
+            if eqn.primitive not in self._primitives:
+                raise cannot_decide("the primitive is not one of JAX's own")
+            closure = equations.closure(eqn)
+            given = equations.set_parameters(name, eqn.params, len(operands) - len(closure.kept))
+            given |= {f"ctx.{key}": value for key, value in equations.set_context(eqn).items()}
+            jaxprs: dict[str, list[Any]] = {key: [] for key in sorted(given) if key not in closure.counts}
+            attributes = {
+                key: self._encoder.parameter(given[key], f"its parameter {key}", found)
+                for key, found in jaxprs.items()
+            }
+            nodes = [self._node(operands[i], origin) for i in closure.kept]
+        if name in equations.GRADIENT_RULES:
+            self._builder.caveats.add("custom gradient rules were not compared")
+        graphs = [
+            self._closure(each, [operands[i] for i in closure.captured.get(key, ())], label, origin)
+            for key, found in jaxprs.items()
+            for label, each in (
+                (f"{key}[{i}]" if len(found) > 1 else key, each) for i, each in enumerate(found)
+            )
+        ]
+        # A jaxpr that stands alone in a known parameter needs no mark.
+        marked = {key: x for key, x in attributes.items() if x is not OPERAND or key not in closure.captured}
+        label = origin.function or name
+        return self._builder.call(graph, ir.Primitive(name, marked), [*graphs, *nodes], after, label, origin)
+
+    def _closure(self, closed: Any, captured: list[_Operand], label: str, origin: Origin) -> ir.ValueNode:
+        jaxpr = closed.jaxpr if isinstance(closed, core.ClosedJaxpr) else closed
+        names = jaxpr.debug_info.safe_arg_names(len(jaxpr.invars))[len(captured) :]
+        # Their types follow from the operands.
+        graph = ir.FuncGraph([ir.Parameter(name or f"arg{i}") for i, name in enumerate(names)], name=label)
+        self._fill(graph, closed, captured, origin)
+        return ir.ValueNode(graph, label)
+
+    def _node(self, operand: _Operand, user: Origin) -> ir.GraphNode:
+        if not isinstance(operand, _Constant):
+            return operand
+        if operand.node is None:
+            operand.node = self._constant(operand.array, operand.aval, user)
+        return operand.node
+
+    def _constant(self, array: Any, aval: Any, user: Origin) -> ir.GraphNode:
+        if isinstance(array, core.Tracer) or (isinstance(array, jax.Array) and array.is_deleted()):
+            raise cannot_decide("a constant is a tracer, or was deleted")
+        if isinstance(array, core.Ref):  # A call, since two equal references are not one.
+            contents = self._constant(array[...], aval.inner_aval, user)
+            return self._builder.call(self._main, ir.Primitive("captured_ref"), [contents], None, "ref", user)
+        if type(aval) is not core.ShapedArray:
+            raise cannot_decide(f"a constant is a {qualified_name(type(array))}")
+        node = self._array(array, aval, user)
+        if aval.sharding.mesh.empty or not aval.shape:
+            return node
+        sharded = ir.Primitive(
+            "sharded", {"sharding": self._encoder.parameter(aval.sharding, "a constant", [])}
+        )
+        return self._builder.call(self._main, sharded, [node], None, "sharded", user)
+
+    def _array(self, array: Any, aval: Any, user: Origin) -> ir.ValueNode:
+        dtype = aval.dtype
+        if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+            kind, data = self._encoder.parameter(dtype, "a key", []), jax.random.key_data(array)
+            return ir.ValueNode(ir.Primitive("key", {"dtype": kind, "data": tensor(data, data.dtype)}))
+        if aval.weak_type:
+            if not aval.shape and dtype.kind in "iuf" and dtype.isbuiltin == 1:  # As a Python number is.
+                return ir.ValueNode(np.asarray(array, dtype)[()])
+            return ir.ValueNode(ir.Primitive("weak", {"value": tensor(array, dtype)}))
+        if not aval.shape:
+            return ir.ValueNode(tensor(array, dtype))
+        self._counts[user.module] += 1
+        name = f"{user.module}.const{self._counts[user.module]}".removeprefix(".")
+        if not is_learned(dtype):
+            return ir.ValueNode(tensor(array, dtype), name)
+        elided = ir.ElidedTensor(ir.types.from_dtype(dtype), aval.shape)
+        self._builder.weights.append(
+            node := ir.ValueNode(elided if self._skip_weights else tensor(array, dtype), name)
+        )
+        return node

@@ -45,7 +45,7 @@ def entry(start=0, end=4, shape=(1,), dtype="F32"):
         (f'"w": {entry(shape=[1] * 33)}', 4, "may have 32 dimensions"),
         (f'"w": {entry(end=0, shape=[0, 2**60])}', 0, "fewer than 2^59 elements"),
         (f'"w": {entry(dtype="F3")}', 4, "cannot decide: tensor w: unknown dtype 'F3'"),
-        ('"w": ' + "[" * 100_000, 0, "the header is not valid JSON"),
+        ('"w": ' + "[" * 100_000, 0, "the header is nested too deep"),
         ('"\\u001b[2J": 1', 0, "tensor \\x1b[2J: it needs"),
     ],
     ids=lambda each: str(each)[:30],
@@ -153,7 +153,10 @@ def test_the_files_of_a_folder(refused):
     refused("a", "model.safetensors: this is a Git LFS pointer")
     refused("a/model.safetensors", "this is a Git LFS pointer")
     safetensors("a/model.safetensors", {"w": W})
-    for text, cause in [("{", "it is not valid JSON"), ('{"a": 1, "a": 2}', "the key 'a' stands twice")]:
+    for text, cause in [
+        ("{", "the file is not valid JSON"),
+        ('{"a": 1, "a": 2}', "the key 'a' stands twice"),
+    ]:
         Path("a/config.json").write_text(text)
         refused("a", f"config.json: {cause}")
 
@@ -182,5 +185,5 @@ def test_a_missing_package_is_named(package):
     done = subprocess.run([sys.executable, "-c", code, "hash", sample], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (
         2,
-        f"isomorph: reading these weights needs the {package} package: pip install numpy ml_dtypes\n",
+        f"isomorph: reading weight files needs the {package} package: pip install {package}\n",
     )

@@ -256,12 +256,12 @@ def test_a_huge_index_into_the_memo_costs_nothing():
 @pytest.mark.parametrize(
     ("entry", "edit", "cause"),
     [
-        ("a/data/0", lambda data: data[:-4], "w: a/data/0 has 20 bytes, and the pickle says 24"),
-        ("a/data/0", lambda data: None, "w: the archive lacks a/data/0"),
+        ("a/data/0", lambda data: data[:-4], "w: data/0 has 20 bytes, and the pickle says 24"),
+        ("a/data/0", lambda data: None, "w: the archive lacks data/0"),
         (
             "a/data.pkl",
             lambda data: data.replace(b"QK\x00", b"QK\x01"),
-            "w: it would end at byte 28 of a/data/0",
+            "w: it would end at byte 28 of data/0",
         ),
         ("a/byteorder", lambda data: b"big", "cannot decide: its tensors are not little-endian"),
     ],

@@ -12,6 +12,7 @@ import pytest
 import isomorph as iso
 from isomorph import models
 from isomorph.cli import main
+from isomorph.formats.containers.tensors import dtype_named
 
 SAMPLES = Path(__file__).with_name("samples")
 GOLDEN = {
@@ -107,13 +108,13 @@ FAULTS = [
     ((*LINEAR, "inputs", 0, "arg", "as_int"), 1, "Expected exactly one field"),
     ((*GRAPH, "outputs"), [], "the graph has 0 outputs, and its signature 1"),
     ((*SIGNATURE, "in_spec"), "{", "the pytree of the inputs is not valid JSON"),
-    ((MODEL,), b'{"a": 1, "a": 2}', "the key 'a' is given twice"),
+    ((MODEL,), b'{"a": 1, "a": 2}', "the key 'a' stands twice in models/model.json"),
     (("MODELS/model.json",), b"", "holds other/models/model.json twice"),
     ((CONFIG,), ..., f"the archive lacks {CONFIG}"),
     (WEIGHT, ..., "tensor fc.weight: the archive lacks it"),
     ((*WEIGHT, "path_name"), "../../x", "the archive lacks data/weights/../../x"),
-    ((*META, "storage_offset", "as_int"), 1, "is too short: 36 bytes, 40 needed"),
-    ((*META, "sizes", 0, "as_int"), 1 << 40, "is too short"),
+    ((*META, "storage_offset", "as_int"), 1, "would end at byte 40 of data/weights/weight_0, which has 36"),
+    ((*META, "sizes", 0, "as_int"), 1 << 40, "which has 36"),
     ((*META, "strides", 0, "as_int"), -3, "is negative"),
     # The limits.
     ((*META, "sizes", 0, "as_int"), 1 << 60, "fewer than 2^59 elements"),
@@ -151,9 +152,9 @@ def test_graphs_may_not_nest_without_bound(written, refusal):
     [
         (42, 7, zipfile.ZIP_STORED, "is not where the archive says"),
         (42, 0, zipfile.ZIP_STORED, "is not where the archive says"),
-        (24, 11, zipfile.ZIP_STORED, "has 12 bytes, and the archive says 11"),
-        (24, 8, zipfile.ZIP_DEFLATED, "has 9 bytes, and the archive says 8"),
-        (24, 1 << 31, zipfile.ZIP_DEFLATED, "far more data than it holds"),
+        (24, 11, zipfile.ZIP_STORED, "has a false length: 11 bytes"),
+        (24, 8, zipfile.ZIP_DEFLATED, "weight_1 is damaged"),
+        (24, 1 << 31, zipfile.ZIP_DEFLATED, "has a false length"),
     ],
 )
 def test_a_false_length_or_offset(offset, value, compression, cause, written, refusal):
@@ -166,7 +167,7 @@ def test_a_false_length_or_offset(offset, value, compression, cause, written, re
 def test_a_file_that_is_cut_short_or_damaged(tmp_path, refusal):
     data = (SAMPLES / "layers.pt2").read_bytes()
     (path := tmp_path / "bad.pt2").write_bytes(data[:-100])
-    assert "damaged or cut short" in refusal(path)
+    assert "cut short or damaged" in refusal(path)
     path.write_bytes(data.replace(b"aten.relu", b"aten.tanh"))
     assert "models/model.json is damaged" in refusal(path)
 
@@ -188,5 +189,6 @@ def test_a_large_file_is_mapped_and_watched(written):
 
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    dtype_named.cache_clear()
     with pytest.raises(models.ModelError, match="pip install ml_dtypes"):
         models.load(SAMPLES / "layers.pt2")

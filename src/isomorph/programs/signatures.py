@@ -28,7 +28,7 @@ _OTHERS = {
     rb"\x28\xb5\x2f\xfd": f"a Zstandard file: {_UNPACK}",
     rb"(?s).{257}ustar": f"a tar archive: {_UNPACK}",
     # Only `isomorph.onnx.load` refuses these three.
-    rb"PK\x03\x04": f"a zip archive, such as a PyTorch or NumPy file: {_ELSEWHERE}",
+    rb"PK\x03\x04": f"a zip archive, such as a checkpoint or a .pt2 file: {_ELSEWHERE}",
     SAFETENSORS.pattern: f"a safetensors file: {_ELSEWHERE}",
     rb"GGUF": f"a GGUF file: {_ELSEWHERE}",
     rb"lmgg|fmgg|tjgg": f"a GGML file from before GGUF, {_UNREAD}: convert it to GGUF",

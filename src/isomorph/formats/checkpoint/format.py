@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from isomorph.formats.checkpoint.model import Checkpoint, ModelFolder, Record
+from isomorph.programs.errors import packages_named
 from isomorph.programs.format import File, Folder, Format
 from isomorph.programs.program import Fact, Place, Program
 from isomorph.programs.signatures import container_of
@@ -28,7 +28,7 @@ class WeightFile(Format):
         return bool(container_of(source.start)) if isinstance(source, File) else isinstance(source, Mapping)
 
     def load(self, source: Any, **flags: Any) -> Checkpoint:
-        with _packages_named():
+        with packages_named(self.name):
             from isomorph.formats.checkpoint.read.load import load_checkpoint
 
             skip = any(map(flags.get, ("skip_weights", "architecture")))
@@ -71,12 +71,3 @@ def _facts(kind: str, table: Place) -> list[Fact]:
         Fact(kind, name, table.lookup(name), implied=type(value) is Record and value.kind in _HOLDERS)
         for name, value in table.value.items()
     ]
-
-
-@contextmanager
-def _packages_named() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        message = f"reading these weights needs the {error.name} package: pip install numpy ml_dtypes"
-        raise ModuleNotFoundError(message, name=error.name) from error

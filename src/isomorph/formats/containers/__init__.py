@@ -1,1 +1,1 @@
-"""Files and zip archives that hold raw tensors. Any format may use these."""
+"""What the files of several formats are made of: mapped bytes, zip archives, JSON and raw tensors."""

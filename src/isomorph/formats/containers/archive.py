@@ -49,7 +49,7 @@ class Archive:
     def content(self, name: str) -> Bytes:
         """The bytes of an entry. Inflated ones go to the scratch space."""
         if name not in self._contents:
-            entry = self._entry(name)
+            entry = self.entry(name)
             if entry.compress_type == zipfile.ZIP_STORED:
                 self._contents[name] = self._file.view(self._start(entry), entry.file_size, name)
             else:
@@ -60,7 +60,7 @@ class Archive:
 
     def read(self, name: str, most: int) -> bytes:
         """A copy of the first bytes of an entry."""
-        entry = self._entry(name)
+        entry = self.entry(name)
         if entry.compress_type == zipfile.ZIP_STORED:
             return self._file.read(self._start(entry), min(most, entry.file_size), name)
         return self.content(name)[:most].tobytes()
@@ -71,7 +71,8 @@ class Archive:
         if self._allowance < 0:
             raise ModelError("the archive describes far more data than it holds")
 
-    def _entry(self, name: str) -> zipfile.ZipInfo:
+    def entry(self, name: str) -> zipfile.ZipInfo:
+        """What the directory says of an entry, which is checked first."""
         if (entry := self.entries.get(name)) is None:
             raise ModelError(f"the archive lacks {name}")
         is_stored = entry.compress_type == zipfile.ZIP_STORED

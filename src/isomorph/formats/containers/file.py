@@ -1,9 +1,7 @@
 """`TensorFile`: a file whose tensors are mapped, and whose small parts are read."""
 
-from collections.abc import Sequence
-from math import prod
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -13,7 +11,6 @@ from isomorph.structure.tensors.mapped import map_file
 from isomorph.structure.tensors.scratch import Bytes
 
 _MAP_FROM_BYTES = 1 << 16
-_MAX_RANK, _MAX_ELEMENTS = 32, 1 << 59
 
 
 class TensorFile:
@@ -40,15 +37,3 @@ class TensorFile:
         if not 0 <= start <= start + size <= self.size:
             where = f"{what} would end at byte {start + size:,} of {self.size:,}"
             raise ModelError(f"the file is cut short or damaged: {where}")
-
-
-def element_count(shape: Sequence[Any]) -> int:
-    """Of a shape that a file gave, which is checked first."""
-    if len(shape) > _MAX_RANK:
-        raise ModelError(f"a tensor may have {_MAX_RANK} dimensions, not {len(shape):,}")
-    if not all(type(size) is int and size >= 0 for size in shape):
-        raise ModelError("its shape is not made of sizes")
-    count: int = prod(shape)
-    if (count or prod(filter(None, shape))) >= _MAX_ELEMENTS:
-        raise ModelError("a tensor must have fewer than 2^59 elements")
-    return count

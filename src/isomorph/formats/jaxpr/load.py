@@ -12,9 +12,9 @@ from isomorph.formats.jaxpr import equations
 from isomorph.formats.jaxpr.interface import Interface
 from isomorph.formats.jaxpr.internals import core, jax, own_primitives
 from isomorph.formats.jaxpr.values import tensor
-from isomorph.formats.traced.builder import MAX_NESTING, Builder, P, is_learned, place
+from isomorph.formats.traced.builder import MAX_NESTING, Builder, P, is_learned
 from isomorph.formats.traced.model import OPERAND, Origin
-from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.programs.errors import ModelError, cannot_decide, inside
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.naming import qualified_name
 from isomorph.structure.traversal import fold
@@ -102,7 +102,7 @@ class _Importer:
         self, graph: ir.FuncGraph, eqn: Any, operands: list[_Operand], after: ir.CNode | None, origin: Origin
     ) -> ir.CNode:
         name = eqn.primitive.name
-        with place(f"{name} at {origin.line}" if origin.line else name):
+        with inside(f"{name} at {origin.line}" if origin.line else name):
             if equations.OPAQUE.fullmatch(name):
                 raise cannot_decide("it runs code that is not in the jaxpr")
             if eqn.primitive not in self._primitives:

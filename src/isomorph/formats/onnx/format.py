@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from isomorph.formats.onnx.model import Model
 from isomorph.formats.onnx.start import may_be_model, text_form
 from isomorph.formats.onnx.view import view
+from isomorph.programs.errors import packages_named
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place, Program
 from isomorph.structure.naming import is_instance_of
@@ -28,11 +29,8 @@ class Onnx(Format):
         return is_instance_of(source, "onnx", "ModelProto")
 
     def load(self, source: Any, **flags: bool) -> Model:
-        try:
+        with packages_named("ONNX models"):
             import onnx  # noqa: F401
-        except ModuleNotFoundError as error:
-            message = f"reading ONNX models needs the {error.name} package: pip install onnx"
-            raise ModuleNotFoundError(message, name=error.name) from error
         from isomorph.formats.onnx.read.load import load_model
 
         if isinstance(source, File):

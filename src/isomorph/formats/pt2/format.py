@@ -6,6 +6,7 @@ from typing import Any
 from isomorph.formats.pt2.dialect import TorchDialect
 from isomorph.formats.traced.model import TracedProgram
 from isomorph.formats.traced.view import view
+from isomorph.programs.errors import packages_named
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place, Program
 from isomorph.structure.naming import is_instance_of
@@ -40,13 +41,10 @@ class Pt2(Format):
         return is_instance_of(source, "torch.export", "ExportedProgram")
 
     def load(self, source: Any, **flags: bool) -> TorchProgram:
-        try:
+        with packages_named(self.name):
             from isomorph.formats.pt2.read.load import load_program
 
             return load_program(TorchProgram, source, **flags)
-        except ModuleNotFoundError as error:  # NumPy, or ml_dtypes for the narrow floats.
-            message = f"reading this program needs the {error.name} package: pip install {error.name}"
-            raise ModuleNotFoundError(message, name=error.name) from error
 
     def view(self, root: Place) -> Program:
         return view(root, TorchDialect(root.value))

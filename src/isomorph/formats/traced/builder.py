@@ -1,31 +1,17 @@
 """`Builder`, which collects the calls and the facts of one traced program."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from isomorph import ir
 from isomorph.formats.traced.model import AFTER, MAKE_TUPLE, TUPLE_GETITEM, Origin, Source, TracedProgram
-from isomorph.programs.errors import ModelError
 from isomorph.structure import Map
 
 P = TypeVar("P", bound=TracedProgram)
 
 # How deep graphs may nest. The readers recurse on that, and so they check it first.
 MAX_NESTING = 64
-_UNDECIDED = "cannot decide: "
-
-
-@contextmanager
-def place(subject: str) -> Iterator[None]:
-    """Have an error say where it arose."""
-    try:
-        yield
-    except ValueError as error:
-        text = str(error)
-        start = _UNDECIDED * text.startswith(_UNDECIDED)
-        raise ModelError(f"{start}{subject}: {text.removeprefix(start)}") from error.__cause__
 
 
 def is_learned(dtype: Any) -> bool:

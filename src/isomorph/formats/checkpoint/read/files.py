@@ -12,10 +12,11 @@ from isomorph.formats.checkpoint.read.npz import read_npz
 from isomorph.formats.checkpoint.read.objects import opened
 from isomorph.formats.checkpoint.read.pytorch import read_pytorch
 from isomorph.formats.checkpoint.read.safetensors import read_safetensors
-from isomorph.formats.checkpoint.read.tree import Contents, check_json_size, inside, json_object, twice
+from isomorph.formats.checkpoint.read.tree import Contents, json_object
 from isomorph.formats.containers.archive import Archive
 from isomorph.formats.containers.file import TensorFile
-from isomorph.programs.errors import ModelError
+from isomorph.formats.containers.json import twice
+from isomorph.programs.errors import ModelError, inside
 from isomorph.programs.named.values import Typed
 from isomorph.programs.signatures import START_BYTES, container_of, placeholder, why_unreadable
 from isomorph.structure import structural_equal
@@ -41,7 +42,7 @@ class Files(ExitStack):
 
     def json(self, path: Path) -> dict[str, Any]:
         with inside(path.name):
-            return _json(self._open(path, is_weights=False)[0], "it")
+            return _json(self._open(path, is_weights=False)[0], "the file")
 
     def _open(self, path: Path, is_weights: bool = True) -> tuple[TensorFile, str]:
         if path.exists() and not path.is_file():  # A pipe would never answer.
@@ -104,8 +105,7 @@ class Files(ExitStack):
 
 
 def _json(file: TensorFile, what: str) -> dict[str, Any]:
-    check_json_size(file.size, what)
-    return json_object(file.read(0, file.size, what), what)
+    return json_object(file, 0, file.size, what)
 
 
 def _contents(file: TensorFile, container: str) -> Contents:
@@ -116,7 +116,7 @@ def _contents(file: TensorFile, container: str) -> Contents:
     archive = Archive(file)
     folder = next(iter(archive.entries), "").partition("/")[0] + "/"
     if f"{folder}data.pkl" in archive.entries:
-        return read_pytorch(archive, folder)
+        return read_pytorch(archive)
     if all(name.endswith(".npy") for name in archive.entries):
         return read_npz(archive)
     raise ModelError("this is a zip archive, but not one that PyTorch or NumPy wrote: unpack it first")

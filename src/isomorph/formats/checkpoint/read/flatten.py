@@ -14,8 +14,9 @@ import numpy as np
 from isomorph.formats.checkpoint.model import Record
 from isomorph.formats.checkpoint.read.objects import PLAIN, opened
 from isomorph.formats.checkpoint.read.pickles import Call, Global, Pickled
-from isomorph.formats.checkpoint.read.tree import Branch, Part, placed, twice
-from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.formats.checkpoint.read.tree import Branch, Part
+from isomorph.formats.containers.json import twice
+from isomorph.programs.errors import ModelError, cannot_decide, placed
 from isomorph.programs.named.values import Typed
 
 ROOT = "[root]"

@@ -8,9 +8,11 @@ import numpy as np
 
 from isomorph.formats.checkpoint.ggml import PLAIN_TYPES, QUANTISED_TYPES
 from isomorph.formats.checkpoint.model import Blocks
-from isomorph.formats.checkpoint.read.tree import Contents, Part, dtype_named, placed, twice
-from isomorph.formats.containers.file import TensorFile, element_count
-from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.formats.checkpoint.read.tree import Contents, Part
+from isomorph.formats.containers.file import TensorFile
+from isomorph.formats.containers.json import twice
+from isomorph.formats.containers.tensors import dtype_named, element_count
+from isomorph.programs.errors import ModelError, cannot_decide, placed
 from isomorph.programs.named.values import Typed
 
 # By their numbers in a file: the names of the types of values, and their codes for `struct`.

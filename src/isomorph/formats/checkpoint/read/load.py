@@ -9,8 +9,8 @@ from isomorph.formats.checkpoint.model import Checkpoint, ModelFolder
 from isomorph.formats.checkpoint.read.files import Files
 from isomorph.formats.checkpoint.read.flatten import Tables, select
 from isomorph.formats.checkpoint.read.folder import CONFIG, UNCOUNTED, not_compared, weights_in
-from isomorph.formats.checkpoint.read.tree import Contents, inside
-from isomorph.programs.errors import ModelError
+from isomorph.formats.checkpoint.read.tree import Contents
+from isomorph.programs.errors import ModelError, inside
 from isomorph.programs.format import File, Folder
 from isomorph.programs.named.values import Encoded, type_of
 from isomorph.structure import Map, fingerprint

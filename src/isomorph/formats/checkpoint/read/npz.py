@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from isomorph.formats.checkpoint.read.pickles import MOST_BYTES, Pickle
-from isomorph.formats.checkpoint.read.tree import Contents, inside
+from isomorph.formats.checkpoint.read.tree import Contents
 from isomorph.formats.containers.archive import Archive
-from isomorph.formats.containers.file import element_count
-from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.formats.containers.tensors import element_count
+from isomorph.programs.errors import ModelError, cannot_decide, inside
 
 _HEADER_BYTES = 10_012  # NumPy reads no longer one.
 _HEADERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}

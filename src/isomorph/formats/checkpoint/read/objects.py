@@ -8,9 +8,9 @@ import numpy as np
 
 from isomorph.formats.checkpoint.model import Record
 from isomorph.formats.checkpoint.read.pickles import Call, Global, Pickled
-from isomorph.formats.checkpoint.read.pytorch import Storage, is_known_dtype, raw_tensor, tensor_of
-from isomorph.formats.checkpoint.read.tree import Branch, Part, dtype_named
-from isomorph.formats.containers.file import element_count
+from isomorph.formats.checkpoint.read.pytorch import Storage, raw_tensor, tensor_of
+from isomorph.formats.checkpoint.read.tree import Branch, Part
+from isomorph.formats.containers.tensors import DTYPES, dtype_named, element_count
 from isomorph.programs.errors import cannot_decide
 from isomorph.programs.named.values import Encoded, Typed
 from isomorph.structure.naming import is_instance_of
@@ -88,7 +88,7 @@ def _in_memory(value: Any) -> Branch:
     data = np.frombuffer(b"".join(content.blocks()), np.uint8)
     name, shape = str(value.dtype).removeprefix("torch."), tuple(value.shape)
     return Branch(
-        np.ndarray(shape, dtype_named(name), data) if is_known_dtype(name) else raw_tensor(name, shape, data)
+        np.ndarray(shape, dtype_named(name), data) if name in DTYPES else raw_tensor(name, shape, data)
     )
 
 

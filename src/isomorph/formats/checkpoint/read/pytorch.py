@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isomorph.formats.checkpoint.read.pickles import MOST_BYTES, Call, Global, Pickle
-from isomorph.formats.checkpoint.read.tree import Contents, dtype_named
+from isomorph.formats.checkpoint.read.tree import Contents
 from isomorph.formats.containers.archive import Archive
-from isomorph.formats.containers.file import element_count
+from isomorph.formats.containers.pytorch import enter_folder, strided
+from isomorph.formats.containers.tensors import DTYPES, dtype_named
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.programs.named.values import Encoded
 from isomorph.structure.tensors.content import block_indices
@@ -28,9 +29,7 @@ _STORAGES = {
     **{"ComplexDouble": "complex128", "ComplexFloat": "complex64"},
     **{"QInt8": "int8", "QUInt8": "uint8", "QInt32": "int32"},
 }
-# The dtypes that have no class of storage. NumPy lacks some: for those, the size of an element.
-_NEWER = {"uint16", "uint32", "uint64", "float8_e8m0fnu"}
-_NEWER |= {f"float8_{each}" for each in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
+# The dtypes that NumPy lacks, and the size of an element.
 _RAW = {
     "complex32": 4,
     "float4_e2m1fn_x2": 1,
@@ -59,23 +58,18 @@ class Storage(NamedTuple):
         return data.view(dtype)
 
 
-def read_pytorch(archive: Archive, folder: str) -> Contents:
-    """`folder` is the one in the archive that holds all, with its slash."""
-    names = {name.lower() for name in archive.entries}
-    if len(names) < len(archive.entries):  # PyTorch finds an entry whatever its case.
-        raise ModelError("the archive holds two entries whose names differ only in case")
-    if f"{folder}constants.pkl" in archive.entries:
+def read_pytorch(archive: Archive) -> Contents:
+    enter_folder(archive)
+    if "constants.pkl" in archive.entries:
         raise ModelError(
             "this is a TorchScript file, which Isomorph does not read: save its state_dict() with "
             "torch.save, or export it to ONNX"
         )
-    if f"{folder}byteorder" in archive.entries and archive.read(f"{folder}byteorder", 8) != b"little":
-        raise cannot_decide("its tensors are not little-endian")
-    data = archive.read(f"{folder}data.pkl", MOST_BYTES + 1)
-    return Contents(Pickle(data, partial(_storage, archive, folder)).run(), {})
+    data = archive.read("data.pkl", MOST_BYTES + 1)
+    return Contents(Pickle(data, partial(_storage, archive)).run(), {})
 
 
-def _storage(archive: Archive, folder: str, identity: Any) -> Storage:
+def _storage(archive: Archive, identity: Any) -> Storage:
     match identity:
         case (
             "storage",
@@ -85,7 +79,7 @@ def _storage(archive: Archive, folder: str, identity: Any) -> Storage:
             int(length),
         ):
             if name.endswith("Storage") and 0 <= length < 1 << 63:
-                return Storage(archive, f"{folder}data/{key}", name.removesuffix("Storage"), length)
+                return Storage(archive, f"data/{key}", name.removesuffix("Storage"), length)
     raise cannot_decide("the pickle refers to something other than a storage")
 
 
@@ -93,22 +87,14 @@ def tensor_of(layout: tuple[Any, ...], dtype: Global | None = None, bits: Any = 
     """The tensor that a storage, an offset, a shape and strides describe, with its lazy `bits` applied."""
     match layout:
         case (Storage() as storage, int(offset), [*shape], [*strides]) if len(shape) == len(strides):
-            count = element_count(shape)
+            data, name = storage.elements(), dtype.name if dtype else ""
         case _:
             raise ModelError("a tensor needs a storage, an offset, a shape and as many strides")
-    if not all(type(each) is int and 0 <= each < 1 << 63 for each in (offset, *strides)):
-        raise ModelError("its offset or a stride is negative, too large or no integer")
-    data, name = storage.elements(), dtype.name if dtype else ""
-    if dtype and (dtype.module != "torch" or name not in {*_NEWER, *_RAW, *_STORAGES.values()}):
+    if dtype and (dtype.module != "torch" or name not in {*DTYPES, *_RAW}):
         raise cannot_decide(f"unknown dtype {str(dtype)[:80]}")
     element = np.dtype(f"V{_RAW[name]}") if name in _RAW else dtype_named(name) if name else data.dtype
-    width = element.itemsize
-    steps = [step * width * (size > 1 and count > 0) for size, step in zip(shape, strides, strict=True)]
-    end = (offset + 1) * width + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
-    if count and end > data.nbytes:
-        raise ModelError(f"it would end at byte {end:,} of {storage.entry}, which has {data.nbytes:,}")
-    storage.archive.spend(count * width)
-    array = np.ndarray(shape, element, data.view(np.uint8), offset * width * (count > 0), steps)
+    array = strided(data.view(np.uint8), storage.entry, element, shape, strides, offset)
+    storage.archive.spend(array.nbytes)
     if operations := _lazy_operations(bits):
         if element.kind not in "fci" and element.name != "bfloat16":
             raise cannot_decide(f"a lazy conjugation or negation of {name or element}")
@@ -126,11 +112,6 @@ def raw_tensor(dtype: str, shape: tuple[int, ...], elements: Any) -> Encoded:
     if dtype == "float4_e2m1fn_x2" and shape:
         return Encoded("f4_e2m1fn", (*shape[:-1], 2 * shape[-1]), data)
     return Encoded(dtype, shape, data)
-
-
-def is_known_dtype(name: str) -> bool:
-    """Whether NumPy or ml_dtypes has this dtype of PyTorch."""
-    return name in _NEWER or name in _STORAGES.values()
 
 
 def _lazy_operations(bits: Any) -> list[Any]:

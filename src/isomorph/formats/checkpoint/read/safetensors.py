@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from isomorph.formats.checkpoint.read.tree import Contents, check_json_size, dtype_named, json_object, placed
-from isomorph.formats.containers.file import TensorFile, element_count
-from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.formats.checkpoint.read.tree import Contents, json_object
+from isomorph.formats.containers.file import TensorFile
+from isomorph.formats.containers.tensors import dtype_named, element_count
+from isomorph.programs.errors import ModelError, cannot_decide, placed
 from isomorph.programs.named.values import Encoded
 
 _DTYPES = {
@@ -28,9 +29,7 @@ _FIELDS = {"dtype", "shape", "data_offsets"}
 
 def read_safetensors(file: TensorFile) -> Contents:
     size = int.from_bytes(file.read(0, 8, "the header's length"), "little")
-    file.check(8, size, "the header")
-    check_json_size(size, "the header")
-    header = json_object(file.read(8, size, "the header"), "the header")
+    header = json_object(file, 8, size, "the header")
     metadata = header.pop("__metadata__", None)
     tensors = {}
     for name, entry in header.items():

@@ -1,16 +1,10 @@
 """What the readers give: a tree of dicts, lists, plain values and arrays, and what does not count."""
 
-import json
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from isomorph.formats.checkpoint.model import Record
+from isomorph.formats.containers.file import TensorFile
+from isomorph.formats.containers.json import check_json_size, parse_json
 from isomorph.programs.errors import ModelError
 
 _JSON_BYTES = 100_000_000  # As the safetensors library allows.
@@ -42,55 +36,10 @@ class Contents(NamedTuple):
     metadata: dict[str, Any]
 
 
-@cache
-def dtype_named(name: str) -> np.dtype[Any]:
-    """The little-endian dtype that NumPy or ml_dtypes has under this name."""
-    is_narrow = name.startswith(("bfloat", "float8"))
-    dtype: np.dtype[Any] = np.dtype(getattr(import_module("ml_dtypes"), name) if is_narrow else name)
-    return dtype if np.little_endian else dtype.newbyteorder("<")
-
-
-def check_json_size(size: int, what: str) -> None:
-    if size > _JSON_BYTES:
-        raise ModelError(f"{what} has {size:,} bytes, and may have {_JSON_BYTES:,}")
-
-
-def json_object(text: bytes, what: str) -> dict[str, Any]:
-    """Parse JSON in which no key stands twice, since libraries differ in which one they take."""
-    try:
-        found = json.loads(text.decode("utf-8-sig"), object_pairs_hook=_distinct)
-    except ModelError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise ModelError(f"{what} is not valid JSON: {error}") from error
-    if type(found) is not dict:
+def json_object(file: TensorFile, start: int, size: int, what: str) -> dict[str, Any]:
+    """The object that these bytes of a file spell."""
+    file.check(start, size, what)
+    check_json_size(size, _JSON_BYTES, what)
+    if type(found := parse_json(file.read(start, size, what), what)) is not dict:
         raise ModelError(f"{what} is not a JSON object")
     return found
-
-
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        raise twice(Counter(key for key, _ in pairs).most_common(1)[0][0])
-    return found
-
-
-def twice(key: str) -> ModelError:
-    return ModelError(f"the key {key[:200]!r} stands twice")
-
-
-def placed(place: str, error: Exception) -> ModelError:
-    """The error with its place, which goes after "cannot decide"."""
-    reason = str(error).removeprefix("cannot decide: ")
-    return ModelError(f"{'cannot decide: ' * (reason != str(error))}{place[:200]}: {reason}")
-
-
-@contextmanager
-def inside(file: str) -> Iterator[None]:
-    """Have errors name one of the files that a model is made of."""
-    try:
-        yield
-    except OSError as error:
-        raise ModelError(f"{file[:200]}: {error.strerror}") from error
-    except ValueError as error:
-        raise placed(file, error) from error

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from isomorph import ir
+from isomorph.formats.containers.json import parse_json
+from isomorph.formats.containers.tensors import dtype_named
 from isomorph.formats.pt2.read import schema
 from isomorph.formats.pt2.read.arguments import Leaf, Number
 from isomorph.formats.pt2.read.resolve import range_text
-from isomorph.formats.pt2.read.tensors import numpy_dtype
-from isomorph.formats.traced.builder import Builder, place
+from isomorph.formats.traced.builder import Builder
 from isomorph.formats.traced.symbols import Symbols
 from isomorph.formats.traced.trees import Container, leaf_paths
-from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.programs.errors import ModelError, cannot_decide, inside
 
 # How a guard names an argument of `forward`, and perhaps an item of it.
 _ARGUMENT = re.compile(r"\bL\['(\w+)'\](?:\[(\d+)\])?")
@@ -89,10 +90,10 @@ class Interface:
                 self._builder.fact("guard", f"{path} == {text}")
             return ir.Parameter(leaf.name, ir.AbstractScalar(ir.types.Int(64)))
         meta = self._module.graph.tensor_values[leaf.name]
-        with place(f"input {leaf.name}"):
+        with inside(f"input {leaf.name}"):
             if meta.layout != schema.STRIDED:
                 self._builder.fact("layout", path, schema.look_up(schema.LAYOUTS, meta.layout, "layout"))
-            element = ir.types.from_dtype(numpy_dtype(schema.look_up(schema.DTYPES, meta.dtype, "dtype")))
+            element = ir.types.from_dtype(dtype_named(schema.look_up(schema.DTYPES, meta.dtype, "dtype")))
             shape = [
                 self._symbols.dimension(n.as_expr.expr_str) if n.as_expr else n.chosen()[1] for n in sizes
             ]
@@ -118,7 +119,7 @@ class Interface:
 
 
 def _tree(text: str, what: str) -> schema.Tree:
-    match schema.parse(text, what):
+    match parse_json(text, what):
         case [1, tree]:
             return schema.convert(tree, schema.Tree, what)
     raise cannot_decide(f"{what} is in an unknown form")
@@ -127,7 +128,7 @@ def _tree(text: str, what: str) -> schema.Tree:
 def _keys(context: object) -> list[str | int] | None:
     """The keys, if that is all that a container's context holds, as a dict's does."""
     try:
-        keys = schema.parse(context, "a context") if isinstance(context, str) else None
+        keys = parse_json(context, "a context") if isinstance(context, str) else None
     except ModelError:  # A class may write its context in any way.
         return None
     return keys if isinstance(keys, list) and all(type(key) in (str, int) for key in keys) else None

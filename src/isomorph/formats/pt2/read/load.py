@@ -3,8 +3,10 @@
 from typing import Any
 
 from isomorph import ir
+from isomorph.formats.containers.archive import Archive
+from isomorph.formats.containers.file import TensorFile
 from isomorph.formats.pt2.read import schema
-from isomorph.formats.pt2.read.archive import Archive
+from isomorph.formats.pt2.read.archive import InArchive
 from isomorph.formats.pt2.read.arguments import Leaf
 from isomorph.formats.pt2.read.effects import Effects
 from isomorph.formats.pt2.read.interface import Interface
@@ -25,7 +27,8 @@ _NAMES_SHOWN = 4
 @collector_paused()
 def load_program(cls: type[P], source: Any, skip_weights: bool = False) -> P:
     if isinstance(source, File):
-        return _Importer(Archive(source.path), skip_weights).run(cls)
+        with open(source.path, "rb", buffering=0) as stream:
+            return _Importer(InArchive(Archive(TensorFile(stream))), skip_weights).run(cls)
     from isomorph.formats.pt2.read.memory import InMemory  # Which needs PyTorch.
 
     return _Importer(InMemory(source), skip_weights).run(cls)

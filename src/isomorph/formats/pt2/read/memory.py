@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from isomorph.formats.containers.tensors import dtype_named
 from isomorph.formats.pt2.read import schema
-from isomorph.formats.pt2.read.tensors import Found, Stored, numpy_dtype
+from isomorph.formats.pt2.read.tensors import Found, Stored
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.structure.naming import qualified_name
 from isomorph.structure.tensors.pytorch import element_bytes
@@ -21,7 +22,7 @@ _serde = import_module("torch._export.serde.serialize")
 
 
 class InMemory:
-    """The same members as `Archive`."""
+    """The same members as `InArchive`."""
 
     def __init__(self, exported: Any) -> None:
         self._exported = exported
@@ -47,9 +48,8 @@ class InMemory:
             raise cannot_decide(f"it is a {qualified_name(type(tensor.data))}, and not a plain tensor")
         if tensor.layout != torch.strided or tensor.is_nested:
             raise cannot_decide("it is not a dense tensor")
-        if (dtype := str(tensor.dtype).removeprefix("torch.")) not in schema.DTYPES.values():
-            raise cannot_decide(f"tensors of {dtype} are not supported")
-        geometry = numpy_dtype(dtype), tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
+        dtype = dtype_named(str(tensor.dtype).removeprefix("torch."))
+        geometry = dtype, tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
         if is_fake or tensor.is_meta or not tensor.numel():
             stored = Stored(name, 0, *geometry)
             return stored, None if stored.nbytes else partial(np.empty, stored.shape, stored.dtype)

@@ -10,10 +10,10 @@ from isomorph.formats.pt2 import operators
 from isomorph.formats.pt2.read import schema
 from isomorph.formats.pt2.read.arguments import Leaf, Number, template
 from isomorph.formats.pt2.read.wiring import Body, Call, Value
-from isomorph.formats.traced.builder import MAX_NESTING, place
+from isomorph.formats.traced.builder import MAX_NESTING
 from isomorph.formats.traced.model import OPERAND, Origin
 from isomorph.formats.traced.symbols import symbols_in
-from isomorph.programs.errors import ModelError, cannot_decide
+from isomorph.programs.errors import ModelError, cannot_decide, inside
 
 _FRAME = re.compile(r'^ *File "(.*)", line (\d+)', re.MULTILINE)
 _IN_PYTORCH = re.compile(r"[/\\]torch[/\\]|^<")
@@ -58,7 +58,7 @@ class Scope:
             results = [leaf for each in node.outputs for leaf in template(each)[1]]
             names = (leaf.name for leaf in results if isinstance(leaf, schema.Named))
             name = node.name or next(names, "_")
-            with place(f"node {name}"):
+            with inside(f"node {name}"):
                 self.body.calls.append(self._call(node, name, results, graph))
         self.body.outputs = [self.value(only_leaf(each)) for each in graph.outputs]
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from collections import Counter
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -258,23 +256,6 @@ class Payload(Record):
 
 class Payloads(Record):
     config: dict[str, Payload]
-
-
-def parse(text: str | bytes, what: str) -> Any:
-    """JSON as plain data. `what` names it in errors."""
-    try:
-        return json.loads(text, object_pairs_hook=_distinct)
-    except RecursionError:
-        raise ModelError(f"{what} is nested too deep") from None
-    except ValueError as error:
-        raise ModelError(f"{what} is not valid JSON: {error}") from error
-
-
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(entries := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {key!r} is given twice")
-    return entries
 
 
 def convert(data: Any, cls: type[T], what: str) -> T:

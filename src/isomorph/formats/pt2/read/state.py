@@ -9,8 +9,8 @@ from isomorph.formats.pt2 import operators
 from isomorph.formats.pt2.read.effects import Effects
 from isomorph.formats.pt2.read.tensors import Found, Stored
 from isomorph.formats.pt2.read.wiring import Value
-from isomorph.formats.traced.builder import Builder, is_learned, place
-from isomorph.programs.errors import cannot_decide
+from isomorph.formats.traced.builder import Builder, is_learned
+from isomorph.programs.errors import cannot_decide, inside
 from isomorph.structure import StructuralKey
 
 
@@ -36,7 +36,7 @@ class State:
 
     def declare(self, name: str, kind: str, persistent: bool) -> Value:
         in_state_dict = kind != "tensor_constant" and persistent
-        with place(f"tensor {name}"):
+        with inside(f"tensor {name}"):
             stored, read = self._find(name, in_state_dict)
         value = Value(is_tensor=True)
         self._tensors[value] = _Tensor(name, kind, in_state_dict and is_learned(stored.dtype), stored, read)
@@ -124,7 +124,7 @@ class State:
         if tensor.is_weight and self._skip_weights:
             return ir.ElidedTensor(ir.types.from_dtype(stored.dtype), stored.shape)
         if stored not in self._contents:
-            with place(f"tensor {tensor.name}"):
+            with inside(f"tensor {tensor.name}"):
                 if tensor.read is None:
                     advice = ": pass --skip-weights" * tensor.is_weight
                     raise cannot_decide(f"it has no contents, as on the meta device{advice}")

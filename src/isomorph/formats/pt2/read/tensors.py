@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from importlib import import_module
 from math import prod
 from typing import Any
 
 import numpy as np
-
-from isomorph.programs.errors import cannot_decide
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,3 @@ class Stored:
 
 # A tensor, and what reads its elements: None if it has none, as on the meta device.
 Found = tuple[Stored, Callable[[], Any] | None]
-
-
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    """For the name of a PyTorch dtype."""
-    if name.startswith(("bfloat", "float8")):
-        narrow: np.dtype[Any] = np.dtype(getattr(import_module("ml_dtypes"), name))
-        return narrow
-    if name == "complex32":
-        raise cannot_decide("tensors of complex32 are not supported")
-    return np.dtype(name).newbyteorder("<")

@@ -1,0 +1,38 @@
+"""The dtype and the shape of a tensor, as a file gives them."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from isomorph.programs.errors import ModelError, cannot_decide
+
+# The dtypes of PyTorch, safetensors and GGUF that NumPy or ml_dtypes has. PyTorch calls them the same.
+_NARROW = {"bfloat16", *(f"float8_{each}" for each in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"))}
+DTYPES = _NARROW | {"bool", "float16", "float32", "float64", "complex64", "complex128"}
+DTYPES |= {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+_MAX_RANK, _MAX_ELEMENTS = 32, 1 << 59
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """The little-endian dtype of this name."""
+    if name not in DTYPES:
+        raise cannot_decide(f"tensors of {name[:80]} are not supported")
+    dtype: np.dtype[Any] = np.dtype(getattr(import_module("ml_dtypes"), name) if name in _NARROW else name)
+    return dtype if np.little_endian else dtype.newbyteorder("<")
+
+
+def element_count(shape: Sequence[Any]) -> int:
+    """Of a shape that a file gave, which is checked first."""
+    if len(shape) > _MAX_RANK:
+        raise ModelError(f"a tensor may have {_MAX_RANK} dimensions, not {len(shape):,}")
+    if not all(type(size) is int and size >= 0 for size in shape):
+        raise ModelError("its shape is not made of sizes")
+    count: int = prod(shape)
+    if (count or prod(filter(None, shape))) >= _MAX_ELEMENTS:
+        raise ModelError("a tensor must have fewer than 2^59 elements")
+    return count

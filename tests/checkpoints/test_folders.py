@@ -74,6 +74,35 @@ def test_a_folder_with_no_weights_or_with_several():
         models.load("b")
 
 
+@pytest.mark.parametrize(
+    ("model", "other", "cause"),
+    [
+        ("model.onnx", "inputs.npz", "pass one: inputs.npz, model.onnx"),
+        ("tf_model.h5", "training_args.bin", "the folder has no weight file"),
+    ],
+)
+def test_a_file_beside_a_model_does_not_stand_for_it(model, other, cause):
+    Path(folder("a"), "model.safetensors").rename(f"a/{other}")
+    Path("a", model).touch()
+    with pytest.raises(models.ModelError, match=cause):
+        models.load("a")
+
+
+def test_the_config_of_an_adapter_counts():
+    for name, alpha, targets in (("a", 8, "qv"), ("b", 8, "vq"), ("c", 16, "qv")):
+        Path(name).mkdir()
+        safetensors(f"{name}/adapter_model.safetensors", layers(1))
+        config = {
+            "peft_type": "LORA",
+            "peft_version": name,
+            "lora_alpha": alpha,
+            "target_modules": [*targets],
+        }
+        Path(name, "adapter_config.json").write_text(json.dumps(config))
+    assert compared("a", "b").equal
+    assert messages("a", "c") == ["changed config lora_alpha: 8 -> 16"]
+
+
 def test_the_page_overwrites_no_file_of_a_folder(capsys):
     assert main(["diff", folder("a"), folder("b"), "--html", "b/config.json"]) == 2
     assert "would overwrite a model" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """What counts in a table of named tensors, and how the report reads."""
 
 import json
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -301,4 +302,19 @@ def test_nesting_counts():
     w = np.ones(2)
     assert messages({"fc": {"w": w}}, {"fc.w": w}) == [
         "removed the nesting of fc, which the other side spells with dots in its keys"
+    ]
+
+
+def test_an_npz_file_may_have_the_names_of_a_pt2_file():
+    tensors = {"model/data/weights/w": np.ones(3)}
+    assert_holds(models.load(npz("a", tensors)), tensors)
+
+
+def test_an_entry_that_one_side_lacks_reads_as_one_change():
+    a = layers(1) | {"epoch": 3}
+    diff = models.diff(a | {"args": dict.fromkeys("abcde", 1)}, a | {"epoch": 4})
+    assert len(diff) == 6
+    assert re.findall(r"(?m)^\d\. (.*)", str(diff)) == [
+        "removed  value args, with 5 parts",
+        "changed  value epoch: 3 -> 4",
     ]

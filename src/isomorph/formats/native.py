@@ -10,8 +10,8 @@ from isomorph.structure import storage
 from isomorph.structure.storage.frame import MAGIC
 from isomorph.structure.terms.variables import free_vars
 
-# No ONNX model starts so: as protobuf, these bytes are no field of a model.
-_TEXT = re.compile(rb"(\xef\xbb\xbf)?\s*(#|(format|graph|const|free)\b)")
+# No binary ONNX model starts so. Its text forms may start with comments too, and go on with `<` or `field:`.
+_TEXT = re.compile(rb"(\xef\xbb\xbf)?\s*((#[^\n]*+\s*+)++(?!<|\w+\s*[:{])|(format|graph|const|free)\b)")
 _TEXT_BYTES = 1 << 31
 
 

@@ -9,7 +9,7 @@ from isomorph.compare.graphs.describe.messages import value_change
 from isomorph.compare.graphs.edits import GraphEdits
 from isomorph.programs.interface import Interface, change
 from isomorph.programs.named.facts import fact_change, fact_text
-from isomorph.programs.named.review import NamedReview
+from isomorph.programs.named.review import NamedReview, grouped_values
 from isomorph.programs.named.summary import summary_of_table
 from isomorph.programs.notes import what_does_not_count
 from isomorph.programs.program import Dialect, Fact, Function, Place, Program
@@ -43,7 +43,10 @@ class _Explainer:
 
     def run(self) -> Findings:
         left, right = self._left, self._right
-        changes = [*self._fact_changes(*self._facts), *self._graph(), *self._functions()]
+        facts = self._fact_changes(*self._facts)
+        if not (left.graph or right.graph):
+            facts = grouped_values(facts, self._differ)
+        changes = [*facts, *self._graph(), *self._functions()]
         named = NamedReview(left, right, skip=self._differ.options[1])
         changes += named.changes(self._differ, self._judge)
         self._notes += named.hints()

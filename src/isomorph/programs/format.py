@@ -32,7 +32,7 @@ class Format:
     model_class: type | None = None
     # The keywords of `load`, such as "skip_weights". Any other flag is refused.
     flags: tuple[str, ...] = ()
-    # False if its models are only ever in memory.
+    # False if its models are never a single file.
     has_files = True
 
     @property

@@ -51,6 +51,7 @@ class WeightFolder(WeightFile):
 
     name, noun = "model folders", "a model's folder"
     model_class = ModelFolder
+    has_files = False
 
     def sniff(self, source: object) -> bool:
         return isinstance(source, Folder) and any(

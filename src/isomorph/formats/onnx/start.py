@@ -13,10 +13,11 @@ _FIXED_BYTES = {1: 8, 5: 4}
 _FIELD = (
     rb"(ir_?version|opset_?import|producer_?(name|version)|model_?version|doc_?string|metadata_?props|domain)"
 )
+_BLANK = rb"(\xef\xbb\xbf)?(\s|#[^\n]*+)*+"  # A byte order mark, white space and comments.
 _TEXT_FORMS = {
-    "onnxtxt": re.compile(rb"(?i)\s*<\s*%b\s*:" % _FIELD),
-    "json": re.compile(rb'(?i)\s*\{\s*"(%b"\s*:|graph"\s*:\s*\{|functions"\s*:\s*\[)' % _FIELD),
-    "textproto": re.compile(rb"\s*%b\s*[:{]" % _FIELD),
+    "onnxtxt": re.compile(rb"(?i)%b<%b%b\s*:" % (_BLANK, _BLANK, _FIELD)),
+    "json": re.compile(rb'(?i)%b\{\s*"(%b"\s*:|graph"\s*:\s*\{|functions"\s*:\s*\[)' % (_BLANK, _FIELD)),
+    "textproto": re.compile(rb"%b%b\s*[:{]" % (_BLANK, _FIELD)),
 }
 
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from codecs import BOM_UTF8
 from itertools import accumulate
 
 import onnx
@@ -24,7 +25,7 @@ def parse_text(data: bytes, form: str) -> onnx.ModelProto:
         raise ModelError(f"ONNX in text form may be nested {_DEEPEST} deep")
     try:
         with warnings.catch_warnings(action="ignore"):  # That the form is experimental.
-            return onnx.load_model_from_string(data, form)
+            return onnx.load_model_from_string(data.removeprefix(BOM_UTF8), form)
     except Exception as error:  # Each of the three parsers has errors of its own.
         cause = error.args[0] if error.args else type(error).__name__
         words = cause.decode(errors="replace") if isinstance(cause, bytes) else str(error)

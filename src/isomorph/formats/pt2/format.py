@@ -16,6 +16,8 @@ _ENTRY = re.compile(
     rb"(?s)PK\x03\x04.{26}(serialized_exported_program\.json|[^/]{0,255}/"
     rb"(archive_format|data/(weights|constants|aotinductor|sample_inputs)/|models/\w+\.json))"
 )
+# The entries of an `.npz` file have the names that its author chose.
+_ARRAY = re.compile(rb"(?s).{30}[^\0]*?\.npy")
 
 
 class TorchProgram(TracedProgram, name="isomorph.pt2.TorchProgram"):
@@ -37,7 +39,8 @@ class Pt2(Format):
 
     def sniff(self, source: object) -> bool:
         if isinstance(source, File):
-            return source.start.startswith(b"PK\x03\x04") and bool(_ENTRY.search(source.start))
+            start = source.start
+            return start.startswith(b"PK\x03\x04") and bool(_ENTRY.search(start) and not _ARRAY.match(start))
         return is_instance_of(source, "torch.export", "ExportedProgram")
 
     def load(self, source: Any, **flags: bool) -> TorchProgram:

@@ -276,6 +276,16 @@ def _cause(x: Any, y: Any, distance: Distance | None) -> str:
     return cause
 
 
+def grouped_values(changes: Iterable[Change], differ: Differ) -> Iterator[Change]:
+    """The changes to a table's other values. Those of an entry that one side lacks read as one."""
+    by_entry: dict[tuple[str, str], dict[str, Change]] = defaultdict(dict)
+    for each in changes:
+        entry = dotted(each.message.partition(": ")[0]).partition(".")[0]
+        by_entry[each.kind, each.message if each.kind == "changed" else entry][each.message] = each
+    for (_, entry), found in by_entry.items():
+        yield from _grouped(found, f"{entry}, with {len(found):,} parts", differ)
+
+
 def _grouped(changes: dict[str, Change], words: str, differ: Differ) -> Iterator[Change]:
     """The changes, which read as one if they are many."""
     if len(changes) < _GROUPED_FROM:

@@ -1,6 +1,7 @@
 """From a file, a folder or a state dict to a `Checkpoint`: read a tree, select an entry, and flatten it."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from isomorph.formats.checkpoint.model import Checkpoint, ModelFolder
 from isomorph.formats.checkpoint.read.files import Files
 from isomorph.formats.checkpoint.read.flatten import Tables, select
-from isomorph.formats.checkpoint.read.folder import CONFIG, UNCOUNTED, not_compared, weights_in
+from isomorph.formats.checkpoint.read.folder import UNCOUNTED, config_of, in_order, not_compared, weights_in
 from isomorph.formats.checkpoint.read.tree import Contents
 from isomorph.programs.errors import ModelError, inside
 from isomorph.programs.format import File, Folder
@@ -54,11 +55,12 @@ def _folder(folder: Path, files: Files, key: str | None, skip_weights: bool) -> 
     path = weights_in(folder)
     with inside(path.name):
         weights = _checkpoint(files.read(path), files.size, key, skip_weights)
-    tree = files.json(folder / CONFIG) if (folder / CONFIG).is_symlink() or (folder / CONFIG).exists() else {}
-    with inside(CONFIG):
-        config = Tables(files.size).add(tree).values
+    settings = config_of(path)
+    tree = files.json(settings) if os.path.lexists(settings) else {}
+    with inside(settings.name):
+        config = Tables(files.size).add(in_order(tree)).values
     uncounted = [name for name, value in config.items() if UNCOUNTED.fullmatch(name) and type(value) is str]
-    remarks = weights.remarks.set(CONFIG, tuple((name, config.pop(name)) for name in uncounted))
+    remarks = weights.remarks.set(settings.name, tuple((name, config.pop(name)) for name in uncounted))
     others = not_compared(folder, files.paths)
     notes = [f"not compared: {', '.join(others)}"] * bool(others)
     return ModelFolder(

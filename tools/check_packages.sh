@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds an sdist and a wheel from the last commit. Installs each, and the git URL, outside the checkout.
+# Builds an sdist and a wheel from the last commit. Installs each, and the git URL, outside the checkout, with each
+# extra alone and with none. EXTRAS names fewer extras; it must start with demo, which writes the models.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -11,7 +12,7 @@ git clone -q "$repository" clone
 tools/bin/pip install -q build
 tools/bin/python -m build --outdir dist clone >build.log 2>&1 || { cat build.log; exit 1; }
 
-echo "The wheel holds the tracked files, the engine, and nothing else"
+echo "The wheel holds the tracked files, the extensions, and nothing else"
 tools/bin/python - dist/*.whl <<'END' | sort >found
 import sys, zipfile
 for name in zipfile.ZipFile(sys.argv[1]).namelist():
@@ -20,20 +21,63 @@ for name in zipfile.ZipFile(sys.argv[1]).namelist():
 END
 git -C clone/src ls-files | grep -Ev '\.(pyx|pxi)$' | sort | diff - found
 
-check() {
-    echo "Installing $1"
+# Installs a wheel into a new environment, with one extra or none.
+install() {
     tools/bin/python -m venv --clear --without-pip env
-    tools/bin/pip --python env/bin/python install -q --no-compile "$1"
-    env/bin/python clone/examples/tiny_language.py "$(mktemp -d "$work/cache.XXXX")" >/dev/null
-    printf '\010' >model.onnx  # How a model starts.
-    status=0
-    env/bin/isomorph diff model.onnx model.onnx 2>message || status=$?
-    [ $status = 2 ]
-    grep "pip install onnx" message
-    tools/bin/pip --python env/bin/python install -q --no-compile onnx huggingface_hub
-    PATH="$work/env/bin:$PATH" python clone/examples/demo.py >/dev/null
+    tools/bin/pip --python env/bin/python install -q --no-compile "$1${2:+[$2]}"
 }
-check dist/*.whl
-check dist/*.tar.gz
-check "git+file://$work/clone"
-echo "All three work"
+
+# Runs the command, which must exit with the first argument and print the second.
+expect() {
+    local status=0
+    env/bin/isomorph "${@:3}" >printed 2>&1 || status=$?
+    [ $status = "$1" ] && grep -qF "$2" printed || { echo "isomorph ${*:3} exited with $status:"; cat printed; exit 1; }
+}
+
+without_extras() {
+    env/bin/python clone/examples/tiny_language.py "$(mktemp -d "$work/cache.XXXX")" >/dev/null
+    expect 2 "pip install onnx" diff models/minilm.onnx models/broken.onnx
+}
+
+with_demo() {
+    env/bin/python clone/examples/demo.py models >/dev/null
+}
+
+with_onnx() {
+    expect 1 "encoder.layer.3.attention.output.dense" diff models/minilm.onnx models/broken.onnx
+    expect 2 "isomorph[check]" check models/minilm.onnx models/broken.onnx
+}
+
+with_check() {
+    expect 0 "agree on 3 inputs" check models/minilm.onnx models/half.onnx
+    expect 1 "1. encoder.layer.3.attention.output.dense" check models/minilm.onnx models/broken.onnx
+}
+
+with_weights() {
+    env/bin/python -c "import numpy as np; np.savez('a', w=np.eye(3)[:2]); np.savez('b', w=np.eye(3)[:, :2])"
+    expect 1 "transposed" diff a.npz b.npz
+}
+
+with_compiler() {
+    cat >square.py <<'END'
+from isomorph.compiler import grad
+def square(x): return x * x
+assert grad(square)(3.0) == 6.0
+END
+    env/bin/python square.py
+}
+
+# Installing from source builds a wheel first. Building it once spares compiling the engine for each extra.
+for source in dist/*.whl dist/*.tar.gz "git+file://$work/clone"; do
+    rm -rf built
+    tools/bin/pip wheel -q --no-deps --wheel-dir built "$source"
+    for extra in ${EXTRAS:-demo onnx check weights compiler}; do
+        echo "$source with [$extra]"
+        install built/*.whl "$extra"
+        "with_$extra"
+    done
+    echo "$source alone"
+    install built/*.whl
+    without_extras
+done
+echo "All work"

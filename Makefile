@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q --numprocesses=auto --dist=worksteal
-ENGINE := $(wildcard src/isomorph/structure/*.pyx src/isomorph/structure/engine/*.pxi)
+ENGINE := $(shell find src -name '*.pyx' -o -name '*.pxi')
 
 .PHONY: demo test sweeps sanitize lint bench frameworks fuzz
 

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import gguf
+import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
 
@@ -16,10 +17,10 @@ ELEMENTS = 750_000_000  # 3 GB of float32.
 TOKENS = 150_000
 
 
-def write(path: Path, width: int, seed: int = 0, prefix: str = "") -> None:
+def write(path: Path, width: int, seed: int = 0, prefix: str = "", dtype: type = np.float32) -> None:
     """Square matrices, all different."""
     count = ELEMENTS // width**2
-    pool = np.random.default_rng(seed).standard_normal(width**2 + count, np.float32)
+    pool = np.random.default_rng(seed).standard_normal(width**2 + count, np.float32).astype(dtype)
     tensors = {
         f"{prefix}layers.{i}.weight": pool[i : i + width**2].reshape(width, width) for i in range(count)
     }
@@ -44,7 +45,7 @@ def beside_reading(folder: Path, case: str, other: str, status: int, rounds: int
 
 def large(folder: Path) -> None:
     heading("3 GB each", "`diff`", "Reading both", "Ratio (target: 1)", "Cores", "Peak (target: 200 MB)")
-    for width, size in ((2048, "16 MiB"), (512, "1 MiB"), (256, "256 KiB")):
+    for width, size in ((2048, "16 MiB"), (512, "1 MiB"), (256, "256 KiB"), (128, "64 KiB")):
         tensors = f"{ELEMENTS // width**2:,} tensors of {size}"
         write(folder / "a.safetensors", width)
         write(other := folder / "b.safetensors", width)
@@ -53,11 +54,14 @@ def large(folder: Path) -> None:
             file.seek(-4, os.SEEK_END)
             file.write(bytes(4))
         beside_reading(folder, f"{tensors}, the last element changed", other.name, 1)
-        if width == 512:
+        if width in (2048, 512):
             write(other, width, prefix="module.")
             beside_reading(folder, f"{tensors}, all renamed", other.name, 1)
             write(other, width, seed=1)
             beside_reading(folder, f"{tensors}, all changed", other.name, 1, rounds=2)
+            write(other, width, dtype=ml_dtypes.bfloat16)
+            beside_reading(folder, f"{tensors}, against a cast to bfloat16", other.name, 1, rounds=2)
+        if width == 512:
             other.unlink()
             write(other := folder / "b.pt", width)
             beside_reading(folder, f"{tensors}, against `torch.save`", other.name, 0)

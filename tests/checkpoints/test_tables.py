@@ -143,6 +143,18 @@ def test_the_error_is_that_of_numpy():
     )
 
 
+@pytest.mark.parametrize(
+    ("last", "rounded", "relation"),
+    [(1.0, 1.0, "cast"), (1.0004, 1.0, "cast"), (1.0, 1.01, "changed"), (1e6, np.inf, "changed")],
+)
+def test_the_last_element_of_a_large_cast_counts(last, rounded, relation):
+    a = np.random.default_rng(0).standard_normal(600_000, "f")
+    b = a.astype("f2")
+    a[-1], b[-1] = last, rounded
+    for sides in ({"w": a}, {"w": b}), ({"w": b}, {"w": a}):
+        assert [row.relation for row in models.diff(*sides).weights] == [relation]
+
+
 def test_changed_weights_are_grouped_by_module(capsys):
     tuned = {
         key: A[key] + 0.01 * each

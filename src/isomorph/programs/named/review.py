@@ -32,6 +32,7 @@ _INDEX = re.compile(r"\[([0-9]+)\]")
 _DIGITS = re.compile(r"([0-9]{1,18})")
 _GROUPED_FROM = 4  # Fewer changes that are alike read better one by one.
 _MOST_TRACED = 256  # For so many of the worst weights, we look whose contents they hold.
+_SHARED_FROM = 1 << 16  # Over tensors with fewer elements, threads only compete for the GIL.
 _SAME = Verdict("same", Distance())
 
 
@@ -89,7 +90,8 @@ class NamedReview:
             found[key] = verdict_on(*pairs[key])
             return True
 
-        holds_for_all(take, unequal, thread_count(sum(math.prod(pairs[key][0].shape) for key in unequal)))
+        sizes = [math.prod(pairs[key][0].shape) for key in unequal]
+        holds_for_all(take, unequal, thread_count(sum(size for size in sizes if size >= _SHARED_FROM)))
         return {key: found[key] for key in unequal}
 
     @property

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from isomorph.structure.tensors.labels import dtype_name
 from isomorph.structure.tensors.mapped import check_unchanged, release
 
 Array = NDArray[Any]
@@ -90,7 +91,7 @@ class Lazy(NamedTuple):
 
 def stored(array: Array) -> Lazy:
     """A NumPy array of numbers. If it is mapped from a file, its pages are given back as they are read."""
-    wide = np.complex128 if "complex" in array.dtype.name else np.float64
+    wide = np.complex128 if "complex" in dtype_name(array.dtype) else np.float64
 
     def read(tile: Tile) -> Array:
         check_unchanged(array)

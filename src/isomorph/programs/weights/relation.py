@@ -9,6 +9,8 @@ import numpy as np
 from isomorph.programs.weights.lazy import Array, Lazy, Tile, tiles
 from isomorph.programs.weights.weight import Weight, narrowest, spacing
 from isomorph.report.records import Relation
+from isomorph.structure.tensors._sums import KINDS, Floats, sums
+from isomorph.structure.tensors.labels import dtype_name
 
 # Converters to float16 clamp the magnitudes outside this range.
 _CLAMP_LOW, _CLAMP_HIGH = 1e-7, 1e4
@@ -185,10 +187,17 @@ def _step(step: Lazy | None, tile: Tile) -> Array | float:
 
 
 def _sums(a: Array, b: Array) -> Distance:
-    d = a - b
-    # Not by BLAS, whose threads cost more than they save on so few elements.
-    aa, bb, ab, dd = (float(np.einsum("i,i", x.conj(), y).real) for x, y in ((a, a), (b, b), (a, b), (d, d)))
-    return Distance(aa, bb, ab, dd, int(np.count_nonzero(d)))
+    if "c" not in (a.dtype.kind, b.dtype.kind):
+        return Distance(*sums(_floats(a), _floats(b)))
+    parts = (np.ascontiguousarray(each, np.complex128).view(np.float64) for each in (a, b))
+    return Distance(*sums(*map(_floats, parts)))._replace(unequal=int(np.count_nonzero(a - b)))
+
+
+def _floats(array: Array) -> Floats:
+    name = dtype_name(array.dtype)
+    if name in KINDS and array.dtype.isnative:
+        return Floats(np.ascontiguousarray(array).view(np.uint8), name)
+    return Floats(np.ascontiguousarray(array, np.float64), "float64")
 
 
 def _finite(number: float) -> float | None:

@@ -1,6 +1,7 @@
 """Short names for the type of a tensor, such as `f32[384,1536]`."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from isomorph.structure._engine import layout_of
@@ -19,13 +20,20 @@ def tensor_label(tensor: Any) -> str:
 
 
 def dtype_label(tensor: Any) -> str:
-    return "weak " * (getattr(tensor, "weak_type", False) is True) + short_name(_name(tensor.dtype))
+    return "weak " * (getattr(tensor, "weak_type", False) is True) + short_name(dtype_name(tensor.dtype))
 
 
-def _name(dtype: Any) -> str:
-    return str(dtype if getattr(dtype, "kind", "U") in "SUT" or dtype.names else dtype.name)
+def dtype_name(dtype: Any) -> str:
+    """Such as "float32"."""
+    return str(dtype) if getattr(dtype, "kind", "U") in "SUT" or dtype.names else _numpy_name(dtype)
 
 
+@lru_cache(maxsize=256, typed=True)  # NumPy works it out each time, which takes microseconds.
+def _numpy_name(dtype: Any) -> str:
+    return str(dtype.name)
+
+
+@lru_cache(maxsize=256)
 def short_name(name: str) -> str:
     """`f32` for "float32"."""
     name = name.removeprefix("torch.").lstrip("<>|")

@@ -1,0 +1,6 @@
+KINDS: dict[str, tuple[int, int]]
+
+class Floats:
+    def __init__(self, data: object, dtype: str) -> None: ...
+
+def sums(a: Floats, b: Floats) -> tuple[float, float, float, float, int]: ...

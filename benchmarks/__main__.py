@@ -13,6 +13,7 @@ SUITES = (
     "checkpoints",
     "conversions",
     "check",
+    "check_pytorch",
     "compiler",
     "storage",
 )

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from benchmarks.models import Job, isomorph, report
 from benchmarks.timing import heading, row
 from benchmarks.trial import GROUPS, Case, cases, folder
 from isomorph import models
+from isomorph.report.check.result import Check
 
 MEASURES = (
     "Sound conversions at float32 and float16 that fail",
@@ -41,9 +42,8 @@ def is_spoilt(case: Case, module: str | None) -> bool:
     return any(f"{module}.".startswith(f"{each}.") for each in (*case.modules, case.folded_into) if each)
 
 
-def scores(case: Case) -> Iterator[tuple[int, bool, bool]]:
+def scores(case: Case, result: Check) -> Iterator[tuple[int, bool, bool]]:
     """For each measure that applies: its position, whether this pair counts in it, and whether it should."""
-    result = models.check(case.a, case.b)
     is_low = case.precision != "float32"
     if case.fault is None and case.precision != "quantised":
         yield 0, not result, False
@@ -55,10 +55,10 @@ def scores(case: Case) -> Iterator[tuple[int, bool, bool]]:
         yield 4 + is_low, bool(result.suspects) and is_spoilt(case, result.suspects[0].module), True
 
 
-def measure(families: Sequence[str], verbose: bool) -> list[str]:
+def measure(results: Iterable[tuple[Case, Check]], verbose: bool) -> list[str]:
     hits, totals = Counter[int](), Counter[int]()
-    for case in cases(folder(), families):
-        for position, counts, should in scores(case):
+    for case, result in results:
+        for position, counts, should in scores(case, result):
             hits[position] += counts
             totals[position] += 1
             if verbose and counts != should:
@@ -68,7 +68,10 @@ def measure(families: Sequence[str], verbose: bool) -> list[str]:
 
 def accuracy(families: Sequence[str] = ()) -> None:
     groups = {", ".join(families): families} if families else GROUPS
-    columns = [measure(each, verbose=bool(families)) for each in groups.values()]
+    columns = [
+        measure(((case, models.check(case.a, case.b)) for case in cases(folder(), each)), bool(families))
+        for each in groups.values()
+    ]
     heading("", *groups)
     for cells in zip(MEASURES, *columns, strict=True):
         row(*cells)

@@ -11,7 +11,7 @@ from isomorph.formats.checkpoint.format import WeightFile, WeightFolder
 from isomorph.formats.jaxpr.format import Jaxpr
 from isomorph.formats.native import IRText, SavedFile
 from isomorph.formats.onnx.format import Onnx
-from isomorph.formats.pt2.format import Pt2
+from isomorph.formats.pt2.format import Pt2, TorchModule
 from isomorph.programs.errors import ModelError
 from isomorph.programs.format import File, Folder, Format
 from isomorph.programs.program import Place
@@ -140,5 +140,5 @@ def _load(source: object, flags: dict[str, Any]) -> object:
 
 # The last is asked first. ONNX has no signature, so it has the weakest claim to a file. A weight file
 # may start as IR text does, and claims any zip archive that no later entry wants.
-for _entry in (Onnx(), IRText(), SavedFile(), WeightFile(), WeightFolder(), Pt2(), Jaxpr()):
+for _entry in (Onnx(), IRText(), SavedFile(), WeightFile(), WeightFolder(), Pt2(), TorchModule(), Jaxpr()):
     register(_entry)

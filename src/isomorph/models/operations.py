@@ -149,6 +149,8 @@ def check(
 ) -> Check:
     """Run two models on the same inputs. The result is true if they agree, and else names where error arises.
 
+    Each is an ONNX model or its path, a PyTorch module or an `ExportedProgram`.
+
     `inputs` is a dict of arrays, a tuple of them, the path of an .npz file, or a list of those. Without it,
     `runs` sets are made from `seed`, with the symbolic sizes in `dims`. The `tolerance` of the outputs
     follows the models' precision, unless it is given. What cannot be decided raises `ModelError`.

@@ -1,15 +1,18 @@
 """The entry of PyTorch programs in the registry of formats. Reading a file never imports PyTorch."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from isomorph.formats.pt2.dialect import TorchDialect
 from isomorph.formats.traced.model import TracedProgram
 from isomorph.formats.traced.view import view
-from isomorph.programs.errors import packages_named
+from isomorph.programs.errors import ModelError, packages_named
 from isomorph.programs.format import File, Format
 from isomorph.programs.program import Place, Program
 from isomorph.structure.naming import is_instance_of
+
+if TYPE_CHECKING:
+    from isomorph.programs.check.runner import Runner
 
 # Checkpoints and TorchScript are zip files too, so look for the header of an entry that only these have.
 _ENTRY = re.compile(
@@ -51,3 +54,33 @@ class Pt2(Format):
 
     def view(self, root: Place) -> Program:
         return view(root, TorchDialect(root.value))
+
+    def runner(self, source: Any) -> "Runner":
+        if isinstance(source, File):
+            raise ModelError(
+                "a .pt2 file is not run, since PyTorch would unpickle it: if you trust it, "
+                "pass torch.export.load(path) to isomorph.models.check"
+            )
+        with packages_named(self.name):
+            from isomorph.formats.pt2.run.runner import ProgramRunner
+
+        return ProgramRunner(source)
+
+
+class TorchModule(Format):
+    """An `nn.Module`. Its code is Python, so it can be run but not compared."""
+
+    name, noun = "PyTorch modules", "a PyTorch module"
+    has_files = False
+
+    def sniff(self, source: object) -> bool:
+        return is_instance_of(source, "torch.nn", "Module")
+
+    def load(self, source: Any, **flags: bool) -> object:
+        raise ModelError("a PyTorch module has no graph: pass its state_dict(), or torch.export.export it")
+
+    def runner(self, source: Any) -> "Runner":
+        with packages_named(self.name):
+            from isomorph.formats.pt2.run.runner import ModuleRunner
+
+        return ModuleRunner(source)

@@ -15,6 +15,7 @@ _FEWEST_ELEMENTS = 4
 # The numbers overrule the structure if they find a partner that is so many times nearer.
 _OVERRULES = 3
 _ROUNDING = 1e-5
+_NARROW_ROUNDING = 1e-2  # In 16 bits. Only where no graph tells what a converter has folded.
 _ROWS = 512  # Of the table of distances at a time.
 
 
@@ -25,7 +26,7 @@ class Pair(NamedTuple):
     by_structure: bool
 
 
-def pair_values(a: Trace, b: Trace, names: Mapping[str, str]) -> dict[str, Pair]:
+def pair_values(a: Trace, b: Trace, names: Mapping[str, str], has_graphs: bool) -> dict[str, Pair]:
     """By the name in B, in the order of B's run. `names` are the values that play one role in the two graphs.
 
     A value that is only another's, moved, is left out: two exporters may move it differently.
@@ -34,6 +35,8 @@ def pair_values(a: Trace, b: Trace, names: Mapping[str, str]) -> dict[str, Pair]
         {name: None for name in each.sketches if not each.producers[name].only_moves} for each in (a, b)
     )
     alike = list(_mutually_nearest(a, b, ours, theirs))
+    if not has_graphs:  # Which would show that two weights were swapped.
+        alike = _uncrossed(alike, names)
     best = {(side, pair[side]): pair.error for pair in alike for side in (0, 1)}
     pairs: dict[str, Pair] = {}
     overruled: set[tuple[int, str]] = set()
@@ -45,13 +48,50 @@ def pair_values(a: Trace, b: Trace, names: Mapping[str, str]) -> dict[str, Pair]
             else:
                 overruled |= {(0, left), (1, right)}
     if 2 * len(pairs) >= len(alike):  # What the structure has left over is then mostly alike by chance.
+        is_narrow = not has_graphs and any(
+            "16" in dtype for dtype in {*a.dtypes.values(), *b.dtypes.values()}
+        )
+        rounding = _NARROW_ROUNDING if is_narrow else _ROUNDING
         alike = [
-            each for each in alike if each.error <= _ROUNDING or overruled & {(0, each.left), (1, each.right)}
+            each for each in alike if each.error <= rounding or overruled & {(0, each.left), (1, each.right)}
         ]
     taken = {pair.left for pair in pairs.values()}
     # Two values that are equal, such as one and its cast, may share a partner.
     pairs |= {pair.right: pair for pair in alike if pair.right not in pairs and pair.left not in taken}
     return {name: pairs[name] for name in theirs if name in pairs}
+
+
+def _uncrossed(alike: list[Pair], names: Mapping[str, str]) -> list[Pair]:
+    """Without the pairs in which each of two modules gives what the other one should."""
+    roles = {right: left for left, right in names.items()}
+    found = {(pair.left, pair.right) for pair in alike}
+    return [
+        pair
+        for pair in alike
+        if names.get(pair.left) == pair.right or (roles.get(pair.right), names.get(pair.left)) not in found
+    ]
+
+
+def module_results(a: Trace, b: Trace) -> dict[str, str]:
+    """For models whose graphs cannot be compared: the value that each module computes last, in A and in B.
+
+    The same modules must use both, since a convolution that has taken in its norm keeps its name.
+    """
+    ours, theirs = map(_results, (a, b))
+    return {name: theirs[role] for role, name in ours.items() if role in theirs}
+
+
+def _results(trace: Trace) -> dict[tuple[str, frozenset[str]], str]:
+    """The last value of each module, by that module and those that use the value."""
+    users: dict[str, set[str]] = defaultdict(set)
+    last: dict[str, str] = {}
+    for name, node in reversed(trace.producers.items()):
+        if name in trace.sketches and not node.only_sizes:
+            for operand in node.operands:
+                users[operand] |= users[name] if node.only_moves else {node.module}
+            if node.module and not node.only_moves:
+                last.setdefault(node.module, name)
+    return {(module, frozenset(users[name])): name for module, name in last.items()}
 
 
 def _error(a: Trace, b: Trace, left: str, right: str) -> float:

@@ -61,7 +61,7 @@ class Runner:
     precision: Precision
     program: Program | None = None  # If it can be compared by structure too.
     random_operators: Sequence[str] = ()
-    names_outputs = True  # If not, outputs are matched by position.
+    names_outputs = True  # If not, they go by position, unless one model has all of the other's names.
     forks: Collection[str] = ()  # The first result of each node that chooses between branches.
 
     def run(self, runs: Sequence[Feeds]) -> list[dict[str, Any]]:

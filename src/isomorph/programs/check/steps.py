@@ -5,6 +5,7 @@ At low precision the error that flows through a step says little, since every ea
 
 import math
 from collections.abc import Container, Mapping
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ _ALLOWED = {"float16": 2e-2, "bfloat16": 1.5e-1, "float8": 3e-1}
 _FULL_PRECISION = 1e-4
 # For a quantised step: a multiple of the rounding of its operands and result, and a floor for their clipping.
 _QUANTISED_MARGIN, _QUANTISED_FLOOR = 5, 5e-2
+# If the rounding of the weights is unknown: a multiple of the median quantised step's error, and a ceiling.
+_MEDIAN_MARGIN, _MEDIAN_CEILING = 3, 0.5
 _ROUNDS = 3
 
 
@@ -43,9 +46,12 @@ class Step(NamedTuple):
 
 
 def measure_steps(
-    a: Trace, b: Trace, pairs: dict[str, Pair], weight_errors: Mapping[str, float]
+    a: Trace, b: Trace, pairs: dict[str, Pair], weight_errors: Mapping[str, float] | None
 ) -> list[Step]:
-    """A step for each pair that proves to be right. `weight_errors` are those of A's quantised weights."""
+    """A step for each pair that proves to be right.
+
+    `weight_errors` are those of A's quantised weights, or None if the weights could not be compared.
+    """
     steps: list[Step] = []
     for _ in range(_ROUNDS):
         local = _replay(a, b, pairs, None)[0]
@@ -56,7 +62,10 @@ def measure_steps(
             pair = pairs[right]
             spans = _span(a, pair.left, lefts, order[0]), _span(b, right, pairs, order[1])
             inflow = max((pairs[name].error for name in spans[1].inputs), default=0.0)
-            steps.append(Step(pair, *spans, inflow, local[right], *_allowed((a, b), spans, weight_errors)))
+            allowed = _allowed((a, b), spans, weight_errors)
+            steps.append(Step(pair, *spans, inflow, local[right], *allowed))
+        if weight_errors is None:
+            steps = _allowed_by_the_median(steps)
         # A step that is worse off with A's values than with B's own was given a value that is no counterpart.
         wrong = {
             max(step.b.inputs, key=lambda name: pairs[name].error)
@@ -68,7 +77,8 @@ def measure_steps(
         if not wrong:
             break
         pairs = {right: pair for right, pair in pairs.items() if right not in wrong}
-    return steps
+    # Without the graphs, wrong pairs may outlast the rounds.
+    return [step for step in steps if weight_errors is not None or step.pair.right in pairs]
 
 
 def effect(a: Trace, b: Trace, steps: list[Step], chosen: list[Step]) -> list[float]:
@@ -132,7 +142,7 @@ def _span(trace: Trace, last: str, paired: Container[str], order: Mapping[str, i
 
 
 def _allowed(
-    traces: tuple[Trace, Trace], spans: tuple[Span, Span], weight_errors: Mapping[str, float]
+    traces: tuple[Trace, Trace], spans: tuple[Span, Span], weight_errors: Mapping[str, float] | None
 ) -> tuple[float, bool]:
     dtypes: set[str] = set()
     squares, is_quantised = 0.0, False
@@ -144,12 +154,23 @@ def _allowed(
         # A weight may be stored in a narrower type than the step computes in.
         for name in filter(trace.constants.__contains__, constants_of(trace, span)):
             dtypes.update(trace.constants[name].constant_dtypes)
+            is_quantised |= weight_errors is None and trace.constants[name].is_quantised
     allowed = max(_ALLOWED.get(dtype.partition("_")[0], _FULL_PRECISION) for dtype in dtypes)
-    weights = [weight_errors[name] for name in constants_of(traces[0], spans[0]) if name in weight_errors]
+    known = weight_errors or {}
+    weights = [known[name] for name in constants_of(traces[0], spans[0]) if name in known]
     if is_quantised or squares or weights:
         noise = math.sqrt(squares + sum(error**2 for error in weights))
         return max(allowed, _QUANTISED_FLOOR, _QUANTISED_MARGIN * noise), True
     return allowed, False
+
+
+def _allowed_by_the_median(steps: list[Step]) -> list[Step]:
+    """Most steps are sound, so the quantised ones show together what their rounding explains."""
+    usual = median([step.error for step in steps if step.is_quantised] or [0.0])
+    allowed = min(_MEDIAN_MARGIN * usual, _MEDIAN_CEILING)
+    return [
+        each._replace(allowed=max(each.allowed, allowed)) if each.is_quantised else each for each in steps
+    ]
 
 
 def constants_of(trace: Trace, span: Span) -> list[str]:

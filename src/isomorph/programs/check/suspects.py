@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from isomorph.programs.check.pairing import pair_values
+from isomorph.programs.check.pairing import module_results, pair_values
 from isomorph.programs.check.runner import Feeds, Node, Runner
 from isomorph.programs.check.steps import Span, Step, constants_of, effect, measure_steps
 from isomorph.programs.check.traces import Trace
@@ -27,7 +27,7 @@ class Investigation:
         self, runners: Sequence[Runner], feeds: Sequence[Feeds], outputs: Mapping[str, str], found: Findings
     ) -> None:
         self._a, self._b = Trace(runners[0], feeds[0], keep=True), Trace(runners[1], feeds[1], keep=False)
-        self._found = found
+        self._found, self._has_graphs = found, all(each.program is not None for each in runners)
         self._edits: tuple[dict[str, View], dict[str, View]] = {}, {}
         for view in (
             change._view for change in found.changes if change._view.tier in (Tier.WEIGHT, Tier.EDIT)
@@ -35,13 +35,14 @@ class Investigation:
             for edits, side in zip(self._edits, (view.a, view.b), strict=True):
                 if side.name:
                     edits.setdefault(side.name, view)
-        pairs = pair_values(self._a, self._b, {**found.names, **outputs})
+        names = found.names if self._has_graphs else module_results(self._a, self._b)
+        pairs = pair_values(self._a, self._b, {**names, **outputs}, self._has_graphs)
         rounded = {
             row.left: row.error
             for row in found.weights
             if row.relation == "quantised" and row.left and row.error
         }
-        self._steps = measure_steps(self._a, self._b, pairs, rounded)
+        self._steps = measure_steps(self._a, self._b, pairs, rounded if self._has_graphs else None)
 
     def profile(self) -> tuple[Point, ...]:
         # Masks and positions have no error, and would only break the line.
@@ -63,8 +64,15 @@ class Investigation:
         steps += [
             step for step in self._steps if changed and not changed.isdisjoint(constants_of(self._a, step.a))
         ]
-        found = self._ranked(steps, is_explained=False)
-        shown = {each.suspect.module for each in found}
+        # Without the graphs, a step is sure to be at fault only if no error has flowed into it.
+        sure = [] if self._has_graphs else [step for step in steps if step.inflow <= step.allowed]
+        later = [step for step in steps if step.inflow > step.allowed and step.pair.by_structure]
+        found: list[Evidence] = []
+        shown: set[str | None] = set()
+        for group in (sure, later) if sure else (steps,):
+            ranked = self._ranked(group, is_explained=False)
+            found += [each for each in ranked if each.suspect.module not in shown]
+            shown |= {each.suspect.module for each in found}
         return found + [each for each in changed_weights(self._found) if each.suspect.module not in shown]
 
     def explained(self) -> list[Evidence]:

@@ -156,7 +156,9 @@ class Checker:
             )
 
     def _pair_outputs(self, ours: _Outputs, theirs: _Outputs) -> dict[str, str]:
-        if self._options.ignore_io_names or not all(each.names_outputs for each in self._runners):
+        are_nested = ours.keys() <= theirs.keys() or theirs.keys() <= ours.keys()
+        are_named = are_nested or all(each.names_outputs for each in self._runners)
+        if self._options.ignore_io_names or not are_named:
             if len(ours) != len(theirs):
                 raise cannot_decide(
                     f"the outputs cannot be matched: A has {len(ours)} and B has {len(theirs)}"
@@ -164,6 +166,7 @@ class Checker:
             return dict(zip(ours, theirs, strict=True))
         if missing := [name for name in ours if name not in theirs]:
             hint = "; --ignore-io-names matches them by position" * (len(ours) == len(theirs))
+            hint += "; swap the models to check only the others" * are_nested
             raise cannot_decide(
                 f"the outputs cannot be matched: B lacks {first_few(missing, _NAMES_SHOWN)}{hint}"
             )

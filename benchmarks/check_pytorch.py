@@ -1,0 +1,48 @@
+"""`models.check` of each family's PyTorch module against the trial set's ONNX models.
+
+`python -m benchmarks.check_pytorch [FAMILY...]` scores those families alone, and names each miss.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from benchmarks.check import MEASURES, measure
+from benchmarks.timing import heading, row
+from benchmarks.trial import CONVERSIONS, HELD_OUT, RESERVE, TUNING, Case, cases, folder
+from benchmarks.trial.conversions import ORIGINAL
+from benchmarks.trial.modules import build
+from isomorph import models
+from isomorph.report.check.result import Check
+
+
+def against_modules(families: Sequence[str]) -> Iterator[tuple[Case, Check]]:
+    for family in families:
+        module = build(family).module
+        for case in cases(folder(), [family], (ORIGINAL, *CONVERSIONS)):
+            yield case, models.check(module, case.b)
+
+
+def against_programs(families: Sequence[str]) -> Iterator[tuple[Case, Check]]:
+    """An exported program runs as its module does, so one conversion by each exporter is enough."""
+    for family in families:
+        example = build(family)
+        program = torch.export.export(example.module, example.inputs)
+        for case in cases(folder(), [family], (ORIGINAL, "dynamo")):
+            yield case, models.check(program, case.b, inputs=example.inputs)
+
+
+def main(families: Sequence[str] = ()) -> None:
+    groups = [families] if families else [TUNING, HELD_OUT, RESERVE]
+    for side, results in (("`nn.Module`", against_modules), ("`ExportedProgram`", against_programs)):
+        columns = [measure(results(each), verbose=bool(families)) for each in groups]
+        heading(f"A is an {side}", *map(", ".join, groups))
+        for label, *cells in zip(MEASURES, *columns, strict=True):
+            if set(cells) != {"0 of 0"}:
+                row(label, *cells)
+        print()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Runs PyTorch modules and exported programs that are in memory, for `check`."""

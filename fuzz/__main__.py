@@ -21,6 +21,9 @@ def main() -> None:
     name, *arguments = sys.argv[1:]
     # An input may ask for these, and importing one alone would break the limits.
     sys.modules.update(dict.fromkeys(("torch", "jax")))  # type: ignore[arg-type]
+    if name in ("pt2", *WEIGHT_FILES):
+        # Their readers are what should guide the search. Instrumenting the rest takes longer than a run.
+        import_module("isomorph.programs.explain")
     with atheris.instrument_imports(include=["isomorph"]):
         target = import_module(f"fuzz.{name}")
         seeds = target.seeds()

@@ -39,9 +39,9 @@ def main() -> None:
         found = [c.value for c in our_walk(our_rewrite(ours()))]
         if found != [c.value for c in peer_walk(peer_rewrite(peer()))]:
             raise AssertionError("the two libraries did not do the same work")
-        for name, our_work, peer_work in (
-            ("walk", our_walk, peer_walk),
-            ("rewrite", our_rewrite, peer_rewrite),
+        for name, our_work, peer_work, target in (
+            ("walk", our_walk, peer_walk, 2.5),
+            ("rewrite", our_rewrite, peer_rewrite, 3),
         ):
             label, rounds = f"`{name}`, {build.__name__} of {size:,}", 15 if size < 10_000 else 3
-            race(label, on_fresh(our_work, ours), on_fresh(peer_work, peer), 1, rounds)
+            race(label, on_fresh(our_work, ours), on_fresh(peer_work, peer), target, rounds)

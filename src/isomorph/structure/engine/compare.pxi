@@ -166,7 +166,7 @@ cdef class Comparison:
         if plan == NULL or (type_of(a) != type_of(b) and plan != known_plan(b)):
             return SAME if self.meet_classes(a, b) else DIFFERENT
         cdef bint a_shared = Py_REFCNT(a) > left.owners, b_shared = Py_REFCNT(b) > right.owners
-        if is_declaration(plan, site) and not (a_shared or b_shared) and dive_room(&self.left):
+        if is_declaration(plan, site) and not (a_shared or b_shared) and self.room():
             return self.declare(left + 1 - self.left.frames, a, b, plan, mode, site)
         held_a, held_b, _layout = <object>a, <object>b, <object>plan.layout
         cdef int event = ours.meet(held_a, plan, site)
@@ -193,11 +193,14 @@ cdef class Comparison:
             return self.compare_rare_atoms(held_a, held_b, plan.shape)
         return SAME if same else DIFFERENT
 
+    cdef inline Py_ssize_t room(self) noexcept:
+        return min(dive_room(&self.left), dive_room(&self.right))
+
     cdef inline int declare(
         self, Py_ssize_t depth, PyObject* a, PyObject* b, Plan* plan, uint8_t mode, uint8_t site
     ) except -1:
         """Dive into two declarations. They need levels only if the dive stops."""
-        if not self.dive(IN_SCOPE, depth, dive_room(&self.left) - 1, a, b, plan, mode):
+        if not self.dive(IN_SCOPE, depth, self.room() - 1, a, b, plan, mode):
             self.enter_scopes(depth, site)
         return SAME
 
@@ -321,7 +324,7 @@ cdef class Comparison:
         elif shared and table_find(&self.memo, a, <uintptr_t>b) != NULL:
             return True
         cdef uint64_t steps = self.steps
-        cdef Py_ssize_t room = dive_room(&self.left)
+        cdef Py_ssize_t room = self.room()
         cdef Py_ssize_t depth = self.left.top + 1 - self.left.frames
         cdef bint done = False
         if plan.dives and room:
@@ -380,7 +383,15 @@ cdef class Comparison:
                     if number != NO_BINDING or other != NO_BINDING:
                         break
                 number = self.left_numbers.find(x, inner)
-                if number < 0 or number != self.right_numbers.find(y, inner):
+                if number != self.right_numbers.find(y, inner):
+                    break
+                if number >= 0:
+                    continue
+                if room == 0 or not self.can_define(x, y, inner, max(mode, plan.modes[index])):
+                    break
+                if not self.define(context, depth + 1, room - 1, x, y, inner, max(mode, plan.modes[index])):
+                    index += 1
+                    deepest = False
                     break
             elif room == 0 or Py_REFCNT(x) > inner.dives or Py_REFCNT(y) > 1:
                 break
@@ -395,6 +406,25 @@ cdef class Comparison:
         self.left.frames[depth].state = plan.count
         if deepest:
             self.left.top, self.right.top = self.left.frames + depth, self.right.frames + depth
+        return False
+
+    cdef inline bint can_define(self, PyObject* a, PyObject* b, Plan* plan, uint8_t mode) noexcept:
+        if not plan.dives or (plan.kind == VAR and mode == USE and a != b):
+            return False
+        return self.left_numbers.has_room_for_node() and self.right_numbers.has_room_for_node()
+
+    cdef inline bint define(
+        self, Context context, Py_ssize_t depth, Py_ssize_t room, PyObject* a, PyObject* b, Plan* plan,
+        uint8_t mode,
+    ) noexcept:
+        """Number two variables or dag nodes, and dive into them."""
+        cdef uint64_t steps = self.steps
+        self.left_numbers.add_node(a)
+        self.right_numbers.add_node(b)
+        if plan.count == 0 or self.dive(context, depth, room, a, b, plan, mode_inside(plan, mode)):
+            self.steps = steps
+            return True
+        self.left.frames[depth].steps = steps
         return False
 
     cdef inline bint pass_binders(self, PyObject* a, PyObject* b, Plan* plan) noexcept:

@@ -11,13 +11,15 @@ from cpython.tuple cimport PyTuple_New
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
+import sys
 import weakref
 from collections import Counter
 from functools import lru_cache
-from types import MemberDescriptorType
+from types import MemberDescriptorType, ModuleType
 
 from blake3 import blake3
 
+from isomorph.structure.collector import slow_collector
 from isomorph.structure.errors import CycleError, StructureError
 from isomorph.structure.naming import found_by_name, qualified_name
 from isomorph.structure.paths import AccessPath
@@ -63,10 +65,12 @@ cdef extern from "Python.h":
     void Py_INCREF(PyObject*)
     void Py_DECREF(PyObject*)
     void Py_XDECREF(PyObject*)
+    void Py_CLEAR(PyObject*)
     Py_ssize_t Py_REFCNT(PyObject*)
     Py_ssize_t Py_SIZE(PyObject*)
     PyObject* PyTuple_GET_ITEM(PyObject*, Py_ssize_t)
     PyObject* PyList_GET_ITEM(PyObject*, Py_ssize_t)
+    int PyList_SetSlice(object, Py_ssize_t, Py_ssize_t, PyObject*) except -1
     void PyTuple_SET_ITEM(object, Py_ssize_t, PyObject*)
     double PyFloat_AS_DOUBLE(PyObject*)
     long long PyLong_AsLongLongAndOverflow(PyObject*, int*)

@@ -82,7 +82,7 @@ cdef class Encoder:
                 if frame.access == SORTING:
                     self.finish_sorting(frame)
                 elif self.scope is None:
-                    self.close(NO_SCOPE, frame)
+                    self.close(frame)
                 else:
                     self.close_in_scope(frame)
                 continue
@@ -206,7 +206,7 @@ cdef class Encoder:
                 shorten(&self.text, frame.state)
                 self.keep(frame.value, frame.state, frame.traits, key)
                 self.steps = frame.steps
-        return self.close(IN_SCOPE, frame)
+        return self.close(frame)
 
     cdef bint recall_in_scope(self, Frame* parent, PyObject* child) except -1:
         cdef Scope scope = self.scope
@@ -235,6 +235,9 @@ cdef class Encoder:
                 return 0
         elif shared and self.recall(parent, child, 0):
             return 0
+        if Context is NoScope:
+            if self.can_dive(plan, mode) and dive_room(&self.stack) and not self.is_loose():
+                return self.start_dive(parent + 1, child, plan, mode, shared, number)
         cdef Frame* frame = push(&self.stack, child, plan, mode, self.skip)
         frame.shared = shared
         frame.number = <uint32_t>number
@@ -247,6 +250,81 @@ cdef class Encoder:
             self.scope = scope_of(self.numbering, self.skip)
             self.scope.enter(&self.stack, frame, site)
         return 0
+
+    cdef inline bint can_dive(self, Plan* plan, uint8_t mode) noexcept:
+        """Whether a new value is a plain node whose class has its number, and is no free variable."""
+        return plan.dives and plan.encoder == self.serial and not (plan.kind == VAR and mode == USE)
+
+    cdef inline int start_dive(
+        self, Frame* frame, PyObject* node, Plan* plan, uint8_t mode, bint shared, Py_ssize_t number
+    ) except -1:
+        cdef uint64_t start = self.text.size, steps = self.steps
+        cdef bint done = self.dive(frame, dive_room(&self.stack) - 1, node, plan, mode_inside(plan, mode))
+        frame.state, frame.steps, frame.shared, frame.number = start, steps, shared, <uint32_t>number
+        frame.traits = 0
+        return self.finish(frame, node, plan) if done else 0
+
+    cdef bint dive(self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode) except -1:
+        """Encode a node by recursion.
+
+        False if a child, or a digest, needs the main loop. The stack then has the frames down to that place.
+        """
+        cdef Py_ssize_t index, number, start = self.text.size
+        cdef PyObject* child
+        cdef Plan* inner
+        cdef uint8_t inner_mode
+        cdef bint done, deepest = True
+        self.steps += plan.count
+        prefetch_successors(node)
+        write_opening(&self.text, plan.number, plan.count)
+        for index in range(plan.count):
+            child = slot_at(node, plan.offsets[index])[0]
+            inner = NULL if child == NULL else known_plan(child)
+            if inner == NULL:
+                break
+            if inner.shape != NODE:
+                if write_plain_atom(&self.text, child, inner.shape):
+                    continue
+                break
+            if inner.kind >= DAG:
+                number = self.numbering.find(child, inner)
+                if number >= 0:
+                    write_counted(&self.text, c"#", number)
+                    continue
+            inner_mode = max(mode, plan.modes[index])
+            if room == 0 or not self.can_dive(inner, inner_mode):
+                break
+            if inner.kind < DAG and Py_REFCNT(child) == 1:
+                done = self.dive(frame + 1, room - 1, child, inner, inner_mode)
+            elif inner.kind >= DAG and self.numbering.has_room_for_node():
+                done = self.define(frame + 1, room - 1, child, inner, inner_mode)
+            else:
+                break
+            if not done:
+                index += 1
+                deepest = False
+                break
+        else:
+            if self.text.size - start <= INLINE_LIMIT:
+                return True
+            index = plan.count
+        surface(frame, node, plan, mode, index)
+        frame.state, frame.steps = start, self.steps
+        if deepest:
+            self.stack.top = frame
+        return False
+
+    cdef inline bint define(
+        self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode
+    ) except -1:
+        """Number a variable or dag node, and dive into it."""
+        cdef Py_ssize_t number = self.numbering.add_node(node)
+        cdef uint64_t start = self.text.size, steps = self.steps
+        cdef bint done = self.dive(frame, room, node, plan, mode_inside(plan, mode))
+        frame.state, frame.steps, frame.number = start, steps, <uint32_t>number
+        if done:
+            self.write_definition(frame)
+        return done
 
     cdef inline int write_head(self, Context context, Frame* frame) except -1:
         if self.is_loose():
@@ -276,24 +354,28 @@ cdef class Encoder:
         self.tokens[layout] = token
         return token
 
-    cdef inline int close(self, Context _context, Frame* frame) except -1:
-        cdef Py_ssize_t start = frame.state
-        cdef Frame* parent = frame - 1
-        shorten(&self.text, start)
-        if frame.plan.kind >= DAG:
-            write_counted(&self.records, c"D", frame.number)
-            write(&self.records, self.text.data + start, self.text.size - start)
-            self.text.size = start
-            self.steps = frame.steps
-            self.write_reference(parent, frame.number)
-        else:
-            parent.traits |= frame.traits
-            if frame.shared and self.steps - frame.steps >= WORTH_REMEMBERING:
-                if not frame.traits & UNSETTLED:
-                    self.keep(frame.value, start, frame.traits, 0)
-                    self.steps = frame.steps
+    cdef inline int close(self, Frame* frame) except -1:
+        shorten(&self.text, frame.state)
+        self.finish(frame, frame.value, frame.plan)
         pop(&self.stack)
         return 0
+
+    cdef inline int finish(self, Frame* frame, PyObject* value, Plan* plan) except -1:
+        if plan.kind >= DAG:
+            return self.write_definition(frame)
+        (frame - 1).traits |= frame.traits
+        if frame.shared and self.steps - frame.steps >= WORTH_REMEMBERING and not frame.traits & UNSETTLED:
+            self.keep(value, frame.state, frame.traits, 0)
+            self.steps = frame.steps
+        return 0
+
+    cdef inline int write_definition(self, Frame* frame) except -1:
+        """Move the encoding of a variable or dag node to the records, and leave its number."""
+        cdef Py_ssize_t start = frame.state
+        write_counted(&self.records, c"D", frame.number)
+        write(&self.records, self.text.data + start, self.text.size - start)
+        self.text.size, self.steps = start, frame.steps
+        return self.write_reference(frame - 1, frame.number)
 
     cdef inline bint is_loose(self) noexcept:
         return self.loose or self.probe_depth > 0
@@ -304,7 +386,7 @@ cdef class Encoder:
         return write_counted(&self.text, c"#", number)
 
     cdef int check_lasting(self, Layout layout, object cls) except -1:
-        if not layout.named and not found_by_name(cls):
+        if not (layout.named or is_in_its_module(cls) or found_by_name(cls)):
             pop(&self.stack)
             raise unstable_class(cls)
         return 0
@@ -507,6 +589,13 @@ cdef int hold_sorted(Frame* frame) except -1:
         frame.traits |= UNSETTLED
     frame_hold(frame, order.entries())
     return 0
+
+
+cdef bint is_in_its_module(object cls) except -1:
+    """The usual case of `found_by_name`, with no Python code, which is slow beside a small fingerprint."""
+    name = getattr(cls, "__module__", None)
+    module = sys.modules.get(name) if type(name) is str else None
+    return type(module) is ModuleType and (<dict>module.__dict__).get(cls.__qualname__) is cls
 
 
 cdef bytes class_token(Layout layout, object cls):

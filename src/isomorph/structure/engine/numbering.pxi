@@ -1,7 +1,15 @@
 # The numbers that one walk has given to variables and dag nodes.
 
 # A node has room for two numbers, called lanes. A numbering that has taken a lane needs no hash table.
-cdef bint lane_taken[2]
+cdef struct Lane:
+    bint is_taken
+    PyObject** members  # The array of the last numbering here, if it was small, for the next to use.
+    Py_ssize_t capacity
+
+cdef enum:
+    LARGEST_SPARE_NUMBERING = 1 << 12
+
+cdef Lane lanes[2]
 
 
 @cython.final
@@ -24,10 +32,12 @@ cdef class Numbering:
         self.lane = -1
 
     def __dealloc__(self):
-        if self.lane >= 0:
-            lane_taken[self.lane] = False
         self.take_back(0)
-        PyMem_Free(self.members)
+        if self.lane < 0 or self.capacity > LARGEST_SPARE_NUMBERING:
+            PyMem_Free(self.members)
+            self.members, self.capacity = NULL, 0
+        if self.lane >= 0:
+            lanes[self.lane] = Lane(False, self.members, self.capacity)
         PyMem_Free(self.guesses.entries)
 
     cdef inline Py_ssize_t find(self, PyObject* member, Plan* plan) noexcept:
@@ -65,18 +75,24 @@ cdef class Numbering:
         return self.count - 1
 
     cdef int grow(self) except -1:
-        cdef int lane
+        if self.capacity == 0 and self.lane < 0:
+            self.take_lane()
+            if self.capacity:
+                return 0
         cdef Py_ssize_t capacity = 2 * self.capacity or 32
         if capacity >> 31:
             raise StructureError("a value may hold at most 2**30 variables and dag nodes")
         self.members = <PyObject**>resized(self.members, capacity * sizeof(PyObject*))
-        if self.capacity == 0:
-            for lane in range(2):
-                if self.lane < 0 and not lane_taken[lane]:
-                    lane_taken[lane] = True
-                    self.lane = lane
         self.capacity = capacity
         return 0
+
+    cdef void take_lane(self) noexcept:
+        cdef int lane
+        for lane in range(2):
+            if not lanes[lane].is_taken:
+                lanes[lane].is_taken = True
+                self.lane, self.members, self.capacity = lane, lanes[lane].members, lanes[lane].capacity
+                return
 
     cdef void take_back(self, Py_ssize_t count) noexcept:
         while self.count > count:

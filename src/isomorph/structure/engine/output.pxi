@@ -10,9 +10,13 @@ cdef struct Output:
 
 
 cdef inline int reserve(Output* out, Py_ssize_t more) except -1:
-    if out.size + more > out.capacity:
-        out.data = <uint8_t*>resized(out.data, 2 * (out.size + more))
-        out.capacity = 2 * (out.size + more)
+    return extend(out, out.size + more) if out.size + more > out.capacity else 0
+
+
+cdef int extend(Output* out, Py_ssize_t size) except -1:
+    cdef Py_ssize_t capacity = max(2 * size, <Py_ssize_t>INLINE_LIMIT)
+    out.data = <uint8_t*>resized(out.data, capacity)
+    out.capacity = capacity
     return 0
 
 
@@ -32,21 +36,42 @@ cdef inline int write_tag(Output* out, char tag) except -1:
     return write(out, &tag, 1)
 
 
-cdef inline int write_number(Output* out, uint64_t number) except -1:
-    reserve(out, 10)
-    cdef uint8_t* at = out.data + out.size
+cdef inline uint8_t* put_number(uint8_t* at, uint64_t number) noexcept:
+    """Store a number in at most 10 bytes, and return their end."""
     while number >= 0x80:
         at[0] = <uint8_t>(number | 0x80)
         at += 1
         number >>= 7
     at[0] = <uint8_t>number
-    out.size = at + 1 - out.data
+    return at + 1
+
+
+cdef inline int write_number(Output* out, uint64_t number) except -1:
+    reserve(out, 10)
+    out.size = put_number(out.data + out.size, number) - out.data
     return 0
 
 
 cdef inline int write_counted(Output* out, char tag, uint64_t number) except -1:
-    write_tag(out, tag)
-    return write_number(out, number)
+    reserve(out, 11)
+    cdef uint8_t* data = out.data
+    cdef uint8_t* at = data + out.size
+    at[0] = tag
+    out.size = put_number(at + 1, number) - data
+    return 0
+
+
+cdef inline int write_opening(Output* out, uint64_t class_number, uint64_t count) except -1:
+    reserve(out, 21)
+    cdef uint8_t* data = out.data
+    cdef uint8_t* at = data + out.size
+    at[0] = c"("
+    out.size = put_number(put_number(at + 1, class_number), count) - data
+    return 0
+
+
+cdef inline int write_int(Output* out, int64_t number) except -1:
+    return write_counted(out, c"i", (<uint64_t>number << 1) ^ <uint64_t>(number >> 63))
 
 
 cdef inline int write_sized(Output* out, char tag, const char* data, Py_ssize_t size) except -1:
@@ -82,9 +107,7 @@ cdef inline int write_atom(Output* out, PyObject* atom, uint8_t shape) except -1
     cdef int i
     if shape == INT:
         small = int_word(atom, &overflow)
-        if not overflow:
-            return write_counted(out, c"i", (<uint64_t>small << 1) ^ <uint64_t>(small >> 63))
-        return write_converted(out, atom)
+        return write_converted(out, atom) if overflow else write_int(out, small)
     if shape == STR:
         if PyUnicode_IS_ASCII(atom):
             return write_sized(out, c"s", PyUnicode_DATA(atom), PyUnicode_GET_LENGTH(atom))
@@ -107,6 +130,19 @@ cdef int write_converted(Output* out, PyObject* borrowed) except -1:
     cdef bint is_int = type(atom) is int
     cdef bytes raw = big_int_bytes(atom) if is_int else atom.encode("utf-8", "surrogatepass")
     return write_sized(out, c"I" if is_int else c"s", raw, len(raw))
+
+
+cdef inline bint write_plain_atom(Output* out, PyObject* value, uint8_t shape) except -1:
+    """Write a value if it is a short atom that needs no converting, so that no Python code can run."""
+    if shape == INT and is_one_digit(value):
+        write_int(out, one_digit(value))
+    elif shape == INT or shape > BYTES or is_long_text(value, shape):
+        return False
+    elif shape == STR and not PyUnicode_IS_ASCII(value):
+        return False
+    else:
+        write_atom(out, value, shape)
+    return True
 
 
 cdef inline bint is_long_text(PyObject* atom, uint8_t shape) noexcept:

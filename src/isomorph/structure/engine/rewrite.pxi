@@ -2,6 +2,7 @@
 
 cdef enum:
     FINISHED = 1  # In the `size` of a table entry, whose `value` is then a place in `finished`, not a depth.
+    LARGE_REWRITE = 1 << 12  # Once so many values are rebuilt, the cycle collector is slowed.
 
 
 @cython.final
@@ -26,6 +27,8 @@ cdef class Rewriter:
     cdef list finished  # The results for shared values.
     cdef dict holders  # For each target of a back edge, the values that hold such an edge; both by address.
     cdef dict links  # The back edges to relink: see `rewrite_once`.
+    cdef Py_ssize_t rebuilt
+    cdef object restore_collector
 
     def __dealloc__(self):
         stack_release(&self.stack)
@@ -102,9 +105,12 @@ cdef class Rewriter:
         old = new = <object>frame.value
         children = self.results[start:] if frame.state else None
         read = None if frame.holder == NULL else <object>frame.holder
-        del self.results[start:]
+        PyList_SetSlice(self.results, start, start + frame.count, NULL)
         pop(&self.stack)
         if children is not None:
+            self.rebuilt += 1
+            if self.rebuilt == LARGE_REWRITE:
+                self.restore_collector = slow_collector()
             try:
                 new = with_children(old, layout, read, children, self.keeps_equal)
             except Exception as error:
@@ -160,6 +166,8 @@ cdef bint is_on_cycle(object value) except -1:
 cdef object with_children(object old, Layout layout, object read, list children, bint keeps_equal):
     """A value like `old` with other children. `read` is what was read out of it, if it is a record."""
     cdef list parts = with_ignored(old, layout, read, children)
+    if layout.plan.shape == NODE:
+        return (<NodeLayout>layout).from_values(parts)
     return build_value(type(old), layout, layout.names, parts, False, None if keeps_equal else (read, ()))
 
 
@@ -202,3 +210,6 @@ def rewrite_once(root, fn, classes, bint with_old, bint keeps_equal, bint top_do
     except StructureError as error:
         locate(&rewriter.stack, error)
         raise
+    finally:
+        if rewriter.restore_collector is not None:
+            rewriter.restore_collector()

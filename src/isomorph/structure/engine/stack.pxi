@@ -15,6 +15,7 @@ cdef enum:
     # A *dive* goes through plain nodes on the C stack, at most this deep. It runs no Python code, so it
     # need not own them, and it writes frames only if it meets something that the main loop must deal with.
     DIVE_DEPTH = 32
+    LARGEST_SPARE_STACK = 48  # In frames.
 
 cdef struct Frame:
     PyObject* value  # Owned, like the holder and the plan's layout.
@@ -40,16 +41,25 @@ cdef struct Stack:
     Stack* outer  # If the walk serves another: that one's stack, and the depth there of this one's root.
     Py_ssize_t outer_depth
 
+# The frames of walks that have ended. A new stack is short, and stops every dive until it has grown.
+cdef Stack spare_stacks[4]
+cdef int spare_stack_count = 0
+
 cdef Layout root_layout = Layout("root", "tuple", frozen=True)
 
 
 cdef int stack_start(Stack* stack, object holder, uint8_t mode) except -1:
     """Make the bottom frame, whose child is the root. `holder` is a 1-tuple or a KeyOrder."""
-    if stack.frames == NULL:
+    global spare_stack_count
+    if stack.frames != NULL:
+        stack_unwind(stack)
+    elif spare_stack_count:
+        spare_stack_count -= 1
+        stack.frames = spare_stacks[spare_stack_count].frames
+        stack.last = spare_stacks[spare_stack_count].last
+    else:
         stack.frames = <Frame*>resized(NULL, 6 * sizeof(Frame))
         stack.last = stack.frames + 5
-    else:
-        stack_unwind(stack)
     cdef Frame* frame = stack.frames
     stack.top = frame
     frame_start(frame, <PyObject*>holder, &root_layout.plan, mode)
@@ -68,8 +78,13 @@ cdef void stack_unwind(Stack* stack) noexcept:
 
 
 cdef void stack_release(Stack* stack) noexcept:
+    global spare_stack_count
     stack_unwind(stack)
-    PyMem_Free(stack.frames)
+    if stack.frames != NULL and spare_stack_count < 4 and stack.last - stack.frames < LARGEST_SPARE_STACK:
+        spare_stacks[spare_stack_count] = stack[0]
+        spare_stack_count += 1
+    else:
+        PyMem_Free(stack.frames)
 
 
 cdef int stack_grow(Stack* stack) except -1:

@@ -75,17 +75,26 @@ cdef class Selection:
     def __dealloc__(self):
         table_release(&self.answers)
 
-    cdef inline bint has(self, PyObject* value, Plan* plan) except -1:
+    cdef inline int known(self, PyObject* value, Plan* plan) noexcept:
+        """As `has`, or -1 if that would run Python code."""
         if self.classes is None:
             return is_node(plan)
         cdef Entry* entry = table_find(&self.answers, type_of(value), 0)
-        if entry != NULL:
-            return entry.value
+        return -1 if entry == NULL else <int>entry.value
+
+    cdef inline bint has(self, PyObject* value, Plan* plan) except -1:
+        cdef int known = self.known(value, plan)
+        if known >= 0:
+            return known
         cls = type(<object>value)
         cdef bint answer = issubclass(cls, self.classes)
         table_put(&self.answers, <PyObject*>cls, 0).value = answer
         return answer
 
+
+cdef enum:
+    LONGEST_QUEUE = 40  # So that a walker is still one of CPython's small objects.
+    LONGEST_LEAD = 256  # In nodes, so that a caller who wants only the first does not pay for the rest.
 
 cdef object exhausted = object()
 
@@ -97,6 +106,9 @@ cdef class Walker:
 
     A frame's `state` says whether to yield its value when it closes. The collector never clears a walker:
     a reference cycle through one has some mutable member too, and is broken there.
+
+    A dive runs ahead of the caller, and queues what is to be yielded. That cannot be seen, since it reads
+    only fields that never change, and the queue is emptied before anything else is read.
     """
 
     cdef Stack stack
@@ -107,6 +119,9 @@ cdef class Walker:
     cdef list paths  # Of the open values, if they are wanted.
     cdef Py_ssize_t frozen_at  # The depth from which paths cannot grow, being inside a key or an array.
     cdef bint post, running
+    cdef PyObject* queue[LONGEST_QUEUE]  # Owned from `taken` up to `queued`.
+    cdef int taken, queued
+    cdef int lead  # How many nodes the dive has entered since it queued one.
 
     def __cinit__(self, root, bint post, classes, prune, bint paths):
         self.selection, self.prune, self.post = Selection(classes), prune, post
@@ -116,6 +131,8 @@ cdef class Walker:
         stack_start(&self.stack, (root,), USE)
 
     def __dealloc__(self):
+        while self.taken < self.queued:
+            self.dequeue()
         stack_release(&self.stack)
         table_release(&self.seen)
 
@@ -125,6 +142,8 @@ cdef class Walker:
     def __next__(self):
         if self.running:
             raise ValueError("the walk is running already")
+        if self.taken < self.queued:
+            return self.dequeue()
         self.running = True
         try:
             found = self.advance()
@@ -186,6 +205,12 @@ cdef class Walker:
                 table_put(&self.seen, <PyObject*>value, 0)
             _layout = <object>plan.layout
             selected = self.selection.has(<PyObject*>value, plan)
+            if plan.shape == NODE and self.paths is None and self.prune is None and dive_room(stack):
+                self.taken = self.queued = self.lead = 0
+                self.dive(frame + 1, dive_room(stack) - 1, <PyObject*>value, plan, selected)
+                if self.queued:
+                    return self.dequeue()
+                continue
             path = None if self.paths is None else self.child_path(frame)
             if is_entered(<PyObject*>value, plan) and not is_pruned(self.prune, value, plan):
                 frame = enter(stack, <PyObject*>value, plan)
@@ -197,6 +222,68 @@ cdef class Walker:
             if selected:
                 return value if path is None else (path, value)
         return exhausted
+
+    cdef bint dive(self, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, bint selected) noexcept:
+        """Walk a node by recursion. If False, the stack has the frames down to where it stopped."""
+        cdef Py_ssize_t index
+        cdef PyObject* child
+        cdef Plan* inner
+        cdef int wanted
+        cdef bint deepest = True
+        prefetch_successors(node)
+        self.lead += self.queued != 0
+        if selected and not self.post:
+            self.enqueue(node)
+            selected = False
+        for index in range(plan.count):
+            child = slot_at(node, plan.offsets[index])[0]
+            inner = NULL if child == NULL else known_plan(child)
+            if inner == NULL:
+                break
+            if inner.kind >= DAG and self.numbered.find(child, inner) >= 0:
+                continue
+            wanted = self.selection.known(child, inner)
+            if wanted < 0 or self.queued == LONGEST_QUEUE:
+                break
+            if inner.shape < KEY and inner.kind < DAG:
+                if wanted:
+                    self.enqueue(child)
+                continue
+            if inner.shape != NODE or room == 0 or self.lead > LONGEST_LEAD:
+                break
+            if inner.kind >= DAG:
+                if not self.numbered.has_room_for_node():
+                    break
+                self.numbered.add_node(child)
+            elif Py_REFCNT(child) > 1:
+                break
+            if not self.dive(frame + 1, room - 1, child, inner, wanted):
+                index += 1
+                deepest = False
+                break
+        else:
+            if not selected:
+                return True
+            if self.queued < LONGEST_QUEUE:
+                self.enqueue(node)
+                return True
+            index = plan.count
+        surface(frame, node, plan, USE, index)
+        frame.state = selected
+        if deepest:
+            self.stack.top = frame
+        return False
+
+    cdef inline void enqueue(self, PyObject* value) noexcept:
+        Py_INCREF(value)
+        self.queue[self.queued] = value
+        self.queued += 1
+
+    cdef inline object dequeue(self):
+        value = <object>self.queue[self.taken]
+        self.taken += 1
+        Py_DECREF(<PyObject*>value)
+        return value
 
     cdef object child_path(self, Frame* frame):
         cdef Py_ssize_t depth = frame - self.stack.frames
@@ -245,6 +332,8 @@ cdef int show_walker(PyObject* address, visitproc visit, void* context) except -
     for i in range(stack.top - stack.frames + 1):
         stop = stop or show(stack.frames[i].value, visit, context)
         stop = stop or show(stack.frames[i].holder, visit, context)
+    for i in range((<Walker>address).taken, (<Walker>address).queued):
+        stop = stop or show((<Walker>address).queue[i], visit, context)
     for i in range((<Numbering>numbered).count):
         stop = stop or show((<Numbering>numbered).members[i], visit, context)
     return stop

@@ -1,0 +1,107 @@
+"""The short cuts through plain nodes give what the main loops give, wherever they stop."""
+
+import gc
+import sys
+import weakref
+from random import Random
+
+import pytest
+
+import isomorph as iso
+from isomorph.structure.collector import SLOW_THRESHOLD
+from tests.structure import oracle
+from tests.structure.language import Add, Call, Fn, Let, Loop, Sub, Var
+from tests.structure.verdicts import assert_different, assert_same
+
+ATOMS = (0, -1, 300, 2**40, -(2**70), 1.5, None, True, "a", "é", "a" * 200, "a" * 300, b"b", ())
+
+
+def program(seed, size=300, odd_leaf=None):
+    """Mostly unshared nodes, some of it deep, with new and old variables and dag nodes all through."""
+    rng, known, leaves = Random(seed), [], iter(range(10**6))
+
+    def term(size):
+        if size <= 1:
+            leaf = rng.choice(known if known and rng.random() < 0.5 else ATOMS)
+            return "odd" if next(leaves) == odd_leaf else leaf
+        left = rng.choice([1, size // 2, size - 1])
+        a, b = term(left), term(size - left)
+        match rng.randrange(10):
+            case 0:
+                known.append(Call(a, b))
+                return known[-1]
+            case 1:
+                known.append(Var("v", a))
+                return rng.choice([Fn, Let])(known[-1], b)
+        return rng.choice([Add, Sub])(a, b)
+
+    return term(size)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_equality_and_fingerprints(seed):
+    assert_same(program(seed), program(seed), map_free_vars=True)
+    assert_different(program(seed), program(seed, odd_leaf=15 * seed), map_free_vars=True)
+    assert iso.fingerprint(program(seed), True) == oracle.fingerprint(program(seed), map_free_vars=True)
+
+
+@pytest.mark.parametrize("order", ["pre", "post"])
+@pytest.mark.parametrize("classes", [None, Var, (Sub, int), object])
+def test_a_walk_yields_what_one_with_paths_does(order, classes):
+    for seed in range(5):
+        value = program(seed, 1000)
+        found = [id(each) for each in iso.walk(value, order, of=classes)]
+        assert found == [id(each) for _, each in iso.walk(value, order, of=classes, paths=True)]
+
+
+def test_a_walk_sees_what_its_caller_has_changed_ahead_of_it():
+    list(iso.walk(Add(Sub(0, 0), Loop(0, []))))
+    items, late = [], Sub(3, 4)
+    found = []
+    for node in iso.walk(Add(Sub(1, 2), Add(Loop(0), items)), "pre"):
+        found.append(node)
+        if type(node) is Loop:
+            node.body = late
+        if node is late:
+            items.append(Sub(5, 6))
+    assert [node.a for node in found if type(node) is Sub] == [1, 3, 5]
+
+
+def test_an_unfinished_walk_lets_go_of_what_it_has_queued():
+    holder = []
+    value = Add(Add(Sub(0, 0), Sub(0, 0)), Add(Sub(0, 0), holder))
+    nodes = iso.walk(value, "pre")
+    holder.append(nodes)
+    next(nodes)
+    freed = weakref.ref(value.b.a)
+    del holder, value, nodes
+    gc.collect()
+    assert freed() is None
+
+
+def test_a_walk_that_is_dropped_keeps_no_reference():
+    atom = "a" * int("20")
+    value = Add(Add(atom, atom), Add(atom, atom))
+    idle = sys.getrefcount(atom)
+    nodes = iso.walk(value, of=str)
+    assert [next(nodes), next(nodes)] == [atom, atom]
+    del nodes
+    assert sys.getrefcount(atom) == idle
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_large_rewrite_slows_the_collector_only_while_it_runs(fails):
+    before, seen = gc.get_threshold(), set()
+
+    def increment(number):
+        seen.add((gc.isenabled(), gc.get_threshold()[0]))
+        return number + 1 // (not fails or number < 4999)
+
+    value = [Add(i, None) for i in range(5000)]
+    if fails:
+        with pytest.raises(ZeroDivisionError):
+            iso.rewrite(value, increment, of=int)
+    else:
+        assert iso.rewrite(value, increment, of=int)[-1].a == 5000
+    assert seen == {(True, before[0]), (True, SLOW_THRESHOLD)}
+    assert gc.get_threshold() == before

@@ -253,7 +253,7 @@ def messages(a, b):
 def test_a_diff_of_scopes():
     other = Var("x")
     assert messages(Lambda(x, Lambda(x, x)), Lambda(x, Lambda(other, x))) == [
-        "<root>.body.body: `x#2` is paired with `x#2`, but `x#1` stands here"
+        "<root>.body.body: `x#1` is used in place of `x#2`"
     ]
     assert messages(Abs("a", Name("c")), Abs("c", Name("c"))) == [
         "<root>.body.id: `c` is free on the left, bound on the right"

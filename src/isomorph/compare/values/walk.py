@@ -253,9 +253,10 @@ class Walk:
             return self._changed(a, b, f"{shown(x)} is shared on the {once}, computed twice on the {twice}")
         ours, theirs = self._name(x, LEFT), self._name(y, RIGHT)
         if x_mate is not None and x_mate is not y:
-            return self._changed(
-                a, b, f"{ours} is paired with {self._name(x_mate, RIGHT)}, but {theirs} stands here"
-            )
+            mate = self._name(x_mate, RIGHT)
+            if mate == ours != theirs and a.term is not None:
+                return self._changed(a, b, f"{theirs} is used in place of {ours}")
+            return self._changed(a, b, f"{ours} is paired with {mate}, but {theirs} stands here")
         if y_mate is not None:
             return self._changed(
                 a, b, f"{theirs} is paired with {self._name(y_mate, LEFT)}, but {ours} stands here"

@@ -10,7 +10,7 @@ import numpy as np
 import tvm_ffi
 
 import isomorph as iso
-from benchmarks.programs import OURS, PEER, PROGRAMS, SCOPED, LetIn, bindings
+from benchmarks.programs import OURS, PEER, PROGRAMS, SCOPED, LetIn, Module, bindings
 from benchmarks.timing import Trial, best_times, duration, heading, race, row
 
 BUILT = 100_000
@@ -25,8 +25,8 @@ def expect_equal(equal: Callable[[Any, Any], bool], lhs: object, rhs: object) ->
         raise AssertionError("the walk stopped early, so its time means nothing")
 
 
-def race_programs(language: Any, equality: tuple[float, float], hashes: dict[Any, float]) -> None:
-    """`equality` has the targets for the small and the large programs, and `hashes` one for each function."""
+def race_programs(language: Any, equality: float, hashes: dict[Any, float]) -> None:
+    """`equality` is that function's target, and `hashes` has one for each of its functions."""
     for build, size in PROGRAMS:
         ours, peer = partial(build, language, size), partial(build, PEER, size)
         label, rounds = f"{build.__name__} of {size:,}", 25 if size < 10_000 else 4
@@ -34,7 +34,7 @@ def race_programs(language: Any, equality: tuple[float, float], hashes: dict[Any
             f"`structural_equal`, {label}",
             on_fresh(partial(expect_equal, iso.structural_equal), ours, 2),
             on_fresh(partial(expect_equal, tvm_ffi.structural_equal), peer, 2),
-            equality[size >= 10_000],
+            equality,
             rounds,
         )
         for operation, target in hashes.items():
@@ -96,7 +96,7 @@ def expect_refusal(value: object) -> None:
 
 def scopes() -> None:
     heading("With `binds=`", "Isomorph", "tvm-ffi with `def`", "Times as fast", "Target")
-    race_programs(SCOPED, (2, 2), {iso.structural_hash: 3})
+    race_programs(SCOPED, 2, {iso.structural_hash: 3})
     print()
     heading("Operation", "Size", "Time", "At ten times the size", "Ratio")
     equal = partial(expect_equal, iso.structural_equal)
@@ -123,6 +123,26 @@ def scopes() -> None:
     print(f"\nRefusing the exponential family at 60 levels: {duration(*refusal)}.")
 
 
+def module(nodes: int) -> Module:
+    return Module(tuple(bindings(SCOPED, nodes) for _ in range(1000)))
+
+
+def edited_module(nodes: int) -> Module:
+    """A module that was hashed, and then had one function replaced."""
+    old = module(nodes)
+    iso.structural_hash(old)
+    return Module((*old.functions[:500], bindings(SCOPED, nodes + 5), *old.functions[501:]))
+
+
+def hashing_again() -> None:
+    heading(
+        "One of 1,000 closed functions replaced", "Hashing again", "First hash", "Times as fast", "Target"
+    )
+    for nodes in (20, 100, 500):
+        again, first = (on_fresh(iso.structural_hash, partial(f, nodes)) for f in (edited_module, module))
+        race(f"{nodes} nodes each", again, first, 20, rounds=4)
+
+
 def import_time() -> float:
     script = "import time; t = time.perf_counter(); import isomorph; print(time.perf_counter() - t)"
     return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(7))
@@ -130,7 +150,7 @@ def import_time() -> float:
 
 def main() -> None:
     heading("Operation", "Isomorph", "tvm-ffi", "Times as fast", "Target")
-    race_programs(OURS, (2, 1.5), {iso.structural_hash: 4, iso.fingerprint: 1})
+    race_programs(OURS, 3.5, {iso.structural_hash: 7, iso.fingerprint: 3})
     race("constructing a node", partial(construct, OURS), partial(construct, PEER), 10, per=BUILT)
     weights = np.random.default_rng(0).random(32 << 20, dtype=np.float32)
     race(
@@ -144,3 +164,5 @@ def main() -> None:
         f"Equality, hash and fingerprint of a 200-level doubling graph: {duration(*best_times(doubling))}.\n"
     )
     scopes()
+    print()
+    hashing_again()

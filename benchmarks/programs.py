@@ -51,6 +51,10 @@ class ScopedFunc(iso.Node):
     result: object
 
 
+class Module(iso.Node):
+    functions: tuple[ScopedFunc, ...]
+
+
 class LetIn(iso.Node):
     var: Var = iso.field(binds="body")
     value: object

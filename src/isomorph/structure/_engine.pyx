@@ -10,6 +10,7 @@ An *atom* is a value with no parts to walk. A value is *open* while a frame of t
 include "engine/cpython.pxi"
 include "engine/table.pxi"
 include "engine/layout.pxi"
+include "engine/kept.pxi"
 include "engine/construct.pxi"
 include "engine/numbering.pxi"
 include "engine/order.pxi"

@@ -14,7 +14,17 @@ from isomorph.structure._engine import NodeBase, NodeLayout, fingerprint, struct
 from isomorph.structure.classes.hooks import hook_reader, rebuild_by_hook
 from isomorph.structure.classes.namesakes import imitation_test
 from isomorph.structure.errors import StructureError
-from isomorph.structure.fields import Field, Kind, check_kind, check_name, check_order, field, take_fields
+from isomorph.structure.fields import (
+    Field,
+    Kind,
+    check_kind,
+    check_name,
+    check_order,
+    field,
+    hands_up,
+    is_pattern,
+    take_fields,
+)
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.locks import ProcessLock
 from isomorph.structure.naming import qualified_name
@@ -93,6 +103,9 @@ class NodeMeta(type):
 
         extra_slots = namespace.get("__slots__", ())
         new_slots = [f.name for f in own if f.name not in inherited]
+        binds = any(is_pattern(f.role) and not hands_up(f.role) for f in fields)
+        if binds and not any(hasattr(base, _engine.KEPT_HASH_SLOT) for base in bases):
+            new_slots.append(_engine.KEPT_HASH_SLOT)
         namespace["__slots__"] = (
             *([extra_slots] if isinstance(extra_slots, str) else extra_slots),
             *new_slots,

@@ -38,8 +38,8 @@ cdef class Hasher:
     """The walk that hashes a value bottom-up, and can list its variables on the way.
 
     A frame's `state` is the hash of its children so far, and `definitions` that of the fields of all
-    variables and dag nodes. A node with no traits keeps its hash for later walks. The hashes of other shared
-    subtrees are in `memo`, for this walk only.
+    variables and dag nodes. A node with no traits keeps its hash for later walks, and so does a closed owner.
+    The hashes of other shared subtrees are in `memo`, for this walk only.
     """
 
     cdef Stack stack
@@ -55,6 +55,10 @@ cdef class Hasher:
     # Measuring takes a walk of its own, so each owner is taken to be 1 high until that is seen to be wrong.
     cdef bint guesses
     cdef Py_ssize_t guessed  # The count of levels up to the open owner whose height is a guess, or 0.
+    # The lowest binding that the innermost open owner has used, or else its own first. If it is lower than
+    # that, the owner is not closed. An owner's level has the value for the owner around it, in `total`.
+    cdef uint32_t outermost
+    cdef uint8_t options
 
     def __dealloc__(self):
         stack_release(&self.stack)
@@ -129,7 +133,7 @@ cdef class Hasher:
         elif plan.shape >= NODE:
             self.visit(IN_SCOPE, frame, child, plan, mode, shared, site)
         elif hash_word(child, plan, &word):
-            fold(frame, word, 0)
+            fold(frame, word, UNSCOPED if event == FREE_NAME else 0)
             if event == FREE_NAME and self.met is not None:
                 self.met += held, False
         else:
@@ -148,6 +152,7 @@ cdef class Hasher:
         return 0
 
     cdef inline uint64_t bound(self, Py_ssize_t binding) noexcept:
+        self.outermost = min(self.outermost, <uint32_t>binding)
         return mix(BOUND_SEED, self.scope.label(binding))
 
     cdef int enter(self, PyObject* child, Plan* plan, uint8_t mode, uint8_t site, bint shared) except -1:
@@ -166,6 +171,8 @@ cdef class Hasher:
             self.scope = scope_of(self.numbering, self.skip)
         cdef Level* level = self.scope.enter(&self.stack, self.stack.top, site)
         cdef Frame* frame = self.stack.top
+        if frame.plan.owns:
+            level.total, self.outermost = self.outermost, <uint32_t>level.bindings
         if frame.plan.owns and self.guesses:
             self.expect_no_guess()
             level.height, self.guessed = 1, self.scope.level_count
@@ -208,6 +215,8 @@ cdef class Hasher:
                 if frame.traits & OWNER:  # It was in a subtree that is remembered.
                     raise WrongGuess()
                 frame.traits, self.guessed = frame.traits | OWNER, 0
+            if plan.owns:
+                self.finish_owner(level, frame)
             scope.leave(level, frame)
             if level.is_sited:
                 fold(frame - 1, mix(frame.state, count), frame.traits)
@@ -219,6 +228,27 @@ cdef class Hasher:
                 self.keep(frame, value, key, mix(frame.state, count))
         return self.finish(frame, value, plan, count)
 
+    cdef inline int finish_owner(self, Level* level, Frame* frame) except -1:
+        """Let the node keep its hash, if it may."""
+        cdef bint is_closed = self.outermost == level.bindings
+        cdef KeptHash kept
+        self.outermost = min(self.outermost, <uint32_t>level.total)
+        if is_closed and frame.plan.kept and not frame.traits & NOT_KEPT and self.met is None:
+            self.scope.measure(level)
+            kept = new_kept_hash(frame.value, frame.plan)
+            kept.hash, kept.height = mix(frame.state, frame.count), <uint32_t>level.height
+            kept.traits, kept.options = frame.traits, self.options
+        return 0
+
+    cdef inline bint recall_kept(self, Frame* parent, PyObject* child, Plan* plan) except -1:
+        """Fold in a kept hash. Not for a walk that lists variables, which also notes the classes it meets."""
+        cdef PyObject* kept = kept_hash(child, plan)
+        if kept == NULL or (<KeptHash>kept).options != self.options or self.met is not None:
+            return False
+        self.expect_no_guess()
+        fold(parent, (<KeptHash>kept).hash, (<KeptHash>kept).traits)
+        return True
+
     cdef bint recall_in_scope(self, Frame* parent, PyObject* child) except -1:
         cdef Scope scope = self.scope
         cdef uint64_t key = scope.recall.key(scope, child, 0)
@@ -227,7 +257,13 @@ cdef class Hasher:
             scope.recall.watch(scope, &self.stack, child)
             return False
         fold(parent, entry.value, entry.traits)
-        self.steps += len(scope.recall.reuse(scope, child))
+        cdef uint32_t outermost = entry.size
+        cdef tuple symbols = scope.recall.reuse(scope, child)
+        self.steps += len(symbols)
+        if not symbols:  # If it uses any bindings, they are the very ones that it was walked under.
+            self.outermost = min(self.outermost, outermost)
+        for symbol in symbols:  # NO_BINDING becomes the greatest number.
+            self.outermost = min(self.outermost, <uint32_t>scope.find(symbol, plan_of(<PyObject*>symbol)))
         return True
 
     cdef inline Frame* visit(
@@ -240,7 +276,7 @@ cdef class Hasher:
         if plan.kind >= DAG:
             number = self.numbering.find(child, plan)
             if number >= 0:
-                fold(parent, mix(REFERENCE_SEED, number), OPEN)
+                fold(parent, mix(REFERENCE_SEED, number), OPEN | UNSCOPED)
                 return parent
             number = self.numbering.add(child, plan)
             if self.met is not None and plan.kind == VAR:
@@ -248,6 +284,8 @@ cdef class Hasher:
                 self.met.append(mode != USE)
         elif plan.shape == NODE and (<NodeBase>child).note.hash:
             fold(parent, (<NodeBase>child).note.hash, 0)
+            return parent
+        elif plan.kept and self.recall_kept(parent, child, plan):
             return parent
         elif Context is InScope and shared and self.scope.count:
             if self.recall_in_scope(parent, child):
@@ -336,7 +374,7 @@ cdef class Hasher:
                         deepest = False
                         break
                 word = mix(REFERENCE_SEED, number)
-                traits |= OPEN
+                traits |= OPEN | UNSCOPED
             elif (<NodeBase>child).note.hash:
                 word = (<NodeBase>child).note.hash
             elif room == 0 or Py_REFCNT(child) > inner.dives:
@@ -368,7 +406,10 @@ cdef class Hasher:
         """Number a variable or dag node, and dive into it."""
         cdef Py_ssize_t number = self.numbering.add_node(node)
         cdef uint64_t steps = self.steps, seed = seed_of(node, plan, mode)
-        cdef bint done = self.dive(context, frame, room, node, plan, mode_inside(plan, mode), seed)
+        cdef bint done = True
+        frame.state = seed
+        if plan.count:
+            done = self.dive(context, frame, room, node, plan, mode_inside(plan, mode), seed)
         frame.number, frame.steps = <uint32_t>number, steps
         if done:
             self.fold_definition(frame, mix(frame.state, plan.count))
@@ -382,7 +423,7 @@ cdef class Hasher:
         cdef uint64_t result = mix(frame.state, count)
         if plan.kind >= DAG:
             self.fold_definition(frame, result)
-            fold(frame - 1, mix(REFERENCE_SEED, frame.number), OPEN)
+            fold(frame - 1, mix(REFERENCE_SEED, frame.number), OPEN | UNSCOPED)
             return 0
         fold(frame - 1, result, frame.traits)
         if frame.traits == 0 and plan.shape == NODE:
@@ -395,7 +436,7 @@ cdef class Hasher:
     cdef inline int keep(self, Frame* frame, PyObject* value, uint64_t key, uint64_t result) except -1:
         cdef Entry* entry = table_put(&self.memo, value, key)
         entry.value = result
-        entry.traits = frame.traits
+        entry.traits, entry.size = frame.traits, self.outermost
         self.steps = frame.steps
         return 0
 
@@ -447,6 +488,7 @@ cdef inline Hasher hashed_once(object value, bint map_free_vars, bint skip, list
     cdef Hasher hasher = Hasher.__new__(Hasher)
     hasher.numbering = Numbering.__new__(Numbering)
     hasher.skip, hasher.met, hasher.guesses = skip, met, guesses
+    hasher.options = map_free_vars | skip << 1
     stack_start(&hasher.stack, (value,), BIND if map_free_vars else USE)
     try:
         hasher.run()

@@ -62,6 +62,8 @@ cdef class Heights:
             self.steps += 1
             if plan == NULL:
                 meet_class(frame, child)
+            elif kept_hash(child, plan) != NULL:
+                frame.state = max(frame.state, <uint64_t>(<KeptHash>kept_hash(child, plan)).height)
             elif plan.shape >= NODE and (plan.kind < DAG or (plan.kind == VAR and site & PATTERN)):
                 shared = Py_REFCNT(child) > frame.owners
                 entry = table_find(&self.known, child, site & PATTERN) if shared or plan.owns else NULL

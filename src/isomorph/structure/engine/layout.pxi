@@ -25,6 +25,7 @@ cdef enum Trait:
     TENTATIVE = 16  # Holds a number that a probe will take back.
     SCOPED = 32  # Holds a field with a site: a pattern, a field of names or an unordered field.
     OWNER = 64  # Holds a node that binds, other than inside a dag node or an unscoped variable.
+    UNSCOPED = 128  # Holds a dag node, or a variable or name that no pattern binds.
 
 # What a field declares of the values in it, and so where a value stands.
 cdef enum Site:
@@ -63,6 +64,7 @@ cdef struct Plan:
     bint names_outer  # Such a field also names fields.
     bint has_scopes  # It owns, or names_outer.
     Py_ssize_t declares  # If a tree node's only site is a bare OUTER: that field. Else -1.
+    Py_ssize_t kept  # The offset of the slot for a KeptHash, or 0 if the class may not have one.
     uint8_t* sites
     Link* links
     Py_ssize_t link_count  # -1 if a pattern names a field that is not there.

@@ -56,7 +56,7 @@ cdef struct Level:
     Py_ssize_t end  # Of an owner's binders.
     Py_ssize_t size
     int64_t height  # Negative until it is needed.
-    uint64_t total  # For the walk's use, in an unordered field.
+    uint64_t total  # For the walk's use, in an unordered field or an owner.
     uint32_t outer  # The owner of the pattern in which it stands.
     uint8_t site
     uint8_t settling

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -79,3 +80,20 @@ def test_the_demo():
     result = python(Path(__file__).parents[2] / "examples" / "demo.py")
     assert result.returncode == 0, result.stderr
     assert "1. changed  encoder.layer.3.attention.output.dense, weight" in result.stdout
+
+
+def test_a_diff_imports_neither_the_onnx_package_nor_ml_dtypes(tmp_path):
+    for name, scale in (("a", 1), ("b", 2)):
+        proto = model("v = Cast<to=10>(w) y = MatMul(x, v)", w=np.full((8, 8), scale, np.float32))
+        (tmp_path / name).write_bytes(proto.SerializeToString())
+    code = """
+import sys
+from isomorph.cli import main
+assert main(["diff", *sys.argv[1:]]) == 1
+assert not {"onnx", "ml_dtypes"} & sys.modules.keys()
+from isomorph.formats.onnx.read.wire.protos import pb
+import onnx
+assert pb.ModelProto is onnx.ModelProto
+"""
+    result = python("-c", code, str(tmp_path / "a"), str(tmp_path / "b"))
+    assert (result.returncode, result.stderr) == (0, "")

@@ -1,4 +1,4 @@
-"""ONNX's entry in the registry of formats. It imports onnx only once there is a model to read."""
+"""ONNX's entry in the registry of formats. It imports the reader only once there is a model to read."""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,8 @@ class Onnx(Format):
 
     def load(self, source: Any, **flags: bool) -> Model:
         with packages_named("ONNX models"):
-            import onnx  # noqa: F401
+            if find_spec("onnx") is None:  # Importing it would be slow.
+                raise ModuleNotFoundError(name="onnx")
         from isomorph.formats.onnx.read.load import load_model
 
         if isinstance(source, File):

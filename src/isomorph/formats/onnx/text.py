@@ -4,10 +4,12 @@ import re
 import warnings
 from codecs import BOM_UTF8
 from itertools import accumulate
-
-import onnx
+from typing import TYPE_CHECKING
 
 from isomorph.programs.errors import ModelError
+
+if TYPE_CHECKING:
+    import onnx
 
 _DEEPEST = 100  # As protobuf allows. The parser of ONNX's own syntax recurses in C++.
 _BRACKETS = re.compile(rb'(?s)"(?:[^"\\]|\\.)*+"?|#[^\n]*|([(<{\[])|([)>}\]])|=>')
@@ -18,7 +20,9 @@ def check_is_text(data: bytes) -> None:
         raise ModelError("it starts as ONNX in text form does, but holds a zero byte")
 
 
-def parse_text(data: bytes, form: str) -> onnx.ModelProto:
+def parse_text(data: bytes, form: str) -> "onnx.ModelProto":
+    import onnx  # Which is slow, and which the binary form does without.
+
     check_is_text(data)
     steps = (bool(found[1]) - bool(found[2]) for found in _BRACKETS.finditer(data))
     if form == "onnxtxt" and max(accumulate(steps), default=0) > _DEEPEST:

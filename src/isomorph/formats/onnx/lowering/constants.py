@@ -6,11 +6,10 @@ from itertools import accumulate
 from math import prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from isomorph.formats.onnx.lowering.call import Call, Definition
-from isomorph.formats.onnx.read.tensors import ENCODINGS
+from isomorph.formats.onnx.read.tensors import ENCODINGS, numpy_dtype
 from isomorph.programs.weights.lazy import Array, elementwise, joined, matrix_product, stored
 from isomorph.programs.weights.weight import Weight, computed, narrowest
 
@@ -37,7 +36,7 @@ def _cast(call: Call, x: Weight) -> Weight:
         call.build.cast(dtype)
         if narrowest(x.dtype, dtype) == x.dtype:  # A wider type holds the same numbers.
             return x
-        rounding = partial(elementwise, partial(_rounded, getattr(ml_dtypes, dtype, dtype)))
+        rounding = partial(elementwise, partial(_rounded, numpy_dtype(call.get("to"))))
         return x.moved(rounding, dtype)._replace(dtype=dtype, step=x.step, lookup=x.lookup)
     if dtype not in ("bool", "int32", "int64"):
         raise ValueError("the cast may wrap around")

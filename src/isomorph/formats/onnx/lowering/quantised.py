@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
 from isomorph.formats.onnx.lowering import fused, standard
@@ -50,6 +49,10 @@ def dequantised(levels: Operand, scale: Operand, zero: Operand, axis: int, block
 
 
 def _range(dtype: str) -> tuple[float, float]:
+    if dtype in ("int8", "uint8", "int16", "uint16", "int32"):
+        return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
+    import ml_dtypes  # Which is slow to import.
+
     info = (ml_dtypes.finfo if "float" in dtype else ml_dtypes.iinfo)(getattr(ml_dtypes, dtype, dtype))
     return float(info.min), float(info.max)
 

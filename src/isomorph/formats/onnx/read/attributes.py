@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
-from onnx import AttributeProto
 
 from isomorph import ir
 from isomorph.formats.onnx.names import ATTRIBUTE_REF, DENOTED_TYPE, EMPTY_LIST, attribute_name, text
@@ -14,6 +12,7 @@ from isomorph.formats.onnx.operators.schemas import Schema
 from isomorph.formats.onnx.read.external import ExternalFiles
 from isomorph.formats.onnx.read.tensors import Dense, Sparse, numpy_dtype, read_dense, read_sparse, wire_bytes
 from isomorph.formats.onnx.read.types import TypeReader
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.structure import structural_equal
 
@@ -34,20 +33,20 @@ _LIST_FIELDS = frozenset(_LIST.values())
 
 # The spellings of a Constant node, other than a whole tensor: the value's field and its element type.
 _CONSTANTS = {
-    "value_float": ("f", onnx.TensorProto.FLOAT),
-    "value_floats": ("floats", onnx.TensorProto.FLOAT),
-    "value_int": ("i", onnx.TensorProto.INT64),
-    "value_ints": ("ints", onnx.TensorProto.INT64),
-    "value_string": ("s", onnx.TensorProto.STRING),
-    "value_strings": ("strings", onnx.TensorProto.STRING),
+    "value_float": ("f", pb.TensorProto.FLOAT),
+    "value_floats": ("floats", pb.TensorProto.FLOAT),
+    "value_int": ("i", pb.TensorProto.INT64),
+    "value_ints": ("ints", pb.TensorProto.INT64),
+    "value_string": ("s", pb.TensorProto.STRING),
+    "value_strings": ("strings", pb.TensorProto.STRING),
 }
 
 Attributes = dict[str, ir.Value]
 # Each with its label: the attribute's name, and in a list of graphs also the position.
-Subgraphs = list[tuple[str | tuple[str, int], onnx.GraphProto]]
+Subgraphs = list[tuple[str | tuple[str, int], pb.GraphProto]]
 
 
-def _value_field(proto: AttributeProto) -> str | None:
+def _value_field(proto: pb.AttributeProto) -> str | None:
     """The field that holds the attribute's value; None for a reference to a function's attribute."""
     declared = _FIELDS.get(proto.type)
     if declared is None and proto.type:
@@ -69,10 +68,10 @@ class AttributeReader:
         self._files = files
         self._types = types
 
-    def read(self, protos: Iterable[AttributeProto], in_function: bool) -> tuple[Attributes, Subgraphs]:
+    def read(self, protos: Iterable[pb.AttributeProto], in_function: bool) -> tuple[Attributes, Subgraphs]:
         attributes: Attributes = {}
         subgraphs: Subgraphs = []
-        previous: AttributeProto | None = None
+        previous: pb.AttributeProto | None = None
         for proto in sorted(protos, key=lambda proto: text(proto.name)):
             name, field = attribute_name(proto.name), _value_field(proto)
             if previous is not None and proto.name == previous.name:
@@ -97,7 +96,7 @@ class AttributeReader:
                 attributes[name] = ir.ValueTuple(tuple(map(self._item, items)))
         return attributes, subgraphs
 
-    def constant(self, proto: AttributeProto) -> Dense | Sparse | None:
+    def constant(self, proto: pb.AttributeProto) -> Dense | Sparse | None:
         """The tensor that a Constant node with this attribute stands for, if it is known here."""
         field = _value_field(proto)
         if (proto.name, field) == ("value", "t"):
@@ -114,11 +113,11 @@ class AttributeReader:
         return Dense(data_type, array.shape, array)
 
     def _item(self, item: Any) -> ir.Value:
-        if isinstance(item, onnx.TensorProto):
+        if isinstance(item, pb.TensorProto):
             return read_dense(item, self._files).value()
-        if isinstance(item, onnx.SparseTensorProto):
+        if isinstance(item, pb.SparseTensorProto):
             return read_sparse(item, self._files).value()
-        if isinstance(item, onnx.TypeProto):
+        if isinstance(item, pb.TypeProto):
             abstract, denotations = self._types.read(item)
             if denotations:
                 return ir.Primitive(DENOTED_TYPE, {"type": abstract, "denotations": denotations})
@@ -126,7 +125,7 @@ class AttributeReader:
         return _plain_value(item)
 
 
-def _float_bits(proto: AttributeProto, field: str) -> NDArray[np.float32]:
+def _float_bits(proto: pb.AttributeProto, field: str) -> NDArray[np.float32]:
     tagged = np.frombuffer(wire_bytes(proto, field), [("tag", "u1"), ("bits", "<f4")])
     return tagged["bits"].astype(np.float32)
 

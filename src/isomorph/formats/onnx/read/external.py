@@ -5,10 +5,10 @@ import re
 from pathlib import Path, PurePath
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from isomorph.formats.onnx.names import text
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.programs.signatures import placeholder
 from isomorph.structure.tensors.content import RELEASE_FROM_BYTES
@@ -31,7 +31,7 @@ class ExternalFiles:
         self._files: dict[str, NDArray[np.uint8]] = {}
         self.scratch = Scratch()
 
-    def read(self, tensor: onnx.TensorProto, size: int) -> NDArray[np.uint8]:
+    def read(self, tensor: pb.TensorProto, size: int) -> NDArray[np.uint8]:
         """The tensor's `size` bytes: a view of the file, unless they are few."""
         entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
         if any(entries[text(entry.key)] != text(entry.value) for entry in tensor.external_data):

@@ -2,26 +2,25 @@
 
 from typing import Any
 
-import onnx
-
 from isomorph.formats.onnx.names import text
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.read.wiring import Call, Constant
 from isomorph.structure import fingerprint
 from isomorph.structure.traversal import reachable
 
 
 def summarise(
-    proto: onnx.ModelProto,
+    proto: pb.ModelProto,
     dead_calls: list[Call],
     unused_constants: list[Constant],
-    unused_functions: dict[str, onnx.FunctionProto],
+    unused_functions: dict[str, pb.FunctionProto],
     skip_weights: bool,
 ) -> dict[str, tuple[Any, ...]]:
     """`Source.ignored`. Its tuples are sorted and hold no value names, so names and order do not show."""
     graphs = list(reachable([proto.graph, *proto.functions], _subgraphs, id))
     holders = [proto, *graphs, *(node for graph in graphs for node in graph.node)]
     for graph in graphs:
-        if isinstance(graph, onnx.GraphProto):
+        if isinstance(graph, pb.GraphProto):
             holders += [*graph.input, *graph.output, *graph.initializer]
 
     def constants(from_node: bool) -> list[tuple[str, str]]:

@@ -11,7 +11,6 @@ import graphlib
 import os
 from pathlib import Path
 
-import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from isomorph.formats.onnx.model import Function, Model, Source
@@ -27,6 +26,7 @@ from isomorph.formats.onnx.read.operators import Library, Opsets
 from isomorph.formats.onnx.read.resolve import Context, Resolver
 from isomorph.formats.onnx.read.types import TypeReader
 from isomorph.formats.onnx.read.weights import weight_uses
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.read.wiring import Body
 from isomorph.formats.onnx.start import may_be_model, text_form
 from isomorph.formats.onnx.text import check_is_text, parse_text
@@ -41,7 +41,7 @@ _PROTOBUF_LIMIT = 1 << 31
 
 @collector_paused()
 def load_model(
-    source: str | os.PathLike[str] | onnx.ModelProto,
+    source: str | os.PathLike[str] | pb.ModelProto,
     opened: list[str],
     skip_weights: bool = False,
     ignore_io_names: bool = False,
@@ -49,7 +49,7 @@ def load_model(
     architecture: bool = False,
 ) -> Model:
     flags = skip_weights or architecture, ignore_io_names, normalize or architecture, architecture
-    if isinstance(source, onnx.ModelProto):
+    if isinstance(source, pb.ModelProto):
         return _convert(source, ExternalFiles(None, opened), *flags)
     path = Path(source)
     try:
@@ -59,14 +59,14 @@ def load_model(
 
 
 @collector_paused()
-def load_with_proto(source: str | onnx.ModelProto, opened: list[str]) -> tuple[Model, onnx.ModelProto]:
+def load_with_proto(source: str | pb.ModelProto, opened: list[str]) -> tuple[Model, pb.ModelProto]:
     """A model with no flags, and the proto that it was read from."""
-    path = None if isinstance(source, onnx.ModelProto) else Path(source)
-    proto = source if isinstance(source, onnx.ModelProto) else _parse(Path(source))
+    path = None if isinstance(source, pb.ModelProto) else Path(source)
+    proto = source if isinstance(source, pb.ModelProto) else _parse(Path(source))
     return _convert(proto, ExternalFiles(path, opened), False, False, False, False), proto
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def _parse(path: Path) -> pb.ModelProto:
     try:
         with path.open("rb") as file:
             form = text_form(start := file.peek())
@@ -83,7 +83,7 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise ModelError("not an ONNX model: the file is above protobuf's limit of 2 GiB")
     if form:
         return parse_text(data, form)
-    proto = onnx.ModelProto()
+    proto = pb.ModelProto()
     try:
         proto.ParseFromString(data)
     except DecodeError as error:
@@ -91,7 +91,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def _model_opsets(proto: onnx.ModelProto) -> Opsets:
+def _model_opsets(proto: pb.ModelProto) -> Opsets:
     # A file cut between two fields still parses, and the opsets come after the graph.
     for present, part in (
         (proto.HasField("graph"), "graph"),
@@ -100,11 +100,11 @@ def _model_opsets(proto: onnx.ModelProto) -> Opsets:
     ):
         if not present:
             raise ModelError(f"not an ONNX model, or a truncated one: it has no {part}")
-    return Opsets(proto.opset_import or [onnx.OperatorSetIdProto(version=1)])
+    return Opsets(proto.opset_import or [pb.OperatorSetIdProto(version=1)])
 
 
 def _convert(
-    proto: onnx.ModelProto,
+    proto: pb.ModelProto,
     files: ExternalFiles,
     skip_weights: bool,
     ignore_io_names: bool,

@@ -4,8 +4,6 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import onnx
-
 from isomorph import ir
 from isomorph.formats.onnx.names import (
     ANNOTATION,
@@ -26,17 +24,18 @@ from isomorph.formats.onnx.read.attributes import (
     drop_defaults,
     schema_defaults,
 )
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.programs.errors import ModelError, cannot_decide
 
 # Attributes of these types are small, so nodes that spell them alike can share one callee.
-_SMALL = frozenset(map(onnx.AttributeProto.AttributeType.Value, ("INT", "INTS", "FLOAT", "FLOATS", "STRING")))
+_SMALL = frozenset(map(pb.AttributeProto.AttributeType.Value, ("INT", "INTS", "FLOAT", "FLOATS", "STRING")))
 _NO_SCHEMA = Schema({}, {}, frozenset(), frozenset())
 
 
 class Opsets:
     """The versions that a model or a function imports. A function falls back on its model's."""
 
-    def __init__(self, imports: Iterable[onnx.OperatorSetIdProto], outer: "Opsets | None" = None) -> None:
+    def __init__(self, imports: Iterable[pb.OperatorSetIdProto], outer: "Opsets | None" = None) -> None:
         self._outer = outer
         self._versions: dict[str, list[int]] = {}
         for entry in imports:
@@ -56,9 +55,9 @@ class Opsets:
 class Library:
     """A model's local functions, by the name of their primitive."""
 
-    def __init__(self, protos: Iterable[onnx.FunctionProto], attributes: AttributeReader) -> None:
+    def __init__(self, protos: Iterable[pb.FunctionProto], attributes: AttributeReader) -> None:
         self._attributes = attributes
-        self.protos: dict[str, onnx.FunctionProto] = {}
+        self.protos: dict[str, pb.FunctionProto] = {}
         self._defaults: dict[str, Attributes] = {}
         for proto in protos:
             name = operator_name(proto.domain, proto.name, proto.overload)
@@ -128,14 +127,14 @@ class OperatorReader:
         self._operators: dict[tuple[str, str, str], Operator] = {}
         self._callees: dict[tuple[Any, ...], ir.ValueNode] = {}
 
-    def operator(self, node: onnx.NodeProto) -> Operator:
+    def operator(self, node: pb.NodeProto) -> Operator:
         key = (node.domain, node.op_type, node.overload)
         if key not in self._operators:
             self._operators[key] = self._find(*key)
         return self._operators[key]
 
     def callee(
-        self, operator: Operator, node: onnx.NodeProto, outputs: list[str]
+        self, operator: Operator, node: pb.NodeProto, outputs: list[str]
     ) -> tuple[ir.ValueNode, Subgraphs]:
         """The primitive that a node calls, and the subgraphs among its attributes, which are still unread."""
         present = tuple(map(bool, outputs))

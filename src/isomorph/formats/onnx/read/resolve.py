@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-import onnx
-
 from isomorph import ir
 from isomorph.formats.onnx.model import Scope
 from isomorph.formats.onnx.modules import NAME_SCOPES, from_name_scopes
@@ -16,6 +14,7 @@ from isomorph.formats.onnx.read.operators import Library, Operator, OperatorRead
 from isomorph.formats.onnx.read.scopes import Names
 from isomorph.formats.onnx.read.tensors import read_dense, read_sparse
 from isomorph.formats.onnx.read.types import Declared, TypeReader
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.read.wiring import Body, Call, Constant, Graph, Value, sort_calls
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.structure import structural_equal
@@ -44,10 +43,10 @@ class Resolver:
         self._calls: list[Call] = []
         self._constants: list[Constant] = []
 
-    def main(self, proto: onnx.GraphProto) -> Body:
+    def main(self, proto: pb.GraphProto) -> Body:
         return self._body(self._graph(proto, Names((), None)))
 
-    def function(self, name: str, proto: onnx.FunctionProto) -> Body:
+    def function(self, name: str, proto: pb.FunctionProto) -> Body:
         names = Names((name,), None)
         untyped = Declared(None)
         graph = self._start(name, [(formal, untyped) for formal in proto.input], {}, names)
@@ -62,7 +61,7 @@ class Resolver:
         drop_per_axis_defaults(live + dead)
         return Body(graph, live, dead, self._constants, operators, self._in_function)
 
-    def _graph(self, proto: onnx.GraphProto, names: Names) -> Graph:
+    def _graph(self, proto: pb.GraphProto, names: Names) -> Graph:
         files, types = self._context.files, self._context.types
         tensors = [(t.name, read_dense(t, files)) for t in proto.initializer]
         sparse = [(t.values.name, read_sparse(t, files)) for t in proto.sparse_initializer]
@@ -106,10 +105,10 @@ class Resolver:
     def _finish(
         self,
         graph: Graph,
-        nodes: Iterable[onnx.NodeProto],
+        nodes: Iterable[pb.NodeProto],
         outputs: list[tuple[str, Declared]],
         names: Names,
-        annotations: Iterable[onnx.TensorAnnotation] = (),
+        annotations: Iterable[pb.TensorAnnotation] = (),
     ) -> None:
         # All definitions come before any use, since the nodes need not be sorted.
         pending: list[tuple[int, Call, list[str], Subgraphs]] = []
@@ -144,7 +143,7 @@ class Resolver:
         graph.output_types = [declared for _, declared in outputs]
 
     def _define(
-        self, node: onnx.NodeProto, label: str, results: list[str], graph: Graph, names: Names
+        self, node: pb.NodeProto, label: str, results: list[str], graph: Graph, names: Names
     ) -> tuple[Call, list[str], Subgraphs] | None:
         """Define the node's outputs. Returns its call, input names and subgraphs; None for a constant."""
         operator, inputs = self._operators.operator(node), node.input[:]
@@ -172,7 +171,7 @@ class Resolver:
         return call, inputs, subgraphs
 
     def _annotate(
-        self, annotations: Iterable[onnx.TensorAnnotation], graph: Graph, names: Names
+        self, annotations: Iterable[pb.TensorAnnotation], graph: Graph, names: Names
     ) -> Iterator[tuple[str, Value]]:
         """A marker call for each annotated value, so that the annotation is wired and follows any renaming.
 

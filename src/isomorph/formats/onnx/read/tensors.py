@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from isomorph import ir
 from isomorph.formats.onnx.names import SPARSE_TENSOR, text
 from isomorph.formats.onnx.read.external import ExternalFiles
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.structure.tensors.packing import unpacked_blocks
 from isomorph.structure.tensors.scratch import Scratch
@@ -64,20 +63,23 @@ _TYPED_FIELDS = sorted({each.field for each in ENCODINGS.values()})
 
 @cache
 def numpy_dtype(data_type: int) -> np.dtype[Any]:
-    if data_type == onnx.TensorProto.UNDEFINED:
+    if data_type == pb.TensorProto.UNDEFINED:
         raise ModelError("the element type is missing")
     if data_type not in ENCODINGS:
         raise cannot_decide(f"unknown element type {data_type}")
     name = ENCODINGS[data_type].dtype
-    try:
-        return np.dtype(getattr(ml_dtypes, name, name))
-    except TypeError:
-        raise cannot_decide(f"the installed ml_dtypes has no {name}") from None
+    if data_type < pb.TensorProto.BFLOAT16:  # NumPy has the older types itself.
+        return np.dtype(name)
+    import ml_dtypes  # Which is slow to import.
+
+    if not hasattr(ml_dtypes, name):
+        raise cannot_decide(f"the installed ml_dtypes has no {name}")
+    return np.dtype(getattr(ml_dtypes, name))
 
 
 @cache
 def element_type(data_type: int) -> ir.types.Type:
-    if data_type == onnx.TensorProto.STRING:
+    if data_type == pb.TensorProto.STRING:
         return ir.types.String()
     return ir.types.from_dtype(numpy_dtype(data_type))
 
@@ -128,14 +130,14 @@ class Sparse:
         return ir.Primitive(SPARSE_TENSOR, {"shape": self.shape, "values": elided})
 
 
-def read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
+def read_dense(proto: pb.TensorProto, files: ExternalFiles) -> Dense:
     try:
         return _read_dense(proto, files)
     except ModelError as error:
         raise ModelError(f"tensor {text(proto.name)!r}: {error}") from error.__cause__
 
 
-def read_sparse(proto: onnx.SparseTensorProto, files: ExternalFiles) -> Sparse:
+def read_sparse(proto: pb.SparseTensorProto, files: ExternalFiles) -> Sparse:
     values = read_dense(proto.values, files)
     indices = read_dense(proto.indices, files).array() if proto.HasField("indices") else np.zeros(0, np.int64)
     try:
@@ -148,7 +150,7 @@ def read_sparse(proto: onnx.SparseTensorProto, files: ExternalFiles) -> Sparse:
         raise ModelError(f"sparse tensor {text(proto.values.name)!r}: {error}") from None
     return Sparse(
         shape,
-        Dense(onnx.TensorProto.INT64, values.shape, linear),
+        Dense(pb.TensorProto.INT64, values.shape, linear),
         Dense(values.data_type, values.shape, values.array()[order]),
     )
 
@@ -176,7 +178,7 @@ def _checked_shape(dims: Any) -> tuple[int, ...]:
     return shape
 
 
-def _read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
+def _read_dense(proto: pb.TensorProto, files: ExternalFiles) -> Dense:
     data_type, shape = proto.data_type, _checked_shape(proto.dims)
     dtype, count = numpy_dtype(data_type), math.prod(shape)
     _, own_field, bits = ENCODINGS[data_type]
@@ -186,7 +188,7 @@ def _read_dense(proto: onnx.TensorProto, files: ExternalFiles) -> Dense:
     stores = [field for field in _TYPED_FIELDS if getattr(proto, field)]
     if raw:
         stores.append("raw_data")
-    if proto.data_location == onnx.TensorProto.EXTERNAL:  # Loaders pass over what was left beside it.
+    if proto.data_location == pb.TensorProto.EXTERNAL:  # Loaders pass over what was left beside it.
         raw, stores = b"", ["external data"]
     if len(stores) > 1:
         raise ModelError(f"data is stored in both {stores[0]} and {stores[1]}")
@@ -221,7 +223,7 @@ def wire_bytes(message: Any, field: str) -> bytes:
     return bytes(bare.SerializeToString())
 
 
-def _read_typed(proto: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
+def _read_typed(proto: pb.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
     _, field, bits = ENCODINGS[proto.data_type]
     entries = getattr(proto, field)
     if field == "string_data":

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import onnx
-
 from isomorph import ir
 from isomorph.formats.onnx.names import text
 from isomorph.formats.onnx.read.tensors import element_type
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.structure.locks import cached_property
 from isomorph.structure.traversal import reachable
 
@@ -31,16 +30,16 @@ class Declared(NamedTuple):
 class TypeReader:
     """Reads the types of one model, in which a `dim_param` means the same everywhere."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: pb.ModelProto) -> None:
         self._model = model
         self._dims: dict[str, ir.Dim] = {}
 
-    def read(self, proto: onnx.TypeProto) -> Declared:
+    def read(self, proto: pb.TypeProto) -> Declared:
         denotations: list[tuple[str, str]] = []
         abstract = self._abstract(proto, "", denotations)
         return Declared(abstract if proto.WhichOneof("value") else None, tuple(denotations))
 
-    def _abstract(self, proto: onnx.TypeProto, place: str, denotations: list[tuple[str, str]]) -> ir.Abstract:
+    def _abstract(self, proto: pb.TypeProto, place: str, denotations: list[tuple[str, str]]) -> ir.Abstract:
         if proto.denotation:
             denotations.append((place, text(proto.denotation)))
         inner = place + ".element"
@@ -66,7 +65,7 @@ class TypeReader:
                 return ir.AbstractScalar(ir.types.Opaque(domain, text(proto.opaque_type.name)), ir.AnyValue())
         return ir.AbstractScalar(ir.types.Anything(), ir.AnyValue())
 
-    def _dimension(self, proto: onnx.TensorShapeProto.Dimension) -> int | ir.Dim | ir.DimExpr | None:
+    def _dimension(self, proto: pb.TensorShapeProto.Dimension) -> int | ir.Dim | ir.DimExpr | None:
         if proto.HasField("dim_value"):
             size: int = proto.dim_value
             # Some exporters write -1, which is no size. No `dim_param` gives two literal parts in a row.

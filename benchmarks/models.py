@@ -29,6 +29,7 @@ ROOM_NEEDED = 2.5 * WEIGHT_BYTES + (1 << 30)
 SEED = 9  # Changes an attribute and a weight, and inserts a node.
 
 ISOMORPH = "from isomorph.cli.commands import run; run()"
+IMPORTS = "import isomorph.cli, isomorph.models, isomorph.formats.onnx.read.load"
 LOAD_BOTH = "import onnx, sys; sys.exit(onnx.load(sys.argv[1]) != onnx.load(sys.argv[2]))"
 READ = """
 import sys
@@ -98,8 +99,8 @@ def minilm(folder: Path) -> None:
     run(diff, folder)  # Writes the bytecode.
     heading("MiniLM, 90 MB", "Time", "CPU time", "Peak memory")
     baseline = Job("`onnx.load` twice and `==`", (LOAD_BOTH, "old.onnx", "new.onnx"), 1)
-    ours, theirs = report(folder, diff, baseline, rounds=4)
-    row("Ratio (target: 1.5)", *(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True)))
+    ours, theirs = report(folder, diff, baseline, rounds=7)
+    row("Ratio (target: 0.4)", *(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True)))
     report(folder, isomorph("--help", "target: 150 ms"), rounds=7)
 
 
@@ -132,7 +133,7 @@ def external(folder: Path) -> None:
     heading("Two models of 3 GB each (target: 500 MB)", "Time", "CPU time", "Peak memory")
     read = Job("Reading both data files", (READ, "a.data", "b.data"))
     jobs = isomorph("hash a.onnx b.onnx"), isomorph("diff a.onnx b.onnx", "the same")
-    start = Job("`import onnx`, a part of each `isomorph` row", ("import onnx",))
+    start = Job("The imports, a part of each `isomorph` row", (IMPORTS,))
     importing, _, *costs = report(folder, start, read, *jobs, rounds=3)
     if hasattr(os, "posix_fadvise"):
         cold = [

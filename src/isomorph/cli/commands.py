@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TextIO
 from isomorph.cli.arguments import make_parser
 
 SAME, DIFFERENT, ERROR, INTERRUPTED = 0, 1, 2, 130
+_FILES_NAMED = 4
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # As standard error does: a name may be in any script.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = {"diff": _diff, "check": _check, "hash": _hash, "show": _show}[args.command](args)
+        status = _run_on_mapped_files(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -41,10 +42,28 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """The program: `main`, and an exit that does not first scan and free a large graph."""
+    # Or NumPy's threads spin for a tenth of a second each, when it is imported and after each product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     gc.disable()
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+def _run_on_mapped_files(args: argparse.Namespace) -> int:
+    """No model outlives the command, so its weights need not be copied from their file."""
+    from isomorph.cli._bus_error import exit_on_bus_error
+    from isomorph.structure.printing import escaped
+    from isomorph.structure.tensors.mapped import MAY_MAP_MODELS
+
+    command = {"diff": _diff, "check": _check, "hash": _hash, "show": _show}[args.command]
+    files = escaped(", ".join(args.files[:_FILES_NAMED])) + ", ..." * (len(args.files) > _FILES_NAMED)
+    message = f"isomorph: {files}: a file was cut short, or became unreadable, while it was being read\n"
+    token = MAY_MAP_MODELS.set(True)
+    try:
+        return exit_on_bus_error(lambda: command(args), message.encode(errors="backslashreplace"), ERROR)
+    finally:
+        MAY_MAP_MODELS.reset(token)
 
 
 def _diff(args: argparse.Namespace) -> int:
@@ -102,7 +121,9 @@ def _hash(args: argparse.Namespace) -> int:
     from isomorph.models.operations import fingerprint
 
     status = SAME
-    for file in args.files:
+    for position, file in enumerate(args.files):
+        if position:
+            gc.collect(0)  # A graph is a cycle, and holds its file's mapping open.
         try:
             _print(f"{fingerprint(file, **_flags(args))}  {file}")
         except ValueError as error:  # Like sha256sum, go on to the other files.

@@ -4,8 +4,6 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from rapidfuzz.distance import Indel
-
 Pairs = list[tuple[int, int]]
 # A key for each item on the left, and one for each on the right.
 Level = tuple[Sequence[Hashable], Sequence[Hashable]]
@@ -53,6 +51,8 @@ def _common(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Pairs:
     """The positions of a longest common subsequence, or of nearly that if both sequences are long."""
     if ours == theirs:
         return [(i, i) for i in range(len(ours))]
+    from rapidfuzz.distance import Indel  # Which is slow to import.
+
     ids: dict[Hashable, int] = {}
     a, b = ([ids.setdefault(key, len(ids)) for key in side] for side in (ours, theirs))
     pairs: Pairs = []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from isomorph.ir.checks import wrong
@@ -34,6 +33,8 @@ _ESCAPED = re.compile(r'(?:[^\\]++|\\(?:["\\nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}
 
 @cache
 def _parser(start: str, grammars: tuple[str, ...]) -> Lark:
+    from importlib.resources import files
+
     from lark import Lark
 
     source = "\n".join(files("isomorph.ir").joinpath(name).read_text("utf-8") for name in grammars)

@@ -10,6 +10,7 @@ import sys
 import time
 import weakref
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 from isomorph.structure.errors import StructureError
@@ -20,6 +21,10 @@ HUGE_PAGE = 1 << 21
 # The resolution of a file's times, in seconds: on most file systems, and on those that keep whole seconds.
 _TICK, _COARSE_TICK = 0.02, 2.0
 _SPARE_DESCRIPTORS = 128
+
+# Whether a model's own file may be mapped too. Only the command sets it: a program may load a model, save
+# another over its file, and then compare the two.
+MAY_MAP_MODELS = ContextVar("MAY_MAP_MODELS", default=False)
 
 
 def map_file(path: os.PathLike[str]) -> Any:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 _WINDOW = {"pads": 0, "strides": 1, "dilations": 1}
@@ -42,7 +42,7 @@ class Schema:
 
 @cache
 def table() -> Any:
-    return json.loads(resources.files(__package__).joinpath("schemas.json").read_bytes())
+    return json.loads(Path(__file__).with_name("schemas.json").read_bytes())
 
 
 @lru_cache(maxsize=4096)

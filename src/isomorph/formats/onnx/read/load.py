@@ -1,6 +1,6 @@
 """From a file or a proto to a `Model`: the steps of the importer, in order.
 
-1. Parse the protobuf, and refuse any field that is not accounted for (`fields.py`).
+1. Parse the protobuf (`wire/`), and refuse any field that is not accounted for (`fields.py`).
 2. Resolve the names of each body into a graph of `wiring.py`, with canonical operators (`resolve.py`).
 3. Find which constants decide shapes, and so are no weights (`weights.py`). Under `normalize` or
    `architecture`, also rewrite the bodies into a canonical form (`canonical/form.py`).
@@ -9,16 +9,15 @@
 
 import graphlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+import numpy as np
 
 from isomorph.formats.onnx.model import Function, Model, Source
 from isomorph.formats.onnx.names import ANNOTATION, text
 from isomorph.formats.onnx.read.attributes import AttributeReader
 from isomorph.formats.onnx.read.build import Builder
-from isomorph.formats.onnx.read.canonical.form import ignored_by_architecture, normalize_bodies
-from isomorph.formats.onnx.read.canonical.opsets import operator_versions
 from isomorph.formats.onnx.read.external import ExternalFiles
 from isomorph.formats.onnx.read.fields import check_fields
 from isomorph.formats.onnx.read.ignored import summarise
@@ -26,6 +25,7 @@ from isomorph.formats.onnx.read.operators import Library, Opsets
 from isomorph.formats.onnx.read.resolve import Context, Resolver
 from isomorph.formats.onnx.read.types import TypeReader
 from isomorph.formats.onnx.read.weights import weight_uses
+from isomorph.formats.onnx.read.wire.parse import Bytes, Lifted, parse, parse_whole
 from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.read.wiring import Body
 from isomorph.formats.onnx.start import may_be_model, text_form
@@ -34,9 +34,11 @@ from isomorph.programs.errors import ModelError
 from isomorph.programs.signatures import why_unreadable
 from isomorph.structure import Map
 from isomorph.structure.collector import collector_paused
+from isomorph.structure.tensors.mapped import MAY_MAP_MODELS, map_file
 from isomorph.structure.traversal import reachable
 
 _PROTOBUF_LIMIT = 1 << 31
+_MAP_FROM_BYTES = 1 << 22
 
 
 @collector_paused()
@@ -53,7 +55,9 @@ def load_model(
         return _convert(source, ExternalFiles(None, opened), *flags)
     path = Path(source)
     try:
-        return _convert(_parse(path), ExternalFiles(path, opened), *flags)
+        data, form = _contents(path, MAY_MAP_MODELS.get())
+        proto, lifted = (parse_text(bytes(data), form), None) if form else parse(data)
+        return _convert(proto, ExternalFiles(path, opened), *flags, lifted)
     except ModelError as error:
         raise ModelError(f"{os.fspath(source)}: {error}") from error.__cause__
 
@@ -61,12 +65,16 @@ def load_model(
 @collector_paused()
 def load_with_proto(source: str | pb.ModelProto, opened: list[str]) -> tuple[Model, pb.ModelProto]:
     """A model with no flags, and the proto that it was read from."""
-    path = None if isinstance(source, pb.ModelProto) else Path(source)
-    proto = source if isinstance(source, pb.ModelProto) else _parse(Path(source))
+    if isinstance(source, pb.ModelProto):
+        path, proto = None, source
+    else:
+        data, form = _contents(path := Path(source))
+        proto = parse_text(bytes(data), form) if form else parse_whole(data)
     return _convert(proto, ExternalFiles(path, opened), False, False, False, False), proto
 
 
-def _parse(path: Path) -> pb.ModelProto:
+def _contents(path: Path, may_map: bool = False) -> tuple[bytes | Bytes, str | None]:
+    """The bytes of a file, and the name of its text form if it is in one."""
     try:
         with path.open("rb") as file:
             form = text_form(start := file.peek())
@@ -76,19 +84,15 @@ def _parse(path: Path) -> pb.ModelProto:
                 check_is_text(start)
             # A pipe has no size, and may have no end.
             size = os.fstat(file.fileno()).st_size
+            if may_map and not form and _MAP_FROM_BYTES <= size < _PROTOBUF_LIMIT:
+                with suppress(OSError):  # Some file systems map nothing.
+                    return np.asarray(map_file(path)), None
             data = file.read(size or _PROTOBUF_LIMIT) if size < _PROTOBUF_LIMIT else None
     except OSError as error:
         raise ModelError(error.strerror) from error
     if data is None or len(data) >= _PROTOBUF_LIMIT:
         raise ModelError("not an ONNX model: the file is above protobuf's limit of 2 GiB")
-    if form:
-        return parse_text(data, form)
-    proto = pb.ModelProto()
-    try:
-        proto.ParseFromString(data)
-    except DecodeError as error:
-        raise ModelError("not an ONNX model, or a truncated one: the protobuf does not parse") from error
-    return proto
+    return data, form
 
 
 def _model_opsets(proto: pb.ModelProto) -> Opsets:
@@ -110,6 +114,7 @@ def _convert(
     ignore_io_names: bool,
     normalize: bool,
     architecture: bool,
+    lifted: Lifted | None = None,
 ) -> Model:
     opsets = _model_opsets(proto)
     check_fields(proto)
@@ -117,9 +122,12 @@ def _convert(
     attributes = AttributeReader(files, types)
     library = Library(proto.functions, attributes)
     context = Context(proto.ir_version, files, types, attributes, library)
-    main = Resolver(context, opsets, in_function=False).main(proto.graph)
+    main = Resolver(context, opsets, in_function=False).main(proto.graph, lifted)
     bodies = _resolve_functions(main, context, opsets)
 
+    if normalize or skip_weights:  # They are slow to import.
+        from isomorph.formats.onnx.read.canonical.form import ignored_by_architecture, normalize_bodies
+        from isomorph.formats.onnx.read.canonical.opsets import operator_versions
     if normalize:
         weights, normalized = normalize_bodies(main, bodies, skip_weights, architecture)
         if number := _versions(main).get(""):

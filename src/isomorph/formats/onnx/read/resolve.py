@@ -14,6 +14,7 @@ from isomorph.formats.onnx.read.operators import Library, Operator, OperatorRead
 from isomorph.formats.onnx.read.scopes import Names
 from isomorph.formats.onnx.read.tensors import read_dense, read_sparse
 from isomorph.formats.onnx.read.types import Declared, TypeReader
+from isomorph.formats.onnx.read.wire.parse import Lifted, NodeRow, node_rows
 from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.read.wiring import Body, Call, Constant, Graph, Value, sort_calls
 from isomorph.programs.errors import ModelError, cannot_decide
@@ -43,14 +44,15 @@ class Resolver:
         self._calls: list[Call] = []
         self._constants: list[Constant] = []
 
-    def main(self, proto: pb.GraphProto) -> Body:
-        return self._body(self._graph(proto, Names((), None)))
+    def main(self, proto: pb.GraphProto, lifted: Lifted | None) -> Body:
+        return self._body(self._graph(proto, Names((), None), lifted))
 
     def function(self, name: str, proto: pb.FunctionProto) -> Body:
         names = Names((name,), None)
         untyped = Declared(None)
         graph = self._start(name, [(formal, untyped) for formal in proto.input], {}, names)
-        self._finish(graph, proto.node, [(formal, untyped) for formal in proto.output], names)
+        outputs = [(formal, untyped) for formal in proto.output]
+        self._finish(graph, proto.node[:], node_rows(proto.node), outputs, names)
         return self._body(graph)
 
     def _body(self, graph: Graph) -> Body:
@@ -61,9 +63,12 @@ class Resolver:
         drop_per_axis_defaults(live + dead)
         return Body(graph, live, dead, self._constants, operators, self._in_function)
 
-    def _graph(self, proto: pb.GraphProto, names: Names) -> Graph:
+    def _graph(self, proto: pb.GraphProto, names: Names, lifted: Lifted | None = None) -> Graph:
         files, types = self._context.files, self._context.types
-        tensors = [(t.name, read_dense(t, files)) for t in proto.initializer]
+        rows, raw_data = lifted or (node_rows(proto.node), [None] * len(proto.initializer))
+        tensors = [
+            (t.name, read_dense(t, files, raw)) for t, raw in zip(proto.initializer, raw_data, strict=True)
+        ]
         sparse = [(t.values.name, read_sparse(t, files)) for t in proto.sparse_initializer]
         initializers: dict[str, Constant] = {}
         for name, tensor in tensors + sparse:
@@ -83,7 +88,7 @@ class Resolver:
             text(proto.name), [(i.name, types.read(i.type)) for i in inputs], initializers, names
         )
         outputs = [(o.name, types.read(o.type)) for o in proto.output]
-        self._finish(graph, proto.node, outputs, names, proto.quantization_annotation)
+        self._finish(graph, proto.node[:], rows, outputs, names, proto.quantization_annotation)
         return graph
 
     def _start(
@@ -105,7 +110,8 @@ class Resolver:
     def _finish(
         self,
         graph: Graph,
-        nodes: Iterable[pb.NodeProto],
+        forms: list[pb.NodeProto],
+        rows: list[NodeRow],
         outputs: list[tuple[str, Declared]],
         names: Names,
         annotations: Iterable[pb.TensorAnnotation] = (),
@@ -114,16 +120,16 @@ class Resolver:
         pending: list[tuple[int, Call, list[str], Subgraphs]] = []
         labels = []
         try:
-            for names.position, node in enumerate(nodes):
-                results = node.output[:]
+            for names.position, (form, inputs, results, name) in enumerate(rows):
+                node = forms[form]
                 if names.outer:
                     names.note_hiding(results)
                 label = text(next(filter(None, results), ""))
-                labels.append((label, text(node.name)))
+                labels.append((label, text(name)))
                 for entry in node.metadata_props:
                     if entry.key == NAME_SCOPES:
                         self._context.modules[label] = from_name_scopes(text(entry.value))
-                if defined := self._define(node, label, results, graph, names):
+                if defined := self._define(node, label, inputs, results, graph, names):
                     pending.append((names.position, *defined))
         except ModelError as error:
             raise ModelError(f"node {label!r}: {error}") from error.__cause__
@@ -143,10 +149,16 @@ class Resolver:
         graph.output_types = [declared for _, declared in outputs]
 
     def _define(
-        self, node: pb.NodeProto, label: str, results: list[str], graph: Graph, names: Names
+        self,
+        node: pb.NodeProto,
+        label: str,
+        inputs: list[str],
+        results: list[str],
+        graph: Graph,
+        names: Names,
     ) -> tuple[Call, list[str], Subgraphs] | None:
         """Define the node's outputs. Returns its call, input names and subgraphs; None for a constant."""
-        operator, inputs = self._operators.operator(node), node.input[:]
+        operator = self._operators.operator(node)
         if operator.name == "Constant" and label and not inputs and len(results) == len(node.attribute) == 1:
             tensor = self._context.attributes.constant(node.attribute[0])
             if tensor:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from isomorph import ir
 from isomorph.formats.onnx.names import SPARSE_TENSOR, text
 from isomorph.formats.onnx.read.external import ExternalFiles
+from isomorph.formats.onnx.read.wire.parse import Bytes
 from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.structure.tensors.packing import unpacked_blocks
@@ -74,7 +75,8 @@ def numpy_dtype(data_type: int) -> np.dtype[Any]:
 
     if not hasattr(ml_dtypes, name):
         raise cannot_decide(f"the installed ml_dtypes has no {name}")
-    return np.dtype(getattr(ml_dtypes, name))
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 @cache
@@ -130,9 +132,10 @@ class Sparse:
         return ir.Primitive(SPARSE_TENSOR, {"shape": self.shape, "values": elided})
 
 
-def read_dense(proto: pb.TensorProto, files: ExternalFiles) -> Dense:
+def read_dense(proto: pb.TensorProto, files: ExternalFiles, raw: bytes | Bytes | None = None) -> Dense:
+    """`raw` is the tensor's `raw_data`, if that has been taken out of the proto."""
     try:
-        return _read_dense(proto, files)
+        return _read_dense(proto, files, proto.raw_data if raw is None else raw)
     except ModelError as error:
         raise ModelError(f"tensor {text(proto.name)!r}: {error}") from error.__cause__
 
@@ -178,15 +181,14 @@ def _checked_shape(dims: Any) -> tuple[int, ...]:
     return shape
 
 
-def _read_dense(proto: pb.TensorProto, files: ExternalFiles) -> Dense:
+def _read_dense(proto: pb.TensorProto, files: ExternalFiles, raw: bytes | Bytes) -> Dense:
     data_type, shape = proto.data_type, _checked_shape(proto.dims)
     dtype, count = numpy_dtype(data_type), math.prod(shape)
     _, own_field, bits = ENCODINGS[data_type]
     size = (count * bits + 7) // 8 if bits else count * dtype.itemsize
 
-    raw = proto.raw_data
     stores = [field for field in _TYPED_FIELDS if getattr(proto, field)]
-    if raw:
+    if len(raw):
         stores.append("raw_data")
     if proto.data_location == pb.TensorProto.EXTERNAL:  # Loaders pass over what was left beside it.
         raw, stores = b"", ["external data"]
@@ -205,7 +207,9 @@ def _read_dense(proto: pb.TensorProto, files: ExternalFiles) -> Dense:
         raise ModelError(f"{store} cannot hold elements of type {element_type(data_type)}")
     if store == "raw_data" and len(raw) != size:
         raise ModelError(f"raw_data has {len(raw)} bytes, but shape {list(shape)} needs {size}")
-    data = np.frombuffer(raw, np.uint8) if raw else files.read(proto, size)
+    if store != "raw_data":
+        raw = files.read(proto, size)
+    data = np.frombuffer(raw, np.uint8) if isinstance(raw, bytes) else raw
     return Dense(data_type, shape, data if bits else _little_endian(data, dtype), bits, files.scratch)
 
 

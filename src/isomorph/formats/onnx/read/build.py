@@ -5,7 +5,7 @@ from typing import Any
 
 from isomorph import ir
 from isomorph.formats.onnx.names import MAKE_TUPLE, TUPLE_GETITEM
-from isomorph.formats.onnx.read.wiring import Body, Call, Constant, Graph, Value
+from isomorph.formats.onnx.read.wiring import Body, Constant, Graph, Value
 
 
 class Builder:
@@ -14,7 +14,6 @@ class Builder:
     def __init__(self, weights: set[Value], skip_weights: bool) -> None:
         self._weights = weights
         self._skip_weights = skip_weights
-        self._calls: dict[Call, ir.CNode] = {}
         self._whole: dict[Constant, ir.ValueNode] = {}
         self._elided: dict[Constant, ir.ValueNode] = {}
         self._not_weights: set[Constant] = set()
@@ -23,11 +22,11 @@ class Builder:
 
     def build(self, body: Body) -> ir.FuncGraph:
         for call in body.calls:
-            inputs = [call.callee, *[self.node(value) if value else self._absent for value in call.inputs]]
+            inputs = call.operand_nodes(self.node, self._absent)
             for label, graph in call.subgraphs:
                 self._close(graph, is_subgraph=True)
                 inputs.append(ir.ValueNode(graph.func_graph, label))
-            self._calls[call] = ir.CNode(call.owner, tuple(inputs), call.name)
+            call.node = ir.CNode(call.owner, tuple(inputs), call.name)
         self._close(body.graph, is_subgraph=False)
         return body.graph.func_graph
 
@@ -35,7 +34,7 @@ class Builder:
         if value.node is None:
             if value.call is None:
                 return self.constant(value)
-            value.node = self._calls[value.call]
+            value.node = value.call.node
             if value.call.gives_tuple:
                 inputs = (self._getitem, value.node, ir.ValueNode(ir.IntImm(value.index)))
                 value.node = ir.CNode(value.call.owner, inputs, value.name)

@@ -117,11 +117,37 @@ class Resolver:
         annotations: Iterable[pb.TensorAnnotation] = (),
     ) -> None:
         # All definitions come before any use, since the nodes need not be sorted.
-        pending: list[tuple[int, Call, list[str], Subgraphs]] = []
-        labels = []
+        calls, subgraphs, labels = self._define_all(forms, rows, graph, names)
+        names.position = len(labels)
+        names.annotated = dict(self._annotate(annotations, graph, names))
+        direct, use = names.direct(), names.use
         try:
-            for names.position, (form, inputs, results, name) in enumerate(rows):
-                node = forms[form]
+            for call in calls:
+                names.position = call.position
+                call.resolve(direct, use)
+                if call in subgraphs:
+                    call.subgraphs = self._subgraphs(call.name, subgraphs[call], names)
+        except ModelError as error:
+            raise ModelError(f"node {call.name!r}: {error}") from error.__cause__
+        self._context.node_names[names.path] = tuple(labels)
+        names.position = len(labels)
+        graph.outputs = [names.use(name) for name, _ in outputs]
+        graph.output_types = [declared for _, declared in outputs]
+
+    def _define_all(
+        self, forms: list[pb.NodeProto], rows: list[NodeRow], graph: Graph, names: Names
+    ) -> tuple[list[Call], dict[Call, Subgraphs], list[tuple[str, str]]]:
+        """The calls of one graph, their unread subgraphs, and each node's first output and name."""
+        calls, subgraphs, labels = [], {}, []
+        examples: list[Call | None] = [None] * len(forms)  # Of each form, for later nodes to repeat.
+        try:
+            for position, (form, inputs, results, name) in enumerate(rows):
+                example = examples[form]
+                if example and (call := example.repeated(inputs, results, position, names.defined)):
+                    calls.append(call)
+                    labels.append((results[0], name))
+                    continue
+                node, names.position = forms[form], position
                 if names.outer:
                     names.note_hiding(results)
                 label = text(next(filter(None, results), ""))
@@ -130,23 +156,16 @@ class Resolver:
                     if entry.key == NAME_SCOPES:
                         self._context.modules[label] = from_name_scopes(text(entry.value))
                 if defined := self._define(node, label, inputs, results, graph, names):
-                    pending.append((names.position, *defined))
+                    call, own = defined
+                    calls.append(call)
+                    if own:
+                        subgraphs[call] = own
+                    elif len(results) == 1 and label and call.operator.name != "Constant":
+                        examples[form] = call
         except ModelError as error:
             raise ModelError(f"node {label!r}: {error}") from error.__cause__
-        names.position = len(labels)
-        names.annotated = dict(self._annotate(annotations, graph, names))
-        try:
-            for names.position, call, inputs, subgraphs in pending:
-                label = call.name
-                call.inputs = [names.use(name) if name else None for name in inputs]
-                if subgraphs:
-                    call.subgraphs = self._subgraphs(label, subgraphs, names)
-        except ModelError as error:
-            raise ModelError(f"node {label!r}: {error}") from error.__cause__
-        self._context.node_names[names.path] = tuple(labels)
-        names.position = len(labels)
-        graph.outputs = [names.use(name) for name, _ in outputs]
-        graph.output_types = [declared for _, declared in outputs]
+        self._calls += calls
+        return calls, subgraphs, labels
 
     def _define(
         self,
@@ -156,8 +175,8 @@ class Resolver:
         results: list[str],
         graph: Graph,
         names: Names,
-    ) -> tuple[Call, list[str], Subgraphs] | None:
-        """Define the node's outputs. Returns its call, input names and subgraphs; None for a constant."""
+    ) -> tuple[Call, Subgraphs] | None:
+        """Define the node's outputs. Returns its call and subgraphs; None for a constant."""
         operator = self._operators.operator(node)
         if operator.name == "Constant" and label and not inputs and len(results) == len(node.attribute) == 1:
             tensor = self._context.attributes.constant(node.attribute[0])
@@ -175,12 +194,11 @@ class Resolver:
         else:
             operator.trim_outputs(results)
             callee, subgraphs = self._operators.callee(operator, node, results)
-        call = Call(label, operator, callee, graph.func_graph, gives_tuple=len(results) > 1)
+        call = Call(label, operator, callee, graph.func_graph, len(results) > 1, names.position, inputs)
         for index, name in enumerate(results):
             if name:
                 names.define(name, Value(text(name), call, index))
-        self._calls.append(call)
-        return call, inputs, subgraphs
+        return call, subgraphs
 
     def _annotate(
         self, annotations: Iterable[pb.TensorAnnotation], graph: Graph, names: Names
@@ -197,8 +215,10 @@ class Resolver:
                     raise ModelError(f"{text(name)!r} is annotated with two values of {text(entry.key)!r}")
         for name in filter(names.knows, parameters):
             keys, sources = zip(*sorted(parameters[name].items()), strict=True)
-            call = Call(text(name), *self._operators.annotation(keys), graph.func_graph, gives_tuple=False)
-            call.inputs = [names.use(each) if names.knows(each) else None for each in (name, *sources)]
+            inputs = [each if names.knows(each) else "" for each in (name, *sources)]
+            operator, callee = self._operators.annotation(keys)
+            call = Call(text(name), operator, callee, graph.func_graph, False, names.position, inputs)
+            call.resolve({}, names.use)
             what = f"the quantization annotation of {text(name)!r}"
             if not names.defines(name):  # The marker would be lost unless this subgraph used the value.
                 raise cannot_decide(f"{what} is in another graph than that value")

@@ -13,12 +13,12 @@ class Names:
     def __init__(self, path: Scope, outer: "Names | None") -> None:
         self.path = path
         self.outer = outer
-        self._defined: dict[str, Value | Constant] = {}
+        self.defined: dict[str, Value | Constant] = {}
         self.annotated: dict[str, Value] = {}  # What stands for each name that has a quantization annotation.
         # The outputs that hide an outer name, each with its node's position, and the node being resolved.
         self._hiding: dict[str, int] = {}
         self.position = 0
-        self._positions: dict[str, int] = {}  # Of the node that defines each name.
+        self._positions: dict[str, int] = {}  # Of the node that defines each name that is no call's.
         # The results of later nodes that subgraphs use, in an unsorted file, and those that they hide.
         self._captured: set[str] = set()
         self._hidden: set[str] = set()
@@ -26,36 +26,41 @@ class Names:
     def note_hiding(self, outputs: list[str]) -> None:
         outer = self.outer
         while outer:
-            self._hiding |= {name: self.position for name in outputs if name in outer._defined}
+            self._hiding |= {name: self.position for name in outputs if name in outer.defined}
             outer = outer.outer
 
     def define(self, name: str, definition: Value | Constant) -> None:
         if not name:
             raise ModelError("an input or an initializer has no name")
-        if self._defined.setdefault(name, definition) is not definition:
+        if self.defined.setdefault(name, definition) is not definition:
             raise ModelError(f"{text(name)!r} is defined twice")
-        self._positions[name] = self.position
+        if isinstance(definition, Constant) or not definition.call:
+            self._positions[name] = self.position
         if self.outer and isinstance(definition, Constant):
             self.outer._refuse_hiding(name, definition)
+
+    def direct(self) -> dict[str, Value | Constant]:
+        """Definitions of which `use` would give each `Value` as it is."""
+        return {} if self._hiding or self.annotated else self.defined
 
     def _refuse_hiding(self, name: str, inner: Constant) -> None:
         """Refuse a subgraph's constant that hides a different outer value.
 
         The specification forbids that but the checker does not, and runtimes may take the outer value.
         """
-        found = self._defined.get(name)
+        found = self.defined.get(name)
         if isinstance(found, Constant):
             if not structural_equal(found.tensor.value(), inner.tensor.value()):
                 raise _hides(name)
         elif found is not None:
-            if not found.call or self._positions[name] < self.position or name in self._captured:
+            if not found.call or found.call.position < self.position or name in self._captured:
                 raise _hides(name)
             self._hidden.add(name)
         if self.outer:
             self.outer._refuse_hiding(name, inner)
 
     def defines(self, name: str) -> bool:
-        return name in self._defined
+        return name in self.defined
 
     def knows(self, name: str) -> bool:
         return self.defines(name) or bool(self.outer and self.outer.knows(name))
@@ -66,7 +71,7 @@ class Names:
             raise cannot_decide(
                 f"{text(name)!r} is used before a node that hides the outer value of that name"
             )
-        found = self.annotated.get(name) or self._defined.get(name)
+        found = self.annotated.get(name) or self.defined.get(name)
         if isinstance(found, Value):
             return found
         if found:
@@ -77,7 +82,9 @@ class Names:
         return self.outer.use(name)
 
     def _note_capture(self, name: str) -> None:
-        if self._positions.get(name, -1) >= self.position:
+        found = self.defined.get(name)
+        call = found.call if isinstance(found, Value) else None
+        if (call.position if call else self._positions.get(name, -1)) >= self.position:
             self._captured.add(name)
             if name in self._hidden:
                 raise _hides(name)

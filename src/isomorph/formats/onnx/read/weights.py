@@ -37,6 +37,8 @@ Analysis = Callable[[Body, dict[str, Summary]], "Flow"]
 
 def weight_uses(main: Body, functions: dict[str, Body]) -> set[Value]:
     """The uses of constants that are weights. `functions` lists each function after those that it calls."""
+    if not any(each.tensor.shape for body in (main, *functions.values()) for each in body.constants):
+        return set()
     deciding = reaching(main, functions, Flow) | deciding_indices(main, functions)
     return tensor_uses(main, functions) - deciding
 
@@ -90,6 +92,7 @@ class Flow:
 
     def __init__(self, body: Body, summaries: dict[str, Summary]) -> None:
         self._summaries = summaries
+        self._deciding: dict[object, list[int]] = {}  # Positions, by the operator and its count of inputs.
         self.seeds: list[Value | None] = []
         self._into_input: dict[Value, list[Value | None]] = {}
         for graph in body.graphs():
@@ -127,8 +130,11 @@ class Flow:
             self.seeds += self.deciding_inputs(call)
 
     def deciding_inputs(self, call: Call) -> list[Value | None]:
-        data = call.operator.data_inputs() or ()
-        return [value for i, value in enumerate(call.inputs) if i not in data]
+        key = call.operator, len(call.inputs)
+        if (positions := self._deciding.get(key)) is None:
+            data = call.operator.data_inputs() or ()
+            positions = self._deciding[key] = [i for i in range(len(call.inputs)) if i not in data]
+        return [call.inputs[i] for i in positions] if positions else []
 
     def _seed_subgraphs(self, call: Call) -> None:
         name, (_, body) = call.operator.name, call.subgraphs[0]

@@ -4,15 +4,16 @@ Nothing here refers to a proto or forms a reference cycle, so the file's copy of
 soon as the import ends.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from isomorph import ir
+from isomorph.formats.onnx.read._calls import Call, Value, sort_calls
 from isomorph.formats.onnx.read.operators import Operator
 from isomorph.formats.onnx.read.tensors import Dense, Sparse
 from isomorph.formats.onnx.read.types import Declared
-from isomorph.programs.errors import ModelError
-from isomorph.structure.traversal import post_order
+
+__all__ = ["Body", "Call", "Constant", "Graph", "Value", "sort_calls"]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -22,17 +23,6 @@ class Constant:
     name: str
     tensor: Dense | Sparse
     from_node: bool
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Value:
-    """A graph's input, a call's output, or one use of a constant (each use has a `Value` of its own)."""
-
-    name: str
-    call: "Call | None" = None
-    index: int = 0
-    constant: Constant | None = None
-    node: ir.GraphNode | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -46,30 +36,6 @@ class Graph:
     defaults: list[Value | None]
     outputs: list[Value]
     output_types: list[Declared]
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Call:
-    """One ONNX node, named after its first output. An absent input is None."""
-
-    name: str
-    operator: Operator
-    callee: ir.ValueNode
-    owner: ir.FuncGraph
-    gives_tuple: bool
-    inputs: list[Value | None] = field(default_factory=list)
-    subgraphs: tuple[tuple[str, Graph], ...] = ()
-
-    @property
-    def attributes(self) -> Mapping[str, ir.Value]:
-        assert isinstance(self.callee.value, ir.Primitive)
-        return self.callee.value.attributes
-
-    def dependencies(self) -> list["Call"]:
-        values = self.inputs
-        if self.subgraphs:
-            values = values + [output for _, graph in self.subgraphs for output in graph.outputs]
-        return [value.call for value in values if value and value.call]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -92,12 +58,3 @@ class Body:
             yield from filter(None, call.inputs)
         for graph in self.graphs():
             yield from filter(None, (*graph.outputs, *graph.defaults))
-
-
-def sort_calls(roots: list[Call], finished: dict[Call, bool]) -> list[Call]:
-    """The calls that `roots` need and `finished` does not have yet, each after its operands."""
-
-    def refuse(call: Call) -> None:
-        raise ModelError(f"the graph has a cycle through {call.name!r}")
-
-    return post_order(roots, Call.dependencies, finished, refuse)

@@ -1,7 +1,6 @@
 """Removes what computes nothing new: Identity nodes, and repeats of one deterministic computation."""
 
 from collections.abc import Callable, Container, Hashable
-from dataclasses import replace
 from functools import cache
 
 from isomorph import ir
@@ -50,7 +49,8 @@ def bypass_identities(body: Body) -> list[Call]:
         if value.call not in sources:
             return value
         found = sources[value.call]
-        return replace(found) if found.constant else found  # Each use of a constant has its own `Value`.
+        # Each use of a constant has its own `Value`.
+        return Value(found.name, constant=found.constant) if found.constant else found
 
     for call in body.calls:
         is_identity = call.operator.name == "Identity" and call.operator.schema and not call.attributes

@@ -157,10 +157,14 @@ class _Explainer:
             taken = set(results.values())
             yield from ((a, b) for a, b in results.items() if b is not None)
             rewired = {e.left for e in match.edits if any(d.aspect != "attribute" for d in e.details)}
+            left = match.left
+            # Only a vertex that represents itself can take a constant.
+            takers = {left.nodes[number] for number in set(left.representatives)}
+            takers.update(left.projections.values())
             for a, b in match.pairs.items():
-                if a not in results and b not in taken:
+                if not results or (a not in results and b not in taken):
                     yield a, b
-                if isinstance(a, ir.CNode) and isinstance(b, ir.CNode) and a not in rewired:
+                if a in takers and isinstance(a, ir.CNode) and isinstance(b, ir.CNode) and a not in rewired:
                     for x, y in zip(a.inputs[1:], b.inputs[1:], strict=False):
                         if _is_constant(x) and _is_constant(y):
                             yield x, y

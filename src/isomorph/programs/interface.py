@@ -16,6 +16,7 @@ from isomorph.programs.tolerance import Judge
 from isomorph.report.diff import Change
 from isomorph.report.outline import first_few
 from isomorph.report.records import ChangeKind, Side, Tier, View
+from isomorph.structure.locks import cached_property
 
 _NAMES_SHOWN = 8
 
@@ -147,9 +148,13 @@ class Interface:
             return self._differ.same(a, b)
         return self.other_edits.pairs.get(a) is b
 
+    @cached_property
+    def _outputs(self) -> list[list[Any]]:
+        return [printer.index.sources(self._results(side)) for side, printer in enumerate(self._sides)]
+
     def _origin(self, side: int, position: int) -> str:
         printer = self._sides[side]
-        source = printer.index.sources(self._results(side))[position]
+        source = self._outputs[side][position]
         if isinstance(source, ir.CNode):
             return printer.line(source).text
         return f"{printer.noun(source)} {printer.name(source)}"

@@ -17,33 +17,38 @@ _KEYS_SHOWN = 4
 def what_does_not_count(left: Program, right: Program, pairs: Iterable[tuple[Any, Any]]) -> Findings:
     """The name map, the heading's "ignored" and the notes. `pairs` are the matched nodes of all graphs."""
     main, other = (each.graph.value if each.graph else None for each in (left, right))
-    defined, inner = set(left.node_order), set(left.inner_names)
+    inner = set(left.inner_names)
+    defined = inner.intersection(left.node_order) if inner else inner
     inputs, outputs = set(main.parameters if main else ()), {each.label for each in left.outputs}
     names_count = any(each.name for each in left.inputs) or any(each.name for each in left.outputs)
     names: dict[str, str] = {}
     renamed: set[object] = set()
+    projection = left.dialect.projection
     for a, b in pairs:
-        if isinstance(a, ir.FuncGraph) or not a.name or not b.name:
+        ours, theirs, kind = a.name, b.name, type(a)
+        if not ours or not theirs:
             continue
-        if isinstance(a, ir.CNode):
+        if is_call := kind is ir.CNode or isinstance(a, ir.CNode):
             in_main = a.graph is main and b.graph is other
         elif isinstance(a, ir.ValueNode):
-            in_main = a.name in defined or a.name not in inner
+            in_main = ours not in inner or ours in defined
+        elif isinstance(a, ir.FuncGraph):
+            continue
         else:
             in_main = a in inputs
-        if in_main:
-            # A call with several results is named after the first. A projection has the last word.
-            if isinstance(a, ir.CNode) and left.dialect.projection(a):
-                names[a.name] = b.name
-            else:
-                names.setdefault(a.name, b.name)
-        is_public = in_main and names_count and (a in inputs or a.name in outputs)
-        if a.name != b.name and not is_public:
-            renamed.add(a.name if in_main else (a.name, getattr(a, "graph", None)))
+        if not in_main:
+            if ours != theirs:
+                renamed.add((ours, getattr(a, "graph", None)))
+            continue
+        # A call with several results is named after the first. A projection has the last word.
+        if names.setdefault(ours, theirs) is not theirs and is_call and projection(a):
+            names[ours] = theirs
+        if ours != theirs and not (names_count and (a in inputs or ours in outputs)):
+            renamed.add(ours)
 
     ignored = [counted(len(renamed), "renamed value")] if renamed else []
     places = {name: place for place, name in enumerate(right.node_order)}
-    order = [places[names[name]] for name in left.node_order if names.get(name) in places]
+    order = (places[names[name]] for name in left.node_order if names.get(name) in places)
     if is_shuffled(order):
         ignored.append("node order")
     notes = tuple(
@@ -53,7 +58,8 @@ def what_does_not_count(left: Program, right: Program, pairs: Iterable[tuple[Any
     )
     notes += tuple(note if note in right.caveats else f"in a, {note}" for note in left.caveats)
     notes += tuple(f"in b, {note}" for note in right.caveats if note not in left.caveats)
-    return Findings(notes=notes, ignored=", ".join(ignored), names=Map(sorted(names.items())))
+    in_order = Map({name: names[name] for name in sorted(names)})  # Strings sort quicker than pairs.
+    return Findings(notes=notes, ignored=", ".join(ignored), names=in_order)
 
 
 def doubted_weights(left: Program, right: Program) -> list[str]:

@@ -24,7 +24,7 @@ def as_operators(
     replaced = {
         a: b
         for a, b in pairs.items()
-        if isinstance(a, ir.CNode) and isinstance(b, ir.CNode)
+        if type(a) is ir.CNode and type(b) is ir.CNode
         if left.dialect.is_builtin(a) or right.dialect.is_builtin(b)
         if left.dialect.operator(a) != right.dialect.operator(b)
     }

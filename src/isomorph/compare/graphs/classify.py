@@ -1,14 +1,14 @@
 """From paired vertices to edits: one edit for each cause, and none for what merely follows from it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 from isomorph import ir
 from isomorph.compare.alignment import Level, align, with_gaps
 from isomorph.compare.graphs.edits import Detail, Edit, replaces_operator
 from isomorph.compare.graphs.index import GraphIndex, Operand
-from isomorph.compare.graphs.match.scoring import UNMATCHED
+from isomorph.compare.graphs.match.scoring import UNMATCHED, unmatched
 from isomorph.compare.graphs.match.signatures import Signatures
 from isomorph.ir.graph import primitive_of
 from isomorph.structure.locks import cached_property
@@ -31,9 +31,13 @@ class Classifier:
     """Compares the paired vertices of two graphs, and lists those that changed and those without a partner.
 
     `same` compares two values that may hold variables, under the pairing of the whole comparison.
+    `disturbed` has the left vertices whose partners have other labels or other operands.
     """
 
-    def __init__(self, left: Matched, right: Matched, same: Callable[[object, object], bool]) -> None:
+    def __init__(
+        self, left: Matched, right: Matched, same: Callable[[object, object], bool], disturbed: list[int]
+    ) -> None:
+        self._disturbed = disturbed
         self._left, self._right, self._same = left, right, same
         self._changed: dict[int, list[Detail]] = {}
         # Uses at which the constants differ, by the pair of constants: (left user, position, position).
@@ -45,7 +49,8 @@ class Classifier:
 
     def edits(self) -> tuple[Edit, ...]:
         (left, ours, left_mates), (right, theirs, right_mates) = self._left, self._right
-        for x, y in enumerate(left_mates):
+        for x in self._suspects():
+            y = left_mates[x]
             if y == UNMATCHED or left.nodes[x] in left.outside:
                 continue
             alike = ours.plain[x] and theirs.plain[y] and ours.exact[x] == theirs.exact[y]
@@ -54,17 +59,15 @@ class Classifier:
         constants = self._changed_constants()  # Which may add to `_changed`.
         lone = []
         for side, half in enumerate((self._left, self._right)):
-            for vertex, mate in enumerate(half.mates):
-                if mate == UNMATCHED:
-                    self._join_neighbours(vertex, side)
-                    if self._is_listed(half, vertex):
-                        lone.append(~vertex if side else vertex)
+            for vertex in unmatched(half.mates):
+                self._join_neighbours(vertex, side)
+                if self._is_listed(half, vertex):
+                    lone.append(~vertex if side else vertex)
 
         # An added call is placed by its nearest matched user.
-        places = [len(left_mates)] * len(right_mates)
-        for y in reversed(range(len(right_mates))):
-            nearest = min((places[user] for user in right.above[y]), default=places[y])
-            places[y] = nearest if right_mates[y] == UNMATCHED else right_mates[y]
+        places, end = right_mates.copy(), len(left_mates)
+        for y in reversed(unmatched(right_mates)):
+            places[y] = min((places[user] if user > y else end for user in right.above[y]), default=end)
         # Each edit with its vertex: a changed constant's is its first user.
         placed: list[tuple[int, ir.ValueNode | None]] = [(users[0], p) for p, (_, users) in constants.items()]
         placed += [(member, None) for member in (*self._changed, *lone)]
@@ -79,6 +82,14 @@ class Classifier:
                 users = [(left.nodes[x], right.nodes[left_mates[x]]) for x in constants[p][1]]
                 edits.append(Edit("changed", p, constants[p][0], users=users, group=group))
         return tuple(edits)
+
+    def _suspects(self) -> Iterable[int]:
+        """The left vertices, less many that surely equal their partners."""
+        (left, ours, left_mates), (right, theirs, _) = self._left, self._right
+        if any(index.owners_of_calls - {index.root} for index in (left, right)):  # A call may have moved.
+            return range(len(left_mates))
+        unsure = (x for x, y in enumerate(left_mates) if not (ours.plain[x] and theirs.plain[y]))
+        return sorted({*self._disturbed, *unsure})
 
     def _vertex_edit(self, member: int, group: int) -> Edit:
         ours, theirs = self._left.index_.nodes, self._right.index_.nodes

@@ -1,12 +1,14 @@
 """`GraphIndex`: a graph, and the graphs that it mentions, as numbered vertices."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 from isomorph import ir
+from isomorph.compare.graphs._numbering import Numbering
 from isomorph.compare.graphs.constants import Constant, Constants
 from isomorph.compare.graphs.dialect import Dialect, Vertex
+from isomorph.compare.graphs.match.graph import Edges, OnDemand
 from isomorph.ir.graph import primitive_of
 from isomorph.structure import AccessKind, AccessPath, AccessStep
 from isomorph.structure.terms.rewriting import walk
@@ -36,16 +38,19 @@ class GraphIndex:
         self.root, self.dialect, self.constants = root, dialect, constants
         self._projection, self._paired = dialect.projection, paired
         self.outside: set[Vertex] = set()
-        self.nodes: list[Vertex] = []
-        self.numbers: dict[Vertex, int] = {}
-        self.operands: list[list[Operand]] = []
-        self.below: list[list[int]] = []  # The vertices among the operands, then the graphs inside constants.
-        self.above: list[list[int]] = []  # Once for each use.
+        self.operands = OnDemand(self._operands)
+        self.constant_operands: list[ir.ValueNode] = []  # Of all vertices, once for each use.
         self.projections: dict[tuple[Vertex, int], ir.CNode] = {}
-        self._found_by: dict[Vertex, Vertex] = {}
         self._paths: dict[Vertex, AccessPath] = {root: path}
         self._owners: dict[Vertex, ir.FuncGraph] = {}
-        self._number_vertices()
+        walked = Numbering(root, self._open, self._projection, constants, paired)
+        self.nodes, self.numbers, self.owners_of_calls = walked.nodes, walked.numbers, walked.owners_of_calls
+        # For each vertex, the first that differs from it only in which vertices it takes, or else itself.
+        self.representatives = walked.representatives
+        self._finders = walked.finders  # For each vertex, the one from which the walk first came to it.
+        # The vertices among the operands, then the graphs inside constants.
+        self.below = Edges(walked.starts, walked.targets)
+        self.above = self.below.reversed()  # Once for each use.
 
     def first_position(self, vertex: Vertex) -> int:
         """Where in its inputs a vertex's operands begin."""
@@ -87,18 +92,22 @@ class GraphIndex:
 
     def holder(self, graph: ir.FuncGraph) -> tuple[Vertex, int] | None:
         """The vertex that first mentions a graph, and the position of that input."""
-        user = self._found_by.get(graph)
-        return None if user is None else (user, self._position(user, graph))
+        if graph is self.root or graph not in self.numbers:
+            return None
+        user = self._finders[self.numbers[graph]]
+        return user, self._position(user, graph)
 
     def path(self, vertex: Vertex) -> AccessPath:
+        paths, numbers, finders = self._paths, self.numbers, self._finders
         pending = []
-        while vertex not in self._paths:
+        while vertex not in paths:
             pending.append(vertex)
-            vertex = self._found_by[vertex]
+            vertex = finders[numbers[vertex]]
+        path = paths[vertex]
         for child in reversed(pending):
-            self._paths[child] = self._path_from(vertex, child)
+            path = paths[child] = self._path_from(vertex, path, child)
             vertex = child
-        return self._paths[vertex]
+        return path
 
     def input_path(self, user: Vertex, position: int) -> AccessPath:
         path = self.path(user)
@@ -108,11 +117,11 @@ class GraphIndex:
         position = next(i for i, node in enumerate(_inputs(user)) if node is constant)
         return self.input_path(user, position).attr("value")
 
-    def _path_from(self, user: Vertex, child: Vertex) -> AccessPath:
+    def _path_from(self, user: Vertex, path: AccessPath, child: Vertex) -> AccessPath:
         if type(user) is ir.CNode and child in user.inputs:  # The usual case, by far.
-            return self._paths[user]._then(_INPUTS)._then(_item(user.inputs.index(child)))
+            return path._then(_INPUTS)._then(_item(user.inputs.index(child)))
         if isinstance(user, ir.FuncGraph) and self._owners.get(child) is user:
-            return self._paths[user].attr("parameters").array_item(user.parameters.index(child))
+            return path.attr("parameters").array_item(user.parameters.index(child))
         position = self._position(user, child)
         path, node = self.input_path(user, position), _inputs(user)[position]
         if isinstance(node, ir.ValueNode):
@@ -134,59 +143,34 @@ class GraphIndex:
         """The vertex or constant that an input stands for, and which of its results is meant."""
         if type(node) is ir.ValueNode:
             return (node.value if type(node.value) is ir.FuncGraph else node), 0
-        if type(node) is ir.CNode and (picked := self._projection(node)):
-            self.projections[picked] = node
-            return picked
-        return node, 0
+        return (type(node) is ir.CNode and self._projection(node)) or (node, 0)
 
-    def _open(self, vertex: Vertex) -> tuple[list[tuple[Any, int]], list[Vertex]]:
-        """The operands of a vertex, and the vertices below it."""
+    def _operands(self, number: int) -> list[Operand]:
+        vertex = self.nodes[number]
+        inputs = () if vertex in self.outside else _inputs(vertex)[self.first_position(vertex) :]
+        return [(self.numbers.get(source, source), port) for source, port in map(self._source, inputs)]
+
+    def _open(self, vertex: Vertex) -> tuple[Sequence[Vertex], Sequence[Vertex]]:
+        """The parameters of a vertex, and the vertices below it."""
         if id(vertex) in self._paired and vertex is not self.root:
             self.outside.add(vertex)
-            return [], []
-        sources, below = [], []
+            return (), ()
+        parameters = vertex.parameters if type(vertex) is ir.FuncGraph else ()
+        self._owners.update(dict.fromkeys(parameters, vertex))  # type: ignore[arg-type]
+        below = []
         inside: tuple[Vertex, ...] = ()
-        for node in _inputs(vertex):
-            sources.append(source := self._source(node))
-            if type(source[0]) is not ir.ValueNode:
-                below.append(source[0])
-            elif graphs := self.constants.of(source[0].value).graphs:
-                inside += graphs
-        below += inside
-        return (sources if primitive_of(vertex) is None else sources[1:]), below
-
-    def _number_vertices(self) -> None:
-        """A post-order walk. It is written out, since it is hot and must note who found each vertex."""
-        opened: dict[Vertex, tuple[list[tuple[Any, int]], list[Vertex]]] = {}
-        nodes, found_by = self.nodes, self._found_by
-        stack: list[tuple[Vertex, Iterator[Vertex]]] = []
-
-        def enter(vertex: Vertex) -> None:
-            opened[vertex] = _, below = self._open(vertex)
-            if type(vertex) is ir.FuncGraph and vertex not in self.outside:
-                self._owners.update(dict.fromkeys(vertex.parameters, vertex))
-                below = [*vertex.parameters, *below]
-            stack.append((vertex, iter(below)))
-
-        enter(self.root)
-        while stack:
-            vertex, pending = stack[-1]
-            for child in pending:
-                if child not in opened:
-                    found_by[child] = vertex
-                    enter(child)
-                    break
+        first = self.first_position(vertex)
+        for position, node in enumerate(_inputs(vertex)):
+            source, _ = picked = self._source(node)
+            if type(source) is ir.ValueNode:
+                inside += self.constants.of(source.value).graphs
+                if position >= first:
+                    self.constant_operands.append(source)
             else:
-                nodes.append(stack.pop()[0])
-
-        numbers = self.numbers = {vertex: number for number, vertex in enumerate(nodes)}
-        above = self.above = [[] for _ in nodes]
-        for number, vertex in enumerate(nodes):
-            sources, below = opened.pop(vertex)
-            self.operands.append([(numbers.get(source, source), port) for source, port in sources])
-            self.below.append([numbers[child] for child in below])
-            for operand in self.below[number]:
-                above[operand].append(number)
+                below.append(source)
+                if source is not node and type(node) is ir.CNode:
+                    self.projections[picked] = node
+        return parameters, [*below, *inside]
 
 
 def _inputs(vertex: Vertex) -> tuple[ir.GraphNode, ...]:

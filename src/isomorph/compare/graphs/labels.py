@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from isomorph import ir
 from isomorph.compare.graphs.index import GraphIndex
-from isomorph.compare.graphs.match.graph import MANY, ConstantLabel, LabelledGraph
+from isomorph.compare.graphs.match.graph import MANY, ConstantLabel, LabelledGraph, OnDemand
 from isomorph.ir.graph import primitive_of
 
 
@@ -12,19 +12,27 @@ def label(index: GraphIndex, identities: Mapping[int, Hashable], map_free_vars: 
     """`identities` gives the vertices that are paired already a label that they share with their partners."""
     graph = LabelledGraph(index.below, index.above, pinned={index.numbers[each] for each in index.outside})
     positions: dict[int, Hashable] = {}
-    for number, vertex in enumerate(index.nodes):
-        graph.names.append(hash(vertex.name) if vertex.name else 0)
+    nodes = index.nodes
+    graph.names = OnDemand(lambda number: hash(nodes[number].name) if nodes[number].name else 0)
+    graph.calls = set(range(len(nodes)))
+    representatives = sorted(set(index.representatives))
+    for number in representatives:
+        vertex = nodes[number]
         if isinstance(vertex, ir.CNode):
-            graph.calls.add(number)
-        elif isinstance(vertex, ir.FuncGraph):
+            continue
+        graph.calls.remove(number)
+        if isinstance(vertex, ir.FuncGraph):
             own = () if vertex in index.outside else vertex.parameters
             graph.parameters[number] = [index.numbers[parameter] for parameter in own]
             positions.update((each, position) for position, each in enumerate(graph.parameters[number]))
         elif not (map_free_vars and index.owner(vertex) is None):
             graph.pinned.add(number)
     positions |= identities
-    for number in range(len(index.nodes)):
-        _label(graph, index, number, positions.get(number))
+    labels = {number: _label(graph, index, number, positions.get(number)) for number in representatives}
+    graph.op, graph.local, graph.exact, graph.plain = (
+        list(map(dict(zip(labels, column, strict=True)).__getitem__, index.representatives))
+        for column in zip(*labels.values(), strict=True)
+    )
     graph.roles.update(_roles(index, graph))
     return graph
 
@@ -45,7 +53,10 @@ def _roles(index: GraphIndex, graph: LabelledGraph) -> Iterator[tuple[int, int]]
                 yield source, hash(name)
 
 
-def _label(graph: LabelledGraph, index: GraphIndex, number: int, identity: Hashable) -> None:
+def _label(
+    graph: LabelledGraph, index: GraphIndex, number: int, identity: Hashable
+) -> tuple[int, int, int, bool]:
+    """A vertex's `op`, `local`, `exact` and `plain`. Its constants are added to the graph."""
     vertex = index.nodes[number]
     primitive = primitive_of(vertex)
     op: Hashable = type(vertex) if primitive is None else primitive.name
@@ -64,7 +75,4 @@ def _label(graph: LabelledGraph, index: GraphIndex, number: int, identity: Hasha
         else:
             rough.append(port)
             exact.append(port)
-    graph.op.append(hash(op))
-    graph.local.append(hash(tuple(rough)))
-    graph.exact.append(hash(tuple(exact)))
-    graph.plain.append(plain)
+    return hash(op), hash(tuple(rough)), hash(tuple(exact)), plain

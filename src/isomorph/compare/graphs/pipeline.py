@@ -1,7 +1,7 @@
 """The comparison of two indexed graphs: label their vertices, match them, and classify what differs."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from isomorph import ir
 from isomorph.compare.alignment import align
@@ -11,9 +11,10 @@ from isomorph.compare.graphs.dialect import Vertex
 from isomorph.compare.graphs.edits import GraphEdits
 from isomorph.compare.graphs.index import GraphIndex
 from isomorph.compare.graphs.labels import label
+from isomorph.compare.graphs.match._passes import disturbed
 from isomorph.compare.graphs.match.matcher import Matcher
 from isomorph.compare.graphs.match.repair import Repair
-from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
+from isomorph.compare.graphs.match.scoring import UNMATCHED, Half, unmatched
 from isomorph.compare.graphs.match.signatures import Signatures
 from isomorph.compare.pairing import Pairing
 from isomorph.structure import structural_hash
@@ -69,7 +70,7 @@ class Matching:
     def has_rewrites(self) -> bool:
         """Whether some added or removed vertex has a neighbour that was added, removed or replaced too."""
         for (graph, _, mates), (other, _, _) in zip(self._halves, self._halves[::-1], strict=True):
-            for vertex in [vertex for vertex, mate in enumerate(mates) if mate == UNMATCHED]:
+            for vertex in unmatched(mates):
                 for near in graph.below[vertex] + graph.above[vertex]:
                     if mates[near] == UNMATCHED or graph.op[near] != other.op[mates[near]]:
                         return True
@@ -85,10 +86,9 @@ class Matching:
         for a, b in pairs.items():
             self._pairing.pair(a, b)
         ours, theirs = self._halves
-        edits = Classifier(Matched(left, *ours[1:]), Matched(right, *theirs[1:]), same).edits()
-        return GraphEdits(
-            left, right, pairs, as_operators(edits, left, right, pairs), exhausted=not self._finished
-        )
+        sides = Matched(left, *ours[1:]), Matched(right, *theirs[1:])
+        edits = as_operators(Classifier(*sides, same, disturbed(ours, theirs)).edits(), left, right, pairs)
+        return GraphEdits(left, right, pairs, edits, exhausted=not self._finished)
 
     def _inner_parameters(self, x: int, y: int) -> Iterator[tuple[int, int]]:
         a, b = self.left.nodes[x], self.right.nodes[y]
@@ -102,15 +102,15 @@ def _given_pairs(
     left: GraphIndex, right: GraphIndex, pairing: Pairing, map_free_vars: bool
 ) -> list[tuple[int, int]]:
     """The pairs that need no search: the roots, their parameters, earlier pairs, and free variables."""
-    pairs: dict[Vertex, object] = {left.root: right.root}
+    pairs: dict[Vertex, Any] = {left.root: right.root}
     by_name = left.dialect.named_inputs and right.dialect.named_inputs
     pairs.update(_pair_parameters(left.root, right.root, by_name))
-    for node in left.nodes:
+    for node in map(left.nodes.__getitem__, sorted(set(left.representatives))):  # The others are plain calls.
         if node in left.outside:
             pairs[node] = pairing.partners[0][id(node)]
         elif not map_free_vars and isinstance(node, ir.Parameter) and left.owner(node) is None:
             pairs[node] = node
-    numbers: dict[object, int] = dict(right.numbers.items())
+    numbers = {b: right.numbers[b] for b in pairs.values() if b in right.numbers}
     return [(left.numbers[a], numbers.pop(b)) for a, b in pairs.items() if b in numbers]
 
 

@@ -55,6 +55,8 @@ class OnnxDialect(Dialect):
         self.output_names = () if function else model.output_names or ()
 
     def projection(self, call: ir.CNode) -> tuple[ir.CNode, int] | None:
+        if len(call.inputs) != 3 or type(call.inputs[2]) is not ir.ValueNode:  # Far quicker than the pattern.
+            return None
         match call.inputs:
             case (
                 ir.ValueNode(value=ir.Primitive(name=name)),

@@ -175,9 +175,7 @@ def _defaults(program: Program, graph: GraphIndex) -> dict[object, ir.ValueNode]
 
 
 def _has_weights(program: Program, graph: GraphIndex) -> bool:
-    constants = (
-        source for operands in graph.operands for source, _ in operands if type(source) is ir.ValueNode
-    )
+    constants = graph.constant_operands
     is_weight = graph.dialect.is_weight
     return any(is_weight(node) or graph.constant(node).is_large_tensor for node in constants) or bool(
         _defaults(program, graph)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Sequence
 
-from isomorph.compare.graphs.match.graph import ConstantLabel, LabelledGraph
+from isomorph.compare.graphs.match.graph import ConstantLabel, Edges, LabelledGraph
 from isomorph.compare.graphs.match.matcher import Matcher
 from isomorph.compare.graphs.match.repair import Repair
 from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
@@ -161,17 +161,12 @@ def _chain_lengths(sequence: list[int]) -> list[int]:
 
 def _labelled(steps: list[Step], contents: _Contents, identities: dict[int, int]) -> LabelledGraph:
     numbers = {step: number for number, step in enumerate(steps)}
-    below = [[numbers[edge.step] for edge in step.operands] for step in steps]
-    above: list[list[int]] = [[] for _ in steps]
-    for number, operands in enumerate(below):
-        for operand in operands:
-            above[operand].append(number)
-    graph = LabelledGraph(below, above, pinned=set(identities))
+    below = Edges.of([[numbers[edge.step] for edge in step.operands] for step in steps])
+    graph = LabelledGraph(below, below.reversed(), pinned=set(identities))
     graph.calls = set(range(len(steps)))
     for number, step in enumerate(steps):
         shape = step.weights[0][1].shape if step.weights else None
         local = hash((step.kind, repr(step.settings), shape, identities.get(number)))
-        graph.names.append(0)
         graph.op.append(hash(step.kind))
         graph.local.append(local)
         graph.exact.append(hash((local, contents[step])) if step in contents else local)

@@ -10,22 +10,20 @@ at the seam of a removed block, is then mended by variable-depth search, after K
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from isomorph.compare.graphs.match._passes import disturbed
+from isomorph.compare.graphs.match.costs import BYPASS, EXCHANGE, REPLACEMENT, Costs
 from isomorph.compare.graphs.match.matcher import Matcher
-from isomorph.compare.graphs.match.scoring import UNMATCHED, Half
+from isomorph.compare.graphs.match.scoring import UNMATCHED, Half, unmatched
 from isomorph.structure.traversal import reachable
 
 # How far from an edit each round reaches, in edges.
 _RADII = (4, 24, 10, 40, 6, 16)
 _MOST_RELEASED = 20_000
 _HUB = 16  # A vertex with more neighbours, such as a shared mask, does not make them near to each other.
-# The cost of an operand that differs by one added or removed call, by more than one, and by both kinds.
-_BYPASS, _DETOUR, _EXCHANGE = 0.01, 0.05, 0.5
-_LONGEST_DETOUR = 128
-_REPLACEMENT = 1.4  # Of two readings with as many edits, the one that keeps operators is right.
 # A chain of new pairs starts among so many nearest vertices, and ends at this length or this loss.
 _NEAREST, _LONGEST_CHAIN, _LOSS = 48, 24, 4
 # Any two calls cost less as a replacement. To gain this much, they must agree in their operands and users.
-_REPLACEMENT_GAIN = 2 - _REPLACEMENT + _EXCHANGE - 3 * _BYPASS
+_REPLACEMENT_GAIN = 2 - REPLACEMENT + EXCHANGE - 3 * BYPASS
 _MOST_TROUBLED, _MOST_TRIES = 2000, 1500
 
 
@@ -37,12 +35,14 @@ class Repair:
 
     def __init__(self, left: Half, right: Half, matcher: Matcher, given: Iterable[tuple[int, int]]) -> None:
         self._halves, self._matcher = (left, right), matcher
+        self._costs = Costs(left, right)
+        self._cost = self._costs.of
         self._fixed = {member for x, y in given for member in (x, ~y)}
         self._tries = _MOST_TRIES
 
     def run(self) -> None:
         left, right = self._halves
-        troubled = [m for m in range(-len(right.mates), len(left.mates)) if self._cost(m)]
+        troubled = [~y for y in reversed(unmatched(right.mates))] + disturbed(left, right)
         for seed, radius in enumerate(_RADII):
             region = self._around(troubled, radius)
             if len(region) > _MOST_RELEASED or sum(map(self._cost, troubled)) < 2:
@@ -52,14 +52,14 @@ class Repair:
             border = {
                 near for member in region for near in self._neighbours(member) if self._mate(near) is not None
             }
-            self._matcher.regrow([(x, left.mates[x]) for x in sorted(border) if x >= 0], seed)
+            self._matcher.regrow([x for x in sorted(border) if x >= 0], seed)
             new = {member: self._mate(member) for member in region}
             self._assign(old)
             for part in self._disputes(old, new):
                 affected = part.union(*map(self._neighbours, part))
                 before = sum(map(self._cost, affected))
                 self._assign({member: new[member] for member in part})
-                if sum(map(self._cost, affected)) >= before - _BYPASS / 2:
+                if sum(map(self._cost, affected)) >= before - BYPASS / 2:
                     self._assign({member: old[member] for member in part})
             troubled = [member for member in {*troubled, *region} if self._cost(member)]
         if len(troubled) <= _MOST_TROUBLED and sum(map(self._cost, troubled)) >= 2:
@@ -93,9 +93,10 @@ class Repair:
                         near.append(far)
             for other in near[:_NEAREST]:
                 x, y = max(start, other), min(start, other)
-                if self._may_pair(x, y) and self._pair_cost(other):
-                    if self._have_one_operator(x, y) or self._mate(x) is self._mate(y) is None:
-                        yield x, y
+                if not (self._may_pair(x, y) and self._pair_cost(other)):
+                    continue
+                if self._have_one_operator(x, y) or self._mate(x) is self._mate(y) is None:
+                    yield x, y
 
     def _try_chain(self, x: int, y: int) -> set[int]:
         """Pair the two, then their like neighbours, and so on, and keep the chain as far as it pays most.
@@ -103,7 +104,7 @@ class Repair:
         Gives the members that have another partner now.
         """
         undo: list[dict[int, int | None]] = []
-        loss, least, best = 0.0, -_BYPASS / 2 if self._have_one_operator(x, y) else -_REPLACEMENT_GAIN, 0
+        loss, least, best = 0.0, -BYPASS / 2 if self._have_one_operator(x, y) else -_REPLACEMENT_GAIN, 0
         chain, taken = [(x, y)], {x, y}
         for x, y in islice(chain, _LONGEST_CHAIN):
             self._tries -= 1
@@ -118,7 +119,7 @@ class Repair:
             self._assign(new)
             loss += sum(map(self._cost, affected))
             if loss < least:
-                least, best = loss - _BYPASS / 2, len(undo)
+                least, best = loss - BYPASS / 2, len(undo)
             elif loss > _LOSS:
                 break
             for p, q in self._like_neighbours(x, y):
@@ -168,6 +169,7 @@ class Repair:
         return None if mate == UNMATCHED else ~mate if member >= 0 else mate
 
     def _assign(self, mates: dict[int, int | None]) -> None:
+        self._costs.reassigned += mates
         for member, mate in mates.items():
             number = UNMATCHED if mate is None else max(mate, ~mate)
             self._halves[member < 0].mates[max(member, ~member)] = number
@@ -216,46 +218,3 @@ class Repair:
                 part = set(reachable([start], linked))
                 disputed -= part
                 yield part
-
-    def _cost(self, member: int) -> float:
-        """About how many edits a vertex accounts for. A pair's are put down to its left vertex."""
-        (left, ours, left_mates), (right, theirs, right_mates) = self._halves
-        if member < 0:
-            return right_mates[~member] == UNMATCHED
-        y = left_mates[member]
-        if y == UNMATCHED:
-            return 1
-        cost = _REPLACEMENT if ours.op[member] != theirs.op[y] else ours.exact[member] != theirs.exact[y]
-        below, others = left.below[member], right.below[y]
-        mapped = [left_mates[p] for p in below]
-        if mapped == others:
-            return cost
-        if len(below) != len(others) or sorted(mapped) == sorted(others):
-            return max(cost, 1)
-        for p, mate, q in zip(below, mapped, others, strict=True):
-            if mate == q:
-                continue
-            if mate != UNMATCHED and right_mates[q] != UNMATCHED:
-                cost += 1
-            elif mate in right.below[q][:_HUB] or right_mates[q] in left.below[p][:_HUB]:
-                cost += _BYPASS
-            elif mate == UNMATCHED and right_mates[q] == UNMATCHED:
-                cost += _EXCHANGE
-            elif mate == UNMATCHED:
-                cost += _DETOUR if _is_made_from(self._halves[0], p, right_mates[q]) else 1
-            else:
-                cost += _DETOUR if _is_made_from(self._halves[1], q, mate) else 1
-        return cost
-
-
-def _is_made_from(half: Half, vertex: int, source: int) -> bool:
-    """Whether only unmatched vertices lie between the two. So it is taken to be if those are very many."""
-    below, mates = half.graph.below, half.mates
-    pending, seen = [vertex], {vertex}
-    for each in pending:
-        if source in below[each] or len(pending) > _LONGEST_DETOUR:
-            return True
-        fresh = [far for far in below[each] if mates[far] == UNMATCHED and far not in seen]
-        seen.update(fresh)
-        pending += fresh
-    return False

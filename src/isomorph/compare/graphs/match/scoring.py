@@ -1,8 +1,9 @@
 """Scores a candidate pair of vertices, by their labels and by how well their neighbours agree."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from isomorph.compare.graphs.match.graph import MANY, LabelledGraph
+from isomorph.compare.graphs.match.graph import MANY, Edges, LabelledGraph
 from isomorph.compare.graphs.match.signatures import Signatures
 
 UNMATCHED = -1
@@ -28,20 +29,30 @@ class Half(NamedTuple):
     mates: list[int]
 
 
+def unmatched(mates: list[int]) -> list[int]:
+    """The vertices of one side that have no partner."""
+    return [vertex for vertex, mate in enumerate(mates) if mate == UNMATCHED]
+
+
 class Direction(NamedTuple):
     """The edges and the signatures of both graphs, either toward the operands or toward the users."""
 
-    left_next: list[list[int]]
-    right_next: list[list[int]]
-    left_levels: list[list[int]]
-    right_levels: list[list[int]]
+    left_next: Edges
+    right_next: Edges
+    left_levels: Sequence[Sequence[int]]
+    right_levels: Sequence[Sequence[int]]
 
 
 class Scorer:
-    """Judges pairs of a left vertex `x` and a right vertex `y`, given the pairs that are made so far."""
+    """Judges pairs of a left vertex `x` and a right vertex `y`, given the pairs that are made so far.
 
-    def __init__(self, left: Half, right: Half) -> None:
-        self._left, self._right = left, right
+    `overlap` is `Overlaps.between`.
+    """
+
+    def __init__(
+        self, left: Half, right: Half, overlap: Callable[[int, int, bool], tuple[int, int, int]]
+    ) -> None:
+        self._left, self._right, self._overlap = left, right, overlap
         self.down = Direction(
             left.graph.below, right.graph.below, left.signatures.down, right.signatures.down
         )
@@ -50,10 +61,8 @@ class Scorer:
     def score(self, x: int, y: int) -> float | None:
         """Higher for a likelier pair. None if the two should not be paired as things stand."""
         (left, ours, _), (right, theirs, _) = self._left, self._right
-        if not self.may_pair(x, y):
-            return None
-        below = self._evidence(left.below[x], right.below[y], self.down) + self._constants(x, y)
-        above = self._evidence(left.above[x], right.above[y], self.up)
+        below = self._evidence(x, y, self.down) + self._constants(x, y)
+        above = self._evidence(x, y, self.up)
         if ours.op[x] == theirs.op[y]:
             if max(above, below) < _ALIKE[1] and min(above, below) < _ALIKE[0]:
                 return None
@@ -69,29 +78,13 @@ class Scorer:
             label += _OTHER_ROLE
         return label + below + above + _SAME_PLACE * self._in_place(x, y) + _SAME_NAME * same_name
 
-    def may_pair(self, x: int, y: int) -> bool:
-        left, right = self._left.graph, self._right.graph
-        same_kind = (x in left.calls, x in left.parameters) == (y in right.calls, y in right.parameters)
-        same_kind = same_kind and left.sorts.get(x) == right.sorts.get(y)
-        return same_kind and x not in left.pinned and y not in right.pinned
-
-    def is_contradicted(self, x: int, y: int) -> bool:
-        """Whether a matched neighbour of either has a partner that is no neighbour of the other."""
+    def _evidence(self, x: int, y: int, direction: Direction) -> float:
+        """How well the neighbours of two vertices agree. Each neighbour counts with its best counterpart."""
         left_mates, right_mates = self._left.mates, self._right.mates
-        for left_next, right_next, _, _ in (self.down, self.up):
-            ours = {left_mates[p] for p in left_next[x]}
-            ours.discard(UNMATCHED)
-            if ours != {q for q in right_next[y] if right_mates[q] != UNMATCHED}:
-                return True
-        return False
-
-    def _evidence(self, ours: list[int], theirs: list[int], direction: Direction) -> float:
-        """How well two lists of neighbours agree. Each neighbour counts with its best counterpart."""
-        left_mates, right_mates = self._left.mates, self._right.mates
+        ours, theirs = direction.left_next[x], direction.right_next[y]
         if len(ours) > MANY or len(theirs) > MANY:
-            matched = {left_mates[p] for p in ours} - {UNMATCHED}
-            agreeing = len(matched.intersection(theirs))
-            return _AGREES * min(agreeing, MANY) if 2 * agreeing >= len(matched) else _CONTRADICTS
+            matched, _, agreeing = self._overlap(x, y, direction is self.up)
+            return _AGREES * min(agreeing, MANY) if 2 * agreeing >= matched else _CONTRADICTS
         total, rest, spare = 0.0, [], list(theirs)
         for p in ours:
             if left_mates[p] in spare:

@@ -1,4 +1,7 @@
-"""IR text: it is refused with a place, or read as a graph that survives being written."""
+"""IR text: it is refused with a place, or read as a graph that survives being written.
+
+Whatever the reader of lines takes, the general reader must take too, and read as the same graph.
+"""
 
 from random import Random
 
@@ -6,6 +9,7 @@ import isomorph as iso
 from fuzz import tokens
 from fuzz.samples import PINNED_TEXT, TYPES
 from isomorph import ir
+from isomorph.ir.text.reader import read_any_layout
 from isomorph.ir.text.registry import name_of
 from isomorph.structure.traversal import reachable
 
@@ -24,7 +28,7 @@ _CLASSES = sorted({"DimExpr", "ValueNode", *map(name_of, reachable(_ROOTS, type.
 
 
 def seeds() -> list[bytes]:
-    template = "const %w = 1 free %v: I8 graph @f(%x: F32[$N]) {{ %y = add(%x, {}) return %y }}"
+    template = "const %w = 1\nfree %v: I8\ngraph @f(%x: F32[$N]) {{\n  %y = add(%x, {})\n  return %y\n}}\n"
     usable = [
         value for value in _VALUES if value.startswith(("type", "abstract", "!", "Op")) or "]{" in value
     ]
@@ -44,10 +48,14 @@ def check(data: bytes) -> bool:
     graph = tokens.read(ir.from_text, data)
     if graph is None:
         return False
+    general = read_any_layout(data.decode("utf-8", "surrogateescape"))
     try:
         fingerprint = iso.fingerprint(graph, map_free_vars=True)
     except iso.StructureError:  # Such as `return ?`.
         return True
-    copy = ir.from_text(ir.to_text(graph, full=True))
+    assert iso.fingerprint(general, map_free_vars=True) == fingerprint
+    text = ir.to_text(graph, full=True)
+    assert ir.to_text(general, full=True) == text  # Which has the names too.
+    copy = ir.from_text(text)
     assert iso.fingerprint(copy, map_free_vars=True) == fingerprint
     return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from isomorph.ir.checks import wrong
 from isomorph.structure.printing import brief
@@ -31,26 +31,31 @@ _DESCRIPTIONS = {
 _ESCAPED = re.compile(r'(?:[^\\]++|\\(?:["\\nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}))*+')
 
 
+class Grammar(NamedTuple):
+    files: tuple[str, ...]
+    starts: tuple[str, ...]  # The rules by which a text may be parsed. They share one parser.
+
+
 @cache
-def _parser(start: str, grammars: tuple[str, ...]) -> Lark:
+def _parser(grammar: Grammar) -> Lark:
     from importlib.resources import files
 
     from lark import Lark
 
-    source = "\n".join(files("isomorph.ir").joinpath(name).read_text("utf-8") for name in grammars)
-    return Lark(source, parser="lalr", start=start, maybe_placeholders=False)
+    source = "\n".join(files("isomorph.ir").joinpath(name).read_text("utf-8") for name in grammar.files)
+    return Lark(source, parser="lalr", start=list(grammar.starts), maybe_placeholders=False)
 
 
-def parse_tree(text: str, start: str, *grammars: str) -> Tree[Any]:
-    """Parse `text` by the rule `start` of the grammar files. A syntax error is a located ValueError."""
+def parse_tree(text: str, start: str, grammar: Grammar) -> Tree[Any]:
+    """Parse `text` by the rule `start` of the grammar. A syntax error is a located ValueError."""
     from lark import UnexpectedCharacters, UnexpectedToken
 
     if not isinstance(text, str):
         raise wrong("the text", "a str", text)
     text = text.removeprefix("\ufeff")
-    parser = _parser(start, grammars)
+    parser = _parser(grammar)
     try:
-        return parser.parse(text)
+        return parser.parse(text, start)
     except (UnexpectedCharacters, UnexpectedToken) as error:
         if isinstance(error, UnexpectedCharacters):
             at, found = error.pos_in_stream or 0, repr(error.char)
@@ -58,20 +63,20 @@ def parse_tree(text: str, start: str, *grammars: str) -> Tree[Any]:
             at, found = len(text.rstrip()), _DESCRIPTIONS["$END"]
         else:
             at, found = error.token.start_pos or 0, brief(str(error.token))
-        expected = _expected(parser, text[:at])
+        expected = _expected(parser, text[:at], start)
         line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
         raise ValueError(f"line {line}, column {column}: expected {expected}, found {found}") from None
 
 
-def _expected(parser: Lark, start: str) -> str:
-    """The tokens that may follow the text `start`, in words.
+def _expected(parser: Lark, text: str, start: str) -> str:
+    """The tokens that may follow `text`, in words.
 
     LALR merges states, so a state also lists lookaheads of other contexts. Each is tried by simulating its
     reductions, and kept only if it is then shifted.
     """
     from lark.parsers.lalr_analysis import Shift
 
-    session = parser.parse_interactive(start)
+    session = parser.parse_interactive(text, start)
     session.exhaust_lexer()
     state = session.parser_state
     table = state.parse_conf.states

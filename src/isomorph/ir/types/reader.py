@@ -6,10 +6,10 @@ from typing import Any
 
 from isomorph.ir.types import containers, scalars
 from isomorph.ir.types.base import Anything, Type, TypeType
-from isomorph.ir.types.parsing import Transformer, parse_tree, unquoted
+from isomorph.ir.types.parsing import Grammar, Transformer, parse_tree, unquoted
 from isomorph.structure.printing import brief
 
-GRAMMAR = "types/types.lark"
+GRAMMAR = Grammar(("types/types.lark",), ("type",))
 
 # All `*n` runs of a text may together stand for this many items, and for so many more for each character.
 _RUN_ITEMS = 1 << 22

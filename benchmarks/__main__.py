@@ -9,6 +9,7 @@ SUITES = (
     "rewriting",
     "ir",
     "diff",
+    "command",
     "models",
     "checkpoints",
     "conversions",

@@ -16,6 +16,7 @@ from tests.onnx.models import LIGHT
 from tests.onnx.seeded_edits import BINARY, UNARY, Editor, trials
 
 TRIALS = 40
+BLOCKS = {"random blocks": None, "three blocks, repeated": 3}  # With the period.
 STYLES = {"separate": "Separate edits", "neighbours": "Neighbouring edits", "blocks": "Whole blocks"}
 
 
@@ -60,6 +61,14 @@ def residual_blocks(nodes: int, period: int | None) -> onnx.ModelProto:
     )
 
 
+def ten_edits(nodes: int, period: int | None) -> tuple[onnx.ModelProto, onnx.ModelProto]:
+    proto = residual_blocks(nodes, period)
+    editor = Editor(proto, 0)
+    while len(editor.made) < 10:
+        editor.edit(1)
+    return proto, disguise(editor.model)
+
+
 def scaling() -> None:
     heading(
         "Graph with ten edits",
@@ -69,14 +78,10 @@ def scaling() -> None:
         "Loading both files",
         "Changes listed",
     )
-    for label, period in (("random blocks", None), ("three blocks, repeated", 3)):
+    for label, period in BLOCKS.items():
         times = []
         for nodes in (10_000, 100_000):
-            proto = residual_blocks(nodes, period)
-            editor = Editor(proto, 0)
-            while len(editor.made) < 10:
-                editor.edit(1)
-            edited = disguise(editor.model)
+            proto, edited = ten_edits(nodes, period)
             work = partial(iso.diff, load(proto), load(edited))
             times += best_times(lambda work=work: work, rounds=2)
         (loading,) = best_times(lambda pair=(proto, edited): lambda: list(map(load, pair)), rounds=2)

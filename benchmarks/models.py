@@ -14,23 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from huggingface_hub import hf_hub_download
 from onnx import helper
 
 from benchmarks.timing import best_times, duration, heading, row
 from isomorph import models
-from tests.onnx.disguise import disguise
-from tests.onnx.seeded_edits import Editor
 
 # 180 layers of 16 MiB, each with a bias: 3.02 GB.
 LAYERS, WIDTH = 180, 2048
 WEIGHT_BYTES = LAYERS * (WIDTH + 1) * WIDTH * 4
 ROOM_NEEDED = 2.5 * WEIGHT_BYTES + (1 << 30)
-SEED = 9  # Changes an attribute and a weight, and inserts a node.
 
 ISOMORPH = "from isomorph.cli.commands import run; run()"
 IMPORTS = "import isomorph.cli, isomorph.models, isomorph.formats.onnx.read.load"
-LOAD_BOTH = "import onnx, sys; sys.exit(onnx.load(sys.argv[1]) != onnx.load(sys.argv[2]))"
 READ = """
 import sys
 block = bytearray(1 << 20)
@@ -60,17 +55,23 @@ class Job(NamedTuple):
     arguments: tuple[str, ...]  # The code for `python -c`, and its arguments.
     status: int = 0
     evicted: tuple[str, ...] = ()  # The files to drop from the page cache first.
+    package: Path | None = None  # The folder of another build of Isomorph.
+
+
+def environment(folder: Path, package: Path | None) -> dict[str, str]:
+    # An installed package has its bytecode; a checkout may not.
+    variables = os.environ | {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    return variables | {"PYTHONPATH": str(package)} if package else variables
 
 
 def run(job: Job, folder: Path) -> Cost:
     for name in job.evicted:
         with open(folder / name, "rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    # An installed package has its bytecode; a checkout may not.
-    environment = os.environ | {"PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    variables = environment(folder, job.package)
     command = [sys.executable, "-S", "-c", LAUNCH, sys.executable, "-c", *job.arguments]
-    done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.PIPE, check=True)
     status, *cost = map(float, done.stdout.split())
     if status != job.status:
         raise RuntimeError(f"{job.label} exited with {status:.0f}, not {job.status}")
@@ -90,18 +91,6 @@ def isomorph(arguments: str, case: str = "", status: int = 0) -> Job:
     words = arguments.split()
     shown = " ".join(word for word in words if not word.endswith(".onnx"))
     return Job(f"`isomorph {shown}`{case and ', '}{case}", (ISOMORPH, *words), status)
-
-
-def minilm(folder: Path) -> None:
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder / "old.onnx")
-    onnx.save(disguise(Editor(onnx.load(folder / "old.onnx"), SEED).edit(3)), folder / "new.onnx")
-    diff = isomorph("diff old.onnx new.onnx", "renamed, three edits", 1)
-    run(diff, folder)  # Writes the bytecode.
-    heading("MiniLM, 90 MB", "Time", "CPU time", "Peak memory")
-    baseline = Job("`onnx.load` twice and `==`", (LOAD_BOTH, "old.onnx", "new.onnx"), 1)
-    ours, theirs = report(folder, diff, baseline, rounds=7)
-    row("Ratio (target: 0.4)", *(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True)))
-    report(folder, isomorph("--help", "target: 150 ms"), rounds=7)
 
 
 def write_layers(folder: Path, name: str, dtype: type = np.float32) -> None:
@@ -199,8 +188,6 @@ def roomy_folder() -> Iterator[Path]:
 
 def main() -> None:
     with roomy_folder() as folder:
-        minilm(folder)
-        print()
         external(folder)
         print()
         canonical_forms()

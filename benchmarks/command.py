@@ -1,0 +1,92 @@
+"""`isomorph diff` and `ir.from_text`, each beside its baseline, and the matcher on very wide graphs."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import onnx
+from huggingface_hub import hf_hub_download
+
+import isomorph as iso
+from benchmarks.diff import BLOCKS, ten_edits
+from benchmarks.ir import SHAPES
+from benchmarks.models import Job, environment, isomorph, report, run
+from benchmarks.released import released
+from benchmarks.timing import best_times, duration, heading, row
+from isomorph import ir, models
+from tests.onnx import wide
+from tests.onnx.disguise import disguise
+from tests.onnx.seeded_edits import Editor
+
+SEED = 9  # Changes an attribute and a weight, and inserts a node.
+WIDE = {
+    "A Sum of 8,000 permuted operands": (wide.permuted_sum, 8000),
+    "4,800 equal branches and one more": (wide.one_more_branch, 4800),
+    "4,000 look-alike outputs reversed": (wide.reversed_outputs, 4000),
+}
+
+LOAD_BOTH = "import onnx, sys; sys.exit(onnx.load(sys.argv[1]) != onnx.load(sys.argv[2]))"
+RELEASED_COMMAND = "from isomorph.cli._main import run; run()"
+READ_TEXT = """
+import sys, time
+from isomorph import ir
+text = sys.stdin.read()
+start = time.process_time()
+graph = ir.from_text(text)
+print(time.process_time() - start)
+"""
+
+
+def minilm(folder: Path) -> None:
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder / "old.onnx")
+    onnx.save(disguise(Editor(onnx.load(folder / "old.onnx"), SEED).edit(3)), folder / "new.onnx")
+    diff = isomorph("diff old.onnx new.onnx", "renamed, three edits", 1)
+    baseline = Job("`onnx.load` twice and `==`", (LOAD_BOTH, "old.onnx", "new.onnx"), 1)
+    for job in (diff, baseline):
+        run(job, folder)  # Writes the bytecode.
+    heading("MiniLM, 90 MB", "Time", "CPU time", "Peak memory")
+    ours, theirs = report(folder, diff, baseline, rounds=7)
+    row("Ratio", *(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True)))
+    report(folder, Job("`import numpy`, a part of both", ("import numpy",)), isomorph("--help"), rounds=7)
+
+
+def large_graphs(folder: Path) -> None:
+    heading("`isomorph diff`, 100,000 nodes with ten edits", "Time", "CPU time", "Peak memory")
+    for label, period in BLOCKS.items():
+        for name, proto in zip("ab", ten_edits(100_000, period), strict=True):
+            onnx.save(proto, folder / f"{name}.onnx")
+        now = isomorph("diff a.onnx b.onnx", status=1)._replace(label=label.capitalize())
+        then = Job("The first release", (RELEASED_COMMAND, *now.arguments[1:]), 1, package=released())
+        ours, theirs = report(folder, now, then, rounds=3)
+        row("Gain", *(f"{b / a:.1f}" for a, b in zip(ours, theirs, strict=True)))
+
+
+def wide_graphs(folder: Path) -> None:
+    heading("The text of `iso.diff`", "A quarter of the size", "Full size", "Ratio")
+    for label, (make, size) in WIDE.items():
+        pairs = [tuple(map(models.load, make(each))) for each in (size // 4, size)]
+        few, many = best_times(*(partial(partial, _report, *pair) for pair in pairs), rounds=5)
+        row(label, duration(few), duration(many), f"{many / few:.1f}")
+
+
+def _report(a: object, b: object) -> str:
+    return str(iso.diff(a, b))
+
+
+def reading_text(folder: Path) -> None:
+    heading("`ir.from_text`, 100,000 calls", "CPU time", "The first release", "Gain")
+    for shape, build in SHAPES.items():
+        read = partial(subprocess.check_output, [sys.executable, "-c", READ_TEXT], cwd=folder, text=True)
+        text = ir.to_text(build(100_000))
+        ours, theirs = (float(read(input=text, env=environment(folder, each))) for each in (None, released()))
+        row(shape.capitalize(), duration(ours), duration(theirs), f"{theirs / ours:.1f}")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(prefix="isomorph-") as folder:
+        for part in (minilm, large_graphs, wide_graphs, reading_text):
+            part(Path(folder))
+            print()

@@ -22,7 +22,7 @@ PAGES = {
 }
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 ERROR = re.compile(r"(?<=error )[\d.,]+(%|e-\d+)")
-OPTIONAL = ("jax", "onnxruntime", "torch", "transformers")
+OPTIONAL = ("jax", "onnxruntime", "pandas", "torch", "transformers")
 DEMO_MODEL = "minilm.onnx"
 
 

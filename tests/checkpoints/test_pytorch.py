@@ -283,3 +283,10 @@ def test_older_formats_are_refused_by_name(torch):
     torch.jit.trace(torch.nn.Linear(2, 2), torch.ones(2)).save("b")
     with pytest.raises(models.ModelError, match=r"a TorchScript file.*state_dict"):
         models.load("b")
+
+
+def test_a_tensor_in_memory_that_is_not_dense_is_refused(torch):
+    dense = torch.eye(2)
+    for tensor in (dense.to_sparse(), torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8)):
+        with pytest.raises(ValueError, match="not a dense tensor"):
+            models.diff({"w": dense}, {"w": tensor})

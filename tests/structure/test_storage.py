@@ -7,7 +7,6 @@ import datetime
 import decimal
 import enum
 import fractions
-import math
 import pathlib
 import struct
 import subprocess
@@ -205,7 +204,7 @@ class Hooked:
         yield "a", 1
 
 
-@pytest.mark.parametrize("part", [len, math.sin, again, np.add, Hooked(), object()], ids=range(6))
+@pytest.mark.parametrize("part", [eval, np.load, again, np.fromfile, Hooked(), object()], ids=range(6))
 def test_what_could_not_be_loaded_is_refused_with_its_path(part):
     with pytest.raises(iso.StructureError, match=r"at <root>\.b\[0\]"):
         iso.dumps(Add(1, [part]))

@@ -118,7 +118,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, error):
     path = tmp_path / "a.iso"
     iso.save("old", path)
     with pytest.raises(iso.StructureError):
-        iso.save([len], path)
+        iso.save([eval], path)
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(type(error)):
         iso.save("new", path)

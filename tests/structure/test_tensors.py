@@ -230,11 +230,10 @@ def test_reading_a_torch_tensor_leaves_it_resizable(torch):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_torch_tensors_that_are_not_dense_are_refused(torch):
+def test_torch_tensors_that_cannot_be_read_are_refused(torch):
     dense = torch.eye(2)
-    assert_refused(dense.to_sparse())
-    assert_refused(dense.to_sparse_csr())
-    assert_refused(torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8))
+    assert_refused(torch.nested.nested_tensor([dense[0], dense[0, :1]]))
+    assert_refused(torch.quantize_per_tensor(dense, 0.1, 0, torch.quint4x2))
     assert_refused(dense.as_subclass(type("Quantity", (torch.Tensor,), {})))
     assert_refused([dense.to("meta")], iso.StructureError, "meta", at="<root>[0]")
     assert_same(dense.to("meta"), dense, skip_tensor_content=True)

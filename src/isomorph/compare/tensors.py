@@ -30,6 +30,12 @@ def tensor_message(a: Any, b: Any, *, relative: bool = True) -> str:
     ]
     if facts:
         return ", ".join(facts)
+    if libraries[0].startswith("scipy.sparse."):
+        return _sparse_message(a, b)
+    if libraries[0] == "torch.Tensor" and (
+        a.is_quantized or {str(a.layout), str(b.layout)} != {"torch.strided"}
+    ):
+        return _parts_message(a, b)
     if libraries[0] != "numpy.ma.MaskedArray":
         return _elements_message(a, b, relative) or "the dtypes have other options"
     import numpy as np
@@ -37,6 +43,40 @@ def tensor_message(a: Any, b: Any, *, relative: bool = True) -> str:
     masks = _elements_message(np.ma.getmaskarray(a), np.ma.getmaskarray(b))
     found = [_elements_message(a.data, b.data), masks and f"in the mask, {masks}"]
     return "; ".join(filter(None, found)) or "the dtypes have other options"
+
+
+def _sparse_message(a: Any, b: Any) -> str:
+    import numpy as np
+
+    from isomorph.structure.scientific.sparse import nonzero_elements
+
+    (ours, our_values), (theirs, their_values) = nonzero_elements(a), nonzero_elements(b)
+    places, numbers = np.unique(np.hstack([ours, theirs]), axis=1, return_inverse=True)
+    left, right = np.zeros((2, places.shape[1]), a.dtype)
+    left[numbers.ravel()[: len(our_values)]], right[numbers.ravel()[len(our_values) :]] = (
+        our_values,
+        their_values,
+    )
+    where = np.flatnonzero(differing_elements(left, right))
+    first = f"{_index_text(places[:, where[0]])}: {_element_pair(left[where[0]], right[where[0]])}"
+    return f"{len(where):,} of {prod(a.shape):,} elements, first at {first}"
+
+
+def _parts_message(a: Any, b: Any) -> str:
+    """For sparse and quantised PyTorch tensors."""
+    from isomorph.structure import structural_equal
+    from isomorph.structure.tensors.pytorch import dense_parts
+
+    if a.layout != b.layout:
+        return f"{a.layout} -> {b.layout}"
+    (scheme, ours), (other, theirs) = dense_parts(a), dense_parts(b)
+    if scheme != other:
+        return f"{scheme} -> {other}"
+    return "; ".join(
+        f"{name}: {tensor_message(x, y) if hasattr(x, 'shape') else f'{x} -> {y}'}"
+        for name, x, y in zip(ours, ours.values(), theirs.values(), strict=True)
+        if not structural_equal(x, y)
+    )
 
 
 def _dlpack_message(a: object, b: object) -> str:
@@ -63,7 +103,7 @@ def _elements_message(a: Any, b: Any, relative: bool = True) -> str:
     measured = False
     for index in block_indices(shape, 16):
         (our_bits, ours), (their_bits, theirs) = _block(a, index), _block(b, index)
-        where = np.flatnonzero(_differing(our_bits, their_bits))
+        where = np.flatnonzero(differing_elements(our_bits, their_bits))
         if len(where) and not first:
             at = _index_text(np.unravel_index(offset + where[0], shape))
             first = f"{at}: {_element_pair(ours[where[0]], theirs[where[0]])}"
@@ -97,7 +137,7 @@ def _block(tensor: Any, index: Any) -> tuple[Any, Any]:
     return raw.view(f"V{tensor.element_size()}"), element_values(raw, tensor.dtype)
 
 
-def _differing(ours: Any, theirs: Any) -> Any:
+def differing_elements(ours: Any, theirs: Any) -> Any:
     """A mask of the elements whose bits differ, as the engine compares. It is empty if none does."""
     import numpy as np
 

@@ -1,7 +1,7 @@
 """The names of classes and built-in functions: which hold in another process, and a class test by name."""
 
 import sys
-from types import FunctionType
+from types import EllipsisType, FunctionType, NoneType
 
 _PATHS = ("Path", "PosixPath", "WindowsPath", "PurePath", "PurePosixPath", "PureWindowsPath")
 _ON_INTEGERS = ("comb", "factorial", "gcd", "isqrt", "lcm", "perm")
@@ -58,6 +58,8 @@ def found_by_name(thing: object) -> bool:
 def portable_name(thing: object) -> str | None:
     """Its qualified name, spelled alike on every supported version. None if it is not found by name."""
     name = qualified_name(thing)
+    if thing is NoneType or thing is EllipsisType:  # They say that they are in `builtins`.
+        return name
     return RESPELLED.get(name, name) if found_by_name(thing) else None
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from isomorph.compare.tables import is_table, table_label
 from isomorph.compare.values.places import Place
 from isomorph.compare.values.summaries import blank_label
 from isomorph.report.records import Box, ChangeKind, Line, Side
@@ -16,6 +17,8 @@ _SIBLINGS = 2  # Drawn on each side of a change.
 
 
 def shown(value: object) -> str:
+    if is_table(value):
+        return table_label(value)
     return (
         tensor_label(value)
         if is_tensor(value) and hasattr(value, "dtype")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from isomorph.compare.alignment import with_gaps
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
+from isomorph.compare.tables import is_table, table_messages
 from isomorph.compare.tensors import tensor_message
 from isomorph.compare.values.describe import both_shown, named, placed, shown, side_of
 from isomorph.compare.values.mappings import pair_keys
@@ -217,6 +218,9 @@ class Walk:
             return []
         if (found := self._handle(a, b)) is not None:
             self._changes += found
+        elif is_table(x) and is_table(y):
+            for message in table_messages(x, y):
+                self._changed(a._replace(context=None), b._replace(context=None), message)
         elif not (is_tensor(x) and is_tensor(y)):
             self._changed(a, b, both_shown(x, y))
         elif (id(x), id(y)) not in self._compared:

@@ -15,7 +15,7 @@ from isomorph.structure.errors import StructureError, UnsupportedTypeError
 from isomorph.structure.naming import RESPELLED, qualified_name
 
 _DATA = "_data_"  # Stands for the int, str or the like that a member is. Enums reserve such names.
-_EXACT_COPIES: dict[type, Any] = {
+EXACT_COPIES: dict[type, Any] = {
     int: int.__index__,
     float: float.__float__,
     complex: complex.__complex__,
@@ -44,8 +44,8 @@ def _further_state(member: Any, value: object) -> dict[str, object]:
         for name, part in (store or {}).items()
         if not _is_reserved(name) and not isinstance(getattr(cls, name, None), cached_property)
     }
-    if mixin in _EXACT_COPIES:
-        data = _EXACT_COPIES[mixin](member)
+    if mixin in EXACT_COPIES:
+        data = EXACT_COPIES[mixin](member)
         if type(data) is not type(value) or not structural_equal(data, value):
             state[_DATA] = data
     elif hidden_base(mixin, object) and mixin.__eq__(member, value) is not True:
@@ -74,9 +74,9 @@ def _rebuild_unlisted(cls: Any, parts: tuple[Any, ...]) -> object:
     except (TypeError, ValueError):
         pass
     mixin = cls._member_type_
-    if any(map(_is_reserved, state)) or (mixin in _EXACT_COPIES and type(data) is not mixin):
+    if any(map(_is_reserved, state)) or (mixin in EXACT_COPIES and type(data) is not mixin):
         raise StructureError(f"these are not the parts of a member of {qualified_name(cls)}")
-    member = mixin.__new__(cls, data) if mixin in _EXACT_COPIES else object.__new__(cls)
+    member = mixin.__new__(cls, data) if mixin in EXACT_COPIES else object.__new__(cls)
     for attribute, part in {"_name_": name, "_value_": value, **state}.items():
         object.__setattr__(member, attribute, part)
     return member

@@ -80,7 +80,7 @@ class Maker:
         has_items = self.layout.shape not in ("node", "record", "key")
         if len(parts) < len(self.names) or (len(parts) > len(self.names) and not has_items):
             raise ValueError(f"a {self.layout.name} has {len(parts)} values for {len(self.names)} fields")
-        if self.layout.shape != "node" and any(part is ABSENT for part in parts):
+        if self.layout.shape != "node" and id(ABSENT) in map(id, parts):
             raise ValueError(f"a {self.layout.name} cannot have an unassigned part")
         if not self._defaults and (self.is_direct or self.layout.shape != "node"):
             return self.names, parts

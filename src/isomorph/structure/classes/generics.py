@@ -20,7 +20,7 @@ def generic_name(cls: Any) -> str | None:
 
     None for any other model, and if a part has no name that holds in other processes.
     """
-    origin = cls.__pydantic_generic_metadata__["origin"]
+    origin = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin")  # BaseModel itself has none.
     if origin is None:
         return None
     words, parts = [qualified_name(origin) + cls.__name__.removeprefix(origin.__name__)], [cls]

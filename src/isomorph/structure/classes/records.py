@@ -15,8 +15,8 @@ from isomorph.structure.fields import Role
 from isomorph.structure.naming import qualified_name
 
 _BOOKKEEPING = frozenset(name for library in (PLAIN, *LIBRARIES) for name in library.bookkeeping)
-_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
-_HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE
+IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 
 
 def hidden_base(cls: type, known: type) -> type | None:
@@ -24,7 +24,7 @@ def hidden_base(cls: type, known: type) -> type | None:
     for base in cls.__mro__:
         if base in known.__mro__ or base.__module__ == "typing":
             continue
-        if not base.__flags__ & _HEAP_TYPE or base.__flags__ & _IMMUTABLE_TYPE:
+        if not base.__flags__ & HEAP_TYPE or base.__flags__ & IMMUTABLE_TYPE:
             return base
         if base.__base__ is not None and base.__basicsize__ > _size_in_python(base, base.__base__):
             return base

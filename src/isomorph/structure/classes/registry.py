@@ -8,7 +8,9 @@ from weakref import WeakKeyDictionary
 
 from isomorph.structure import _engine
 from isomorph.structure._engine import Layout, NodeBase
+from isomorph.structure.classes.callables import callable_name
 from isomorph.structure.classes.enums import enum_layout
+from isomorph.structure.classes.further import further_layout
 from isomorph.structure.classes.hooks import (
     Rebuild,
     attributes_used,
@@ -141,7 +143,9 @@ def declared_layout(cls: type) -> Layout | None:
 
 def lasting_name(thing: object) -> str | None:
     """What other processes call a class or a built-in function that has no `name=`, if they can tell."""
-    has_metaclass = isinstance(thing, type) and type(thing) is not type  # As those that a library makes have.
+    if not isinstance(thing, type):
+        return callable_name(thing)
+    has_metaclass = type(thing) is not type  # As those that a library makes have.
     return (name_from_library(thing) if has_metaclass else None) or portable_name(thing)
 
 
@@ -174,6 +178,7 @@ def describe(cls: type) -> Layout:
         parent = next((registrations[base] for base in cls.__mro__ if base in registrations), Registration())
         inherited = Registration(parent.kind, roles=parent.roles)
         layout = standard_layout(cls) or _record_layout(cls, inherited, False) or tensor_layout(cls)
+        layout = layout or further_layout(cls)
     if layout is None:
         raise UnsupportedTypeError(
             f"cannot tell what a {qualified_name(cls)} is made of; describe it with "

@@ -62,10 +62,10 @@ def _rebuild_deque(cls: Any, /, *items: object, maxlen: int | None) -> object:
     return cls(items, maxlen)
 
 
-def _read_namespace(namespace: types.SimpleNamespace) -> Reading:
+def read_namespace(namespace: object) -> Reading:
     state = dict(vars(namespace))
     if not all(type(name) is str for name in state):
-        raise StructureError("this SimpleNamespace has an attribute whose name is not a str")
+        raise StructureError(f"this {type(namespace).__name__} has an attribute whose name is not a str")
     names = tuple(sorted(state))
     return names, (None,) * len(names), tuple(state[name] for name in names)
 
@@ -100,7 +100,7 @@ BUILT_IN: dict[type, Layout] = {
     ),
     collections.deque: Layout("collections.deque", "sequence", names=("maxlen",), rebuild=_rebuild_deque),
     types.SimpleNamespace: Layout(
-        "types.SimpleNamespace", "record", read=_read_namespace, dynamic=True, rebuild=_by_keyword
+        "types.SimpleNamespace", "record", read=read_namespace, dynamic=True, rebuild=_by_keyword
     ),
     types.MethodType: opaque("types.MethodType", "__func__ __self__", by_position, opaque=False),
     slice: opaque("slice", "start stop step", by_position, opaque=False),

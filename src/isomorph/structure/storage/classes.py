@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 from isomorph.structure._engine import Layout, NodeBase, layout_of
+from isomorph.structure.classes.further import further_class, further_layout
 from isomorph.structure.classes.registry import name_from_library, registered_classes, registrations
 from isomorph.structure.classes.standard import BUILT_IN, LIBRARY, standard_layout
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
@@ -38,13 +39,18 @@ _ARRAYS = {
     "torch.nn.Parameter": ("torch.nn", "Parameter"),
     **{f"torch.{name}": ("torch", name) for name in ("Tensor", "dtype", "device", "Size")},
 }
-_OWN_PACKAGES = ("isomorph.ir", "isomorph.onnx")
+_OWN_PACKAGES = ("isomorph.ir", "isomorph.onnx", "isomorph.caching")
 
 
 def _library_class(name: str) -> type | None:
     if name in _STANDARD:
         return _STANDARD[name]
-    module, _, attribute = name.partition(".")
+    if further := further_class(name):
+        return further
+    module, _, attribute = name.rpartition(".")
+    if module in ("collections.abc", "typing"):  # For annotations, such as `Sequence[Any]`.
+        found = vars(import_module(module)).get(attribute)
+        return found if isinstance(found, type) else None
     if name in LIBRARY:
         return getattr(import_module(module), attribute)  # type: ignore[no-any-return]
     if module not in _MODULES:
@@ -78,7 +84,7 @@ class Namer:
         self._taken: dict[str, type] = {}
 
     def of_class(self, cls: type) -> Name:
-        layout = standard_layout(cls)
+        layout = standard_layout(cls) or further_layout(cls)
         name = qualified_name(cls) if layout is None else layout.name
         if _library_class(name) is cls:
             return "library", name
@@ -124,7 +130,7 @@ class Finder:
     def _user_class(self, name: str) -> type:
         for package in _OWN_PACKAGES:
             if name.startswith(f"{package}.") and package not in self._imported:
-                import_module(package)
+                import_module("isomorph.caching.code" if package == "isomorph.caching" else package)
                 self._imported.add(package)
                 vars(self).pop("_known", None)
         for classes in self._known:

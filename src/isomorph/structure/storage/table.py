@@ -3,11 +3,13 @@
 import sys
 from array import array
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import msgspec
 
 from isomorph.structure._engine import ABSENT, Layout, assemble, flatten, layout_of
+from isomorph.structure.classes.callables import callable_name, find_callable
 from isomorph.structure.classes.flat import check_cycles
 from isomorph.structure.classes.rebuilding import check_rebuildable
 from isomorph.structure.collector import collector_paused
@@ -18,12 +20,13 @@ from isomorph.structure.storage.classes import Finder, Namer, Origin
 from isomorph.structure.tensors.allowance import limited_to
 from isomorph.structure.tensors.content import Content, Stored
 
-Tag = Literal["str", "int", "ellipsis", "absent", "library", "user", "tensor", "writable tensor"]
+Tag = Literal["str", "int", "ellipsis", "absent", "library", "user", "function", "tensor", "writable tensor"]
 
 _PLAIN = {type(None), bool, int, float, str, bytes}
 _ATOMS = ("constant", "int", "float", "str", "bytes", "identity", "content")
 # What rebuilding arrays may allocate. Records are copied once for each level of their nesting.
 _ALLOWANCE, _ALLOWANCE_PER_BYTE = 1 << 26, 32
+_FEW_ROWS = 1 << 10  # In bytes. Pausing the collector for these would take longer than it saves.
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -66,9 +69,11 @@ def to_sections(value: object) -> list[Iterable[Any]]:
         if isinstance(part, type):
             namer.of_class(part)
         elif layout.shape == "identity":
-            raise UnsupportedTypeError(
-                f"cannot save the function {qualified_name(part)}: a file holds no code"
-            )
+            if find_callable(callable_name(part) or "") is not part:
+                raise UnsupportedTypeError(
+                    f"cannot save the function {qualified_name(part)}: a file holds no code, "
+                    "and names only built-in functions that do nothing but compute"
+                )
         elif layout.opaque and layout.name.startswith("dlpack:") and layout.rebuild is None:
             raise UnsupportedTypeError(
                 f"cannot save a {qualified_name(cls)}, since it could not be loaded; convert it to NumPy"
@@ -109,6 +114,8 @@ def _encode_special(leaf: Any, namer: Namer) -> tuple[Tag, bytes]:
         return "writable tensor" if leaf.writable else "tensor", b""
     if leaf is ... or leaf is ABSENT:
         return "ellipsis" if leaf is ... else "absent", b""
+    if not isinstance(leaf, type):
+        return "function", str(callable_name(leaf)).encode()
     origin, name = namer.of_class(leaf)
     return "user" if origin == "user" else "library", name.encode("utf-8", "surrogatepass")
 
@@ -120,7 +127,7 @@ def from_sections(sections: list[memoryview], types: Iterable[type]) -> Any:
     allowance = _ALLOWANCE + _ALLOWANCE_PER_BYTE * sum(map(len, sections))
     sections.clear()  # So that a tensor that a constructor copies is freed with the table.
     try:
-        with collector_paused(), limited_to(allowance):
+        with collector_paused() if len(codes) > _FEW_ROWS else nullcontext(), limited_to(allowance):
             table = _decode(packed)
             _fill_special(table, tensors, finder)
             kinds = [_fit(entry, finder) for entry in table.classes]
@@ -132,6 +139,11 @@ def from_sections(sections: list[memoryview], types: Iterable[type]) -> Any:
     if value is ABSENT or type(value) is Stored:
         raise ValueError("the saved file is malformed: its root is no value")
     return value
+
+
+def plain_leaves(sections: list[memoryview]) -> list[Any]:
+    """The leaves of a saved value in order, with None for each special one. It needs none of its classes."""
+    return _decode(sections[-1]).leaves
 
 
 def _decode(packed: memoryview) -> Table:
@@ -147,6 +159,8 @@ def _decode(packed: memoryview) -> Table:
 
 
 def _fill_special(table: Table, tensors: list[memoryview], finder: Finder) -> None:
+    if not (table.special or tensors):
+        return
     if sum(tag.endswith("tensor") for _, tag, _ in table.special) != len(tensors):
         raise ValueError("the saved file is malformed: its tensors and sections differ in number")
     unused, leaves = iter(tensors), table.leaves
@@ -159,6 +173,10 @@ def _fill_special(table: Table, tensors: list[memoryview], finder: Finder) -> No
             leaves[position] = int.from_bytes(raw, "little", signed=True)
         elif tag == "library" or tag == "user":
             leaves[position] = finder.find(tag, raw.decode("utf-8", "surrogatepass"))
+        elif tag == "function":
+            leaves[position] = find_callable(raw.decode())
+            if leaves[position] is None:
+                raise ValueError(f"the file holds the function {raw.decode()!r}, which is not known here")
         elif tag in ("ellipsis", "absent"):
             leaves[position] = ... if tag == "ellipsis" else ABSENT
         else:
@@ -172,6 +190,8 @@ def _fit(entry: Entry, finder: Finder) -> tuple[type, Layout, tuple[str, ...]]:
     if layout.shape in _ATOMS or len(entry.roles) != len(entry.fields):
         raise ValueError(f"the saved file is malformed: its entry for {entry.name!r} is not valid")
     check_rebuildable(cls, layout)
+    if entry.kind == layout.kind and not entry.fields:
+        return cls, layout, entry.fields
     misfit = f"the class {entry.name} no longer fits the saved fields"
     if entry.kind != layout.kind:
         raise ValueError(f"{misfit}: its kind was {entry.kind!r} and is now {layout.kind!r}")

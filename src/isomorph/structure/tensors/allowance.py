@@ -1,20 +1,21 @@
 """Bounds the memory that rebuilding the arrays of a saved file may take."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 _allowance: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
 
 
-@contextmanager
-def limited_to(size: int) -> Iterator[None]:
-    """Allow `spend` this many bytes. A small file could otherwise double an array at each row."""
-    token = _allowance.set([size])
-    try:
-        yield
-    finally:
-        _allowance.reset(token)
+class limited_to:
+    """Allows `spend` this many bytes in a block. A small file could otherwise double an array at each row."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def __enter__(self) -> None:
+        self._token = _allowance.set([self._size])
+
+    def __exit__(self, *_: object) -> None:
+        _allowance.reset(self._token)
 
 
 def spend(size: int) -> None:

@@ -120,10 +120,11 @@ class Objects:
         self.array = array
 
 
-def _rebuild_objects(cls: type[Objects], /, *items: object) -> Objects:
+def objects_of(*items: object) -> Objects:
+    """Also the content of a tensor that is made of several others, which is then skipped as a whole."""
     import numpy as np
 
-    return cls(np.fromiter(items, object, len(items)))  # Unlike `np.array`, it leaves a list one element.
+    return Objects(np.fromiter(items, object, len(items)))  # Unlike `np.array`, it leaves a list one element.
 
 
 class Stored:
@@ -168,7 +169,7 @@ CONTENT_LAYOUTS: dict[type, Layout] = {
         "numpy.objects",
         "sequence",
         read=lambda objects: objects.array.flat,
-        rebuild=_rebuild_objects,
+        rebuild=lambda _, /, *items: objects_of(*items),
         skippable=True,
     ),
 }

@@ -14,11 +14,22 @@ from isomorph.structure.classes.standard import by_position, from_items, opaque
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
 from isomorph.structure.naming import qualified_name
 from isomorph.structure.tensors.arrays import checked_shape, raw_elements
-from isomorph.structure.tensors.content import Content, Index
+from isomorph.structure.tensors.content import Content, Index, Objects, objects_of
 
 torch: Any = sys.modules["torch"]
 _functorch = torch._C._functorch
 _INTEGERS = {1: torch.uint8, 2: torch.int16}
+# The methods that give the parts of a tensor that is not dense.
+_PARTS = {
+    "sparse_coo": "indices values",
+    **dict.fromkeys(("sparse_csr", "sparse_bsr"), "crow_indices col_indices values"),
+    **dict.fromkeys(("sparse_csc", "sparse_bsc"), "ccol_indices row_indices values"),
+    "per_tensor_affine": "int_repr q_scale q_zero_point",
+    **dict.fromkeys(
+        ("per_channel_affine", "per_channel_affine_float_qparams"),
+        "int_repr q_per_channel_scales q_per_channel_zero_points q_per_channel_axis",
+    ),
+}
 
 
 def _unwrapped(tensor: Any) -> Any:
@@ -132,12 +143,43 @@ def _dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def dense_parts(tensor: Any) -> tuple[str, dict[str, Any]]:
+    """The layout of a sparse tensor or the scheme of a quantised one, and what it is made of."""
+    tensor = tensor.detach()
+    scheme = _dtype_name(tensor.qscheme() if tensor.is_quantized else tensor.layout)
+    if scheme == "sparse_coo":
+        tensor = tensor.coalesce()
+    if scheme not in _PARTS or tensor.dtype in (torch.quint4x2, torch.quint2x4):
+        raise UnsupportedTypeError(f"a {scheme} torch.Tensor of {tensor.dtype} is not supported")
+    return scheme, {name: getattr(tensor, name)() for name in _PARTS[scheme].split()}
+
+
+def _from_dense_parts(scheme: str, dtype: Any, shape: tuple[int, ...], parts: list[Any]) -> Any:
+    if scheme not in _PARTS or type(parts[0]) is not torch.Tensor:
+        raise ValueError(f"the parts of a {scheme} torch.Tensor are malformed")
+    if scheme == "sparse_coo":
+        tensor = torch.sparse_coo_tensor(*parts, shape, check_invariants=True).coalesce()
+    elif scheme.startswith("sparse"):
+        layout = vars(torch)[scheme]
+        tensor = torch.sparse_compressed_tensor(*parts, shape, layout=layout, check_invariants=True)
+    elif scheme == "per_tensor_affine":
+        tensor = torch._make_per_tensor_quantized_tensor(*parts)
+    elif parts[3] >= 0 and parts[1].shape == parts[2].shape == (parts[0].shape[parts[3]],):
+        tensor = torch._make_per_channel_quantized_tensor(*parts)
+    else:
+        raise ValueError("a quantised torch.Tensor needs a scale and a zero point for each channel")
+    if (tensor.dtype, tuple(tensor.shape)) != (dtype, shape):
+        raise ValueError(f"the parts of a {scheme} torch.Tensor do not fit its dtype and shape")
+    return tensor
+
+
 def _read_tensor(tensor: Any) -> tuple[object, ...]:
-    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-        raise UnsupportedTypeError(
-            "a sparse, quantised or nested torch.Tensor is not supported; compare its dense form or its parts"
-        )
+    if tensor.is_nested:
+        raise UnsupportedTypeError("a nested torch.Tensor is not supported; compare its parts")
     shape = tuple(tensor.shape)
+    if tensor.layout != torch.strided or tensor.is_quantized:
+        scheme, parts = dense_parts(tensor)
+        return f"{scheme} {_dtype_name(tensor.dtype)}", shape, objects_of(*parts.values())
     if shape and type(shape[0]) is not int:  # Under `jit.trace`, sizes are tensors.
         shape = tuple(_unobserved(tensor.size))
     content = Content(shape, tensor.element_size(), partial(element_bytes, tensor), writable=True)
@@ -152,11 +194,13 @@ def _rebuild_dtype(_: type, /, name: Any) -> Any:
 
 
 def _rebuild_tensor(cls: Any, /, dtype: Any, shape: Any, content: Any) -> Any:
+    scheme, _, dtype = dtype.rpartition(" ")
     target = _rebuild_dtype(torch.dtype, dtype)
-    if dtype.startswith(("qint", "quint")):  # PyTorch crashes on such a tensor that has no scale.
-        raise ValueError("a quantised torch.Tensor is not supported")
-    raw = raw_elements(content, prod(checked_shape(shape)) * target.itemsize, writable=True)
-    if raw.size:
+    if scheme and type(content) is Objects:
+        tensor = _from_dense_parts(scheme, target, checked_shape(shape), list(content.array))
+    elif scheme or dtype.startswith(("qint", "quint")):  # PyTorch crashes on such a tensor that has no scale.
+        raise ValueError("a sparse or quantised torch.Tensor lacks its parts")
+    elif (raw := raw_elements(content, prod(checked_shape(shape)) * target.itemsize, writable=True)).size:
         tensor = _from_bytes(raw, target).reshape(shape)
     else:
         tensor = torch.empty(shape, dtype=target, device="cpu")

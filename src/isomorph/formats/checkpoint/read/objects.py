@@ -83,7 +83,9 @@ def _in_memory(value: Any) -> Branch:
         raise cannot_decide(f"it is a {type(value).__name__}: save it with torch.save, and pass the file")
     from isomorph.structure._engine import take_apart
 
-    # The engine refuses what is not a plain, dense tensor with contents.
+    if value.is_quantized or str(value.layout) != "torch.strided":
+        raise cannot_decide("it is not a dense tensor: save it with torch.save, and pass the file")
+    # The engine refuses what is not a plain tensor with contents.
     *_, content = take_apart(value)[1]
     data = np.frombuffer(b"".join(content.blocks()), np.uint8)
     name, shape = str(value.dtype).removeprefix("torch."), tuple(value.shape)

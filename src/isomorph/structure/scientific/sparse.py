@@ -1,0 +1,48 @@
+"""SciPy's sparse arrays and matrices, by content: repeats are summed, and stored zeros are left out."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse  # type: ignore[import-untyped, import-not-found, unused-ignore]
+
+from isomorph.structure.classes.standard import opaque
+from isomorph.structure.tensors.allowance import spend
+from isomorph.structure.tensors.arrays import checked_shape
+from isomorph.structure.tensors.content import Objects, objects_of
+
+_BYTES_PER_ROW = {"csr": 8, "csc": 8, "bsr": 8, "lil": 128}
+
+
+def nonzero_elements(array: Any) -> tuple[Any, Any]:
+    """Their indices, one row for each axis and in row-major order, and their values."""
+    elements = array.tocoo(copy=True)
+    elements.has_canonical_format = False
+    elements.sum_duplicates()
+    kept = elements.data != 0
+    indices = np.array(elements.coords, np.int64)[:, kept]
+    order = np.lexsort(indices[::-1])
+    return indices[:, order], elements.data[kept][order]
+
+
+def _read(array: Any) -> tuple[object, ...]:
+    return array.dtype, tuple(map(int, array.shape)), objects_of(*nonzero_elements(array))
+
+
+def _rebuild(cls: Any, /, dtype: Any, shape: Any, content: Objects) -> object:
+    indices, values = content.array
+    kind = cls.__name__[:3]
+    spend(_BYTES_PER_ROW.get(kind, 0) * checked_shape(shape)[-1 if kind == "csc" else 0])
+    elements = scipy.sparse.coo_array((values, tuple(indices)), shape, dtype)
+    if kind == "dia":
+        spend(len(np.unique(indices[1] - indices[0])) * shape[1] * values.itemsize)
+    return cls(elements)
+
+
+LAYOUTS = [
+    (
+        getattr(scipy.sparse, name),
+        opaque(f"scipy.sparse.{name}", "dtype shape content", _rebuild, _read, frozen=False),
+    )
+    for kind in ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
+    for name in (f"{kind}_array", f"{kind}_matrix")
+]

@@ -17,6 +17,7 @@ SUITES = (
     "check_pytorch",
     "compiler",
     "storage",
+    "cache",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

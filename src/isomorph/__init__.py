@@ -27,6 +27,7 @@ __all__ = [
     "AccessPath",
     "AccessStep",
     "Change",
+    "Code",
     "CycleError",
     "Diff",
     "Hole",
@@ -37,6 +38,7 @@ __all__ = [
     "StructureError",
     "UnsupportedTypeError",
     "assert_structural_equal",
+    "cache",
     "check_binders",
     "children",
     "common_subterms",
@@ -68,6 +70,8 @@ __all__ = [
 _LAZY = {
     **dict.fromkeys(("Change", "Diff"), ".report.diff"),
     "assert_structural_equal": ".compare.assertion",
+    "cache": ".caching.cached",
+    "Code": ".caching.code",
     "diff": ".compare.differ",
     **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.terms.rewriting"),
     **dict.fromkeys(("children", "fields"), ".structure.terms.rewriting"),
@@ -82,6 +86,8 @@ _LAZY = {
 _PACKAGES = ("compiler", "ir", "models", "onnx")
 
 if TYPE_CHECKING:
+    from isomorph.caching.cached import cache
+    from isomorph.caching.code import Code
     from isomorph.compare.assertion import assert_structural_equal
     from isomorph.compare.differ import diff
     from isomorph.report.diff import Change, Diff

@@ -22,11 +22,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isomorph.caching.variables import MISSING, name_reader
 from isomorph.compiler import primitives
 from isomorph.compiler.errors import CompileError
 from isomorph.compiler.frontend.desugar import Comprehension, Update
 from isomorph.compiler.frontend.emitter import argument_place
-from isomorph.compiler.frontend.externals import MISSING, name_reader
 from isomorph.compiler.frontend.liveness import Liveness
 from isomorph.compiler.frontend.methods import METHODS
 from isomorph.compiler.frontend.syntax import Definition, defaults_of, definition_of, reads, walk, writes

@@ -1,18 +1,14 @@
 """What a program reads from outside its source, and the guards that tell when that has changed."""
 
-from collections.abc import Callable
 from functools import partial
-from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from isomorph import ir
+from isomorph.caching.variables import MISSING, Read
 from isomorph.compiler.errors import Location
 from isomorph.compiler.primitives.language import is_named_tuple
-
-MISSING = object()
-Read = Callable[[], Any]
 
 SCALARS = frozenset({bool, int, float, str, type(None)})
 _NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
@@ -37,25 +33,6 @@ def is_data(value: Any, depth: int = 0) -> bool:
         return False
     # The limit ends the search in a list that holds itself.
     return ATOMS.issuperset(map(type, value)) or (depth < 64 and all(is_data(v, depth + 1) for v in value))
-
-
-def _cell_contents(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
-
-
-def name_reader(function: FunctionType, name: str) -> Read:
-    """Reads a name that is not local to `function` as Python would, or gives `MISSING`."""
-    free = function.__code__.co_freevars
-    if name in free and function.__closure__:
-        return partial(_cell_contents, function.__closure__[free.index(name)])
-    space: dict[str, Any] = function.__globals__
-    built_in: dict[str, Any] = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
-    if name in space:
-        return partial(space.get, name, MISSING)
-    return lambda: space.get(name, built_in.get(name, MISSING))
 
 
 def _contents(container: Any) -> tuple[object, ...]:

@@ -13,8 +13,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from isomorph import ir
+from isomorph.caching.variables import MISSING, Read, name_reader
 from isomorph.compiler.frontend.emitter import NO_NAMES, Closure, Emitter, Function, Library, Static, Value
-from isomorph.compiler.frontend.externals import MISSING, Read, is_data, name_reader
+from isomorph.compiler.frontend.externals import is_data
 from isomorph.compiler.frontend.liveness import CHECKED
 from isomorph.compiler.frontend.syntax import Definition
 from isomorph.compiler.graphs import graph_in

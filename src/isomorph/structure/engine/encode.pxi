@@ -462,7 +462,10 @@ cdef class Encoder:
             return write_counted(&self.text, c"&", <uintptr_t><PyObject*>value)
         if isinstance(value, type):
             raise unstable_class(value)
-        raise StructureError(f"the function {qualified_name(value)} has no identity outside this process")
+        raise StructureError(
+            f"the function {qualified_name(value)} has no identity outside this process; "
+            "take a snapshot of it with isomorph.Code"
+        )
 
     cdef object write_key(self, object key):
         cdef bint loose = self.is_loose()

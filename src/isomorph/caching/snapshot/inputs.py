@@ -1,0 +1,63 @@
+"""What the user declares that a function depends on."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from isomorph.caching.snapshot.guard import ENVIRONMENT, FILES
+from isomorph.caching.snapshot.nodes import Input, Summary
+from isomorph.caching.snapshot.releases import file_digest
+from isomorph.structure import fingerprint
+
+FilePath = str | os.PathLike[str]
+
+
+class Declared(NamedTuple):
+    """The `files`, `env` and `ignore` of `Code` and `cache`."""
+
+    files: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    ignore: frozenset[str] = frozenset()
+
+    def covers(self, reason: str) -> bool:
+        """Whether what is guarded for this reason may be used."""
+        return bool((reason is FILES and self.files) or (reason is ENVIRONMENT and self.env))
+
+    def ignores(self, space: dict[str, Any], name: str) -> bool:
+        """Whether a global is ignored. A script is known by its file's name too, as when it is imported."""
+        if not self.ignore:
+            return False
+        module = space.get("__name__")
+        stem = Path(str(space.get("__file__"))).stem if module in ("__main__", "__mp_main__") else module
+        return f"{module}.{name}" in self.ignore or f"{stem}.{name}" in self.ignore
+
+
+def declare(files: Iterable[FilePath], env: Iterable[str], ignore: Iterable[str]) -> Declared:
+    def listed(option: str, given: Any, kind: Any) -> list[Any]:
+        items = None if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+        if items is None or not all(isinstance(item, kind) for item in items):
+            raise TypeError(f"{option}= takes a list of names, not {given!r}")
+        return items
+
+    paths = [os.fspath(path) for path in listed("files", files, str | os.PathLike)]
+    if isinstance(files, set | frozenset):
+        paths.sort()
+    variables = tuple(sorted(listed("env", env, str)))
+    return Declared(tuple(paths), variables, frozenset(listed("ignore", ignore, str)))
+
+
+def variable_input(name: str) -> Input:
+    value = os.environ.get(name)
+    return Input(f"${name}", Summary("unset" if value is None else "set", fingerprint((name, value))))
+
+
+def file_input(name: str) -> Input:
+    """A file by its content, or a folder by the names and contents of all files below it."""
+    if os.path.isdir(name):
+        walk = os.walk(name, followlinks=True)
+        paths = [Path(folder, each) for folder, _, names in walk for each in names]
+        digest = fingerprint({path.relative_to(name).as_posix(): file_digest(path) for path in paths})
+    else:
+        digest = file_digest(name)
+    return Input(name, Summary("content", digest))

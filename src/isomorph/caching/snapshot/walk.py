@@ -1,0 +1,448 @@
+"""The walk that makes a snapshot, out of the nodes in nodes.py.
+
+Each thing that is met gets an empty node at once, which is filled when its turn in a queue comes. So the
+walk takes no stack, and goes around cycles.
+"""
+
+import builtins
+import enum
+import inspect
+import marshal
+import os
+import sys
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from isomorph.caching.snapshot import definitions, guard
+from isomorph.caching.snapshot.bytecode import OPENS, Reference, form_of
+from isomorph.caching.snapshot.guard import (
+    ENVIRONMENT,
+    FILES,
+    GUARDED_ATTRIBUTES,
+    GUARDED_FUNCTIONS,
+    GUARDED_OBJECTS,
+    READS_STDIN,
+    UNKNOWN,
+)
+from isomorph.caching.snapshot.inputs import Declared, file_input, variable_input
+from isomorph.caching.snapshot.nodes import (
+    Attribute,
+    Entry,
+    Guarded,
+    Input,
+    Installed,
+    Object,
+    Summary,
+    Value,
+)
+from isomorph.caching.snapshot.releases import PYTHON, by_name, by_variable, release_of, release_of_function
+from isomorph.caching.snapshot.sets import ordered
+from isomorph.caching.snapshot.state import (
+    PLAIN,
+    Reader,
+    State,
+    is_constant,
+    is_standard_input,
+    is_standard_output,
+)
+from isomorph.caching.snapshot.tensors import Memory
+from isomorph.caching.variables import MISSING, global_reader, name_reader
+from isomorph.structure import StructuralKey, StructureError, fingerprint
+from isomorph.structure._engine import flatten
+from isomorph.structure.classes.records import IMMUTABLE_TYPE
+from isomorph.structure.classes.registry import registrations
+from isomorph.structure.naming import found_by_name, qualified_name
+
+_LONGEST = 1000  # A longer string, or a longer run of atoms, is kept as its digest.
+_ABSENT, _IGNORED, _STREAM = Summary("absent"), Summary("ignored"), Summary("a standard stream")
+_STREAM_FACTS = ("isatty", "fileno", "encoding", "errors", "closed")
+_CONTAINERS = {cls: Reader(cls, None) for cls in (tuple, list, dict, set, frozenset)}
+# By address. They are met most often, and cannot change.
+_BUILT_IN = {
+    id(value): (by_name(value), value)
+    for value in (*vars(builtins).values(), type(None))
+    if (
+        type(value) is BuiltinFunctionType
+        and value.__module__ == "builtins"
+        and id(value) not in GUARDED_OBJECTS
+    )
+    or (type(value) is type and (value in PLAIN or value in _CONTAINERS or value in (object, type, range)))
+}
+
+Task = tuple[Any, Value, Declared]  # A value, its empty node, and the declarations under which it was met.
+
+
+class Declares:
+    """The base of cached functions, which count as the function inside, under their own declarations."""
+
+    __wrapped__: Any
+    _declared: Declared
+    _bound: tuple[object, ...]
+
+
+class Snapshot:
+    """One walk. Its result `root` has Python's version, the function, the declared inputs and the arguments.
+
+    Given an `earlier` walk, it leaves out the cached properties that have been computed since.
+    """
+
+    root: tuple[Any, ...]
+
+    def __init__(
+        self,
+        function: object,
+        declared: Declared,
+        arguments: Mapping[str, object] | None = None,
+        earlier: "Snapshot | None" = None,
+    ) -> None:
+        self._computed_since: set[tuple[int, str]] = earlier._uncomputed if earlier else set()
+        while True:  # An import in a body may register functions in a table that was read before it.
+            loaded = len(sys.modules)
+            self._walk(function, declared, arguments or {})
+            if not self._has_imported or len(sys.modules) <= loaded:
+                break
+        if self._marks:
+            guard.check(self.root, self._mentions_by_node, UNKNOWN in self._marks)
+        self.class_names: list[object] = list(map(qualified_name, self.classes))
+        if len(set(self.class_names)) < len(self.class_names):
+            # Of several with one name, as `dataclass(slots=True)` leaves them, a saved file takes the last.
+            self.class_names += map(found_by_name, self.classes)
+            self.classes.sort(key=found_by_name)
+
+    def _walk(self, function: object, declared: Declared, arguments: Mapping[str, object]) -> None:
+        self.classes: list[type] = []  # All that it meets.
+        self.variables: set[str] = set()  # Those of the environment that count.
+        self._uncomputed: set[tuple[int, str]] = set()
+        self._has_imported = False
+        self._marks: set[str] = set()
+        self._seen: dict[Declared, dict[int, tuple[Any, int, object]]] = {}  # The node, a number, the value.
+        self._readers = _CONTAINERS.copy()
+        self._memory: Memory = {}
+        self._releases: dict[int, str | None] = {}
+        self._mentions_by_node: dict[int, frozenset[str]] = {}
+        self._names_in_data: set[str] = set()
+        self._data: deque[Task] = deque()
+        self._sets: deque[Task] = deque()  # They wait, as members that were met elsewhere are easy to order.
+        self._code: deque[Task] = deque()
+        self._definitions: list[tuple[Task, list[object], dict[str, object]]] = []
+
+        self._enter(declared)
+        given = tuple([Attribute(name, self._take(value)) for name, value in arguments.items()])
+        among_arguments = set()
+        if self._data or self._sets or self._code:
+            self._drain(with_code=False)
+            among_arguments = {id(value) for value, _, _ in self._code}
+            self._enter(declared)
+        self.root = PYTHON, self._take(function), self._declared_inputs(), given
+        while True:
+            self._drain(with_code=True)
+            mentions = frozenset(self._names_in_data).union(*self._mentions_by_node.values())
+            for (value, node, declared), _, extras in self._definitions:
+                if found := self._on_mention(value, node, declared, mentions, id(value) in among_arguments):
+                    self._enter(declared)
+                    extras |= {name: self._take(each) for name, each in found.items() if name not in extras}
+            if not (self._data or self._sets or self._code):
+                break
+        for (_, node, _), parts, extras in self._definitions:
+            if extras:
+                parts += [Attribute(name, extras[name]) for name in sorted(extras)]
+            _assign(node, parts)
+
+    def _on_mention(
+        self, value: Any, node: Value, declared: Declared, mentions: frozenset[str], is_argument: bool
+    ) -> dict[str, object]:
+        if node.kind == "installed class":
+            return definitions.settings(value, mentions)
+        found = definitions.on_mention(value, mentions, is_argument)
+        may_open = OPENS in mentions and OPENS in self._mentions_by_node.get(id(node), ())
+        if may_open and not declared.files and any(issubclass(cls, PurePath) for cls in self.classes):
+            found["open"] = self._mark("Path.open", f"it uses Path.open: {FILES}")
+        return found
+
+    def _enter(self, declared: Declared) -> None:
+        self._declared, self._known = declared, self._seen.setdefault(declared, {})
+
+    def _drain(self, with_code: bool) -> None:
+        while queue := self._data or self._sets or (with_code and self._code):
+            value, node, declared = task = queue.popleft()
+            if declared is not self._declared:
+                self._enter(declared)
+            try:
+                parts = self._fill(value, node)
+            except StructureError as error:
+                parts = [self._mark(UNKNOWN, str(error))]
+            if queue is self._code:
+                self._definitions.append((task, parts, {}))
+            else:
+                _assign(node, parts)
+
+    def _mark(self, what: str, reason: str) -> Guarded:
+        self._marks.add(what)
+        return Guarded(what, reason)
+
+    def _use(self, name: str, reason: str) -> object:
+        is_allowed = self._declared.covers(reason)
+        return Installed(name, PYTHON) if is_allowed else self._mark(name, f"it uses {name}: {reason}")
+
+    def _declared_inputs(self) -> tuple[Input, ...]:
+        if not (self._declared.files or self._declared.env):
+            return ()
+        self.variables.update(self._declared.env)
+        return (*map(file_input, self._declared.files), *map(variable_input, self._declared.env))
+
+    def _take(self, value: Any) -> object:
+        """What stands for `value` in the snapshot. If that is a new node, it is filled later."""
+        cls = type(value)
+        if cls is str or cls is bytes:
+            if len(value) > _LONGEST:
+                return Summary(f"{len(value):,} characters", fingerprint(value))
+            if cls is str and value in definitions.NAMES:  # As in `attrgetter("__name__")`.
+                self._names_in_data.add(value)
+            return value
+        if cls in PLAIN or cls is Summary or cls is Guarded:
+            return value if value == value else Summary("nan", _bits(value))
+        known = _BUILT_IN.get(id(value)) or self._known.get(id(value))
+        if known is None:
+            try:
+                node = self._named(value) or self._queued(value)
+            except StructureError as error:
+                node = self._mark(UNKNOWN, str(error))
+            known = self._known[id(value)] = node, len(self._known), value
+        return known[0]
+
+    def _named(self, value: Any) -> object:
+        """What stands for a value that is not looked into, and None for any other."""
+        cls = type(value)
+        if cls is tuple or cls is list:
+            return None
+        if cls is FunctionType and value.__name__ != "open" and not self._release(value):
+            return None
+        if value is MISSING:
+            return _ABSENT
+        # IPython has a wrapper in the place of `open`.
+        is_wrapper = cls is FunctionType and value.__name__ == "open"
+        if guarded := GUARDED_OBJECTS.get(id(inspect.unwrap(value) if is_wrapper else value)):
+            return self._use(*guarded)
+        if cls is dict or issubclass(cls, Declares):
+            return None
+        if cls is not FunctionType and is_standard_output(value):
+            return _STREAM
+        if cls is not FunctionType and is_standard_input(value):
+            return self._use("sys.stdin", READS_STDIN)
+        installed = by_name(value)
+        if issubclass(cls, type):
+            self.classes.append(value)
+            if installed and (not value.__flags__ & IMMUTABLE_TYPE or value in registrations):
+                self._code.append((value, node := Object("installed class", value.__name__), self._declared))
+                return node
+        elif installed and installed.name in GUARDED_FUNCTIONS:
+            return self._use(installed.name, GUARDED_FUNCTIONS[installed.name])
+        return installed
+
+    def _release(self, function: FunctionType) -> str | None:
+        """As `release_of_function`, once for each module. The walk keeps the function, and so its globals."""
+        if (space := id(function.__globals__)) not in self._releases:
+            self._releases[space] = release_of_function(function)
+        return self._releases[space]
+
+    def _queued(self, value: Any) -> Value:
+        cls, declared, queue = type(value), self._declared, self._data
+        node: Value
+        if cls is FunctionType:
+            node, queue = Object("function", form_of(value.__code__).label), self._code
+        elif issubclass(cls, type | ModuleType):
+            kind = "class" if issubclass(cls, type) else "module"
+            node, queue = Object(kind, getattr(value, "__name__", "")), self._code
+        elif issubclass(cls, Declares):
+            node = Value("cached")
+            declared = value._declared._replace(ignore=declared.ignore | value._declared.ignore)
+        elif cls is StructuralKey or cls is CodeType:
+            node = Value(cls.__name__)
+        else:
+            if cls not in self._readers:
+                self._readers[cls] = Reader(cls, self._memory)
+            node = (Object if self._readers[cls].has_identity else Value)("instance", cls.__name__)
+            queue = self._sets if issubclass(cls, set | frozenset) else queue
+        queue.append((value, node, declared))
+        return node
+
+    def _fill(self, value: Any, node: Value) -> list[object]:
+        match node.kind:
+            case "instance":
+                return self._instance(value)
+            case "function":
+                return self._function(value, node)
+            case "class":
+                space = getattr(sys.modules.get(value.__module__), "__dict__", {})
+                return self._parts(definitions.class_state(value)) + self._annotations(value, space)
+            case "installed class":
+                return [by_name(value), *self._parts(definitions.additions(value))]
+            case "module":
+                members = definitions.module_members(value)
+                counted = [pair for pair in members if not self._declared.ignores(vars(value), pair[0])]
+                return self._parts(State(counted))
+            case "cached":
+                state = State([("__wrapped__", value.__wrapped__)], value._bound)
+                return [*self._parts(state), *self._declared_inputs()]
+            case "code":
+                form, place = form_of(value), (value.co_filename, value.co_firstlineno, value.co_linetable)
+                return [form.body, repr(form.references), fingerprint((value.co_qualname, form.names, place))]
+        return self._key(value)
+
+    def _parts(self, state: State) -> list[object]:
+        take = self._take
+        parts: list[object] = [Attribute(str(name), take(value)) for name, value in state.attributes]
+        if state.members or state.items:
+            parts += self._items(ordered(state.members, self._known) if state.members else state.items)
+        if state.entries:
+            parts += [Entry(take(key), take(value)) for key, value in state.entries]
+        return parts
+
+    def _items(self, items: Sequence[Any]) -> Iterable[object]:
+        if len(items) > _LONGEST and PLAIN.issuperset(map(type, items)):
+            return [Summary(f"{len(items):,} items", _bits(list(items)))]
+        return map(self._take, items)
+
+    def _instance(self, value: Any) -> list[object]:
+        cls = type(value)
+        if cls is tuple or cls is list:
+            return [Attribute("__class__", self._take(cls)), *self._items(value[:])]
+        reader = self._readers[cls]
+        try:
+            state = reader(value)
+        except StructureError:
+            if is_constant(value) and (found := by_variable(value)):
+                return [found]
+            raise
+        except Exception as error:  # Reading it ran a library's code.
+            raise StructureError(f"cannot read this {qualified_name(cls)}: {error!r}") from error
+        if reader.caches or (state.attributes and callable(value)) or cls in definitions.METHODS:
+            names = {name for name, _ in state.attributes}
+            self._uncomputed.update((id(value), name) for name in reader.caches if name not in names)
+            # A wrapper such as that of `lru_cache` has copied the names of its function.
+            left_out = {*definitions.NAMES} if "__wrapped__" in names or cls is property else set()
+            left_out.update(name for name in reader.caches if (id(value), name) in self._computed_since)
+            state = state._replace(attributes=[pair for pair in state.attributes if pair[0] not in left_out])
+        parts = [Attribute("__class__", self._take(cls)), *self._parts(state)]
+        if (
+            len(parts) == 1
+            and reader.has_identity
+            and cls not in (list, dict, set)
+            and release_of(cls.__module__)
+        ):
+            parts.append(by_variable(value))  # Nothing else tells one sentinel of a library from another.
+        return parts
+
+    def _key(self, key: StructuralKey) -> list[object]:
+        """A key counts by its structure, and by the code of the classes in it."""
+        summary, flat = Summary("structure", fingerprint(key)), flatten(key.key, False)
+        leaves = [flat.leaves[at] for at in flat.odd]
+        classes = {cls for cls, _ in flat.kinds} | {leaf for leaf in leaves if isinstance(leaf, type)}
+        classes |= {type(leaf) for leaf in leaves if isinstance(leaf, enum.Enum)}
+        return [summary, *self._parts(State(members=classes))]
+
+    def _function(self, function: FunctionType, node: Value) -> list[object]:
+        form, space = form_of(function.__code__), function.__globals__
+        state = definitions.function_state(function)
+        parts: list[object] = [Attribute(name, self._take(value)) for name, value in state]
+        if release := self._release(function):
+            # A closure of a library, such as a decorator's wrapper. It may have captured the user's code.
+            name = f"{space['__name__']}.{function.__code__.co_qualname}"
+            cells = () if definitions.is_dispatcher(function) else function.__code__.co_freevars
+            captured = State([(cell, name_reader(function, cell)()) for cell in cells])
+            return [Installed(name, release), fingerprint(form.body), *self._parts(captured), *parts]
+        self._mentions_by_node[id(node)] = form.mentions
+        parts = [form.body, *[self._input(function, each) for each in form.references], *parts]
+        for name in form.writes:
+            if not self._declared.ignores(space, name):
+                parts.append(self._assignment(name))
+        if not form.mentions.isdisjoint(GUARDED_ATTRIBUTES):
+            guarded = sorted(form.mentions.intersection(GUARDED_ATTRIBUTES))
+            parts += [self._use(f".{name}", GUARDED_ATTRIBUTES[name]) for name in guarded]
+        return parts + self._annotations(function, space)
+
+    def _assignment(self, name: str) -> Guarded:
+        return self._mark("assignment", f"it assigns {name}, which a hit would not do")
+
+    def _annotations(self, owner: object, space: dict[str, Any]) -> list[object]:
+        annotations = definitions.annotations_of(owner)
+        if not annotations:
+            return []
+        # A string that names a built-in, such as "open", is only a word.
+        named = [each for each in definitions.quoted_references(annotations) if each.source in space]
+        parts = self._parts(State(list(annotations.items())))
+        parts += [self._read(space, each.source, space[each.source], each) for each in named]
+        return [Attribute("__annotations__", Value("annotations", "", tuple(parts)))]
+
+    def _input(self, function: FunctionType, reference: Reference) -> Input:
+        kind, source, space = reference.kind, reference.source, function.__globals__
+        if kind == "global" and source in space:
+            return self._read(space, source, space[source], reference)
+        if kind == "cell" and source == "__classdict__":  # Where a class's annotations look names up first.
+            members = name_reader(function, source)()
+            names = [name for name in function.__code__.co_names if name in members]
+            return Input(source, self._take({name: members[name] for name in names}))
+        if kind == "global" or kind == "cell":
+            read = global_reader if kind == "global" else name_reader
+            return self._read(space, source, read(function, source)(), reference)
+        name = source.module if source.names else source.module.partition(".")[0]
+        self._has_imported = True
+        try:
+            module = __import__(source.module, space, None, source.names, source.level)
+        except (Exception, SystemExit) as error:  # The function would meet the same, and may expect it.
+            return Input(name, Summary(f"absent: {type(error).__name__}"))
+        if kind == "import":
+            whole = reference._replace(attributes=source.path + reference.attributes)
+            return self._read({}, name or module.__name__, module, whole)
+        for attribute in source.path:
+            module = module if module is MISSING else definitions.module_attribute(module, attribute)
+        return Input(name, _ABSENT if module is MISSING else None)
+
+    def _read(self, space: dict[str, Any], name: str, value: Any, reference: Reference) -> Input:
+        """A variable, followed through the modules whose attributes are read from it."""
+        rest, ignores = reference.attributes, self._declared.ignores
+        if ignores(space, name):
+            return Input(name, _IGNORED, rest)
+        if type(value) in PLAIN:
+            return Input(name, self._take(value), rest)
+        value = definitions.resolved(value)
+        while issubclass(type(value), ModuleType) and (attribute := rest[0] if rest else reference.assigned):
+            if attribute == "__dict__" or (not rest and release_of(value)):
+                break
+            name = f"{name}.{attribute}"
+            if ignores(vars(value), attribute):
+                return Input(name, _IGNORED, rest[1:])
+            if not rest:
+                return Input(name, self._assignment(name))
+            value, rest = definitions.module_attribute(value, attribute), rest[1:]
+        if rest and is_standard_input(value) and rest[0] in _STREAM_FACTS:
+            return Input(name, _STREAM, rest)
+        node = self._take(value)
+        if reference.literal and type(node) is Installed:
+            node = self._with_literal(node, reference.literal)
+        elif rest and type(node) is Object and node.kind == "installed class":
+            table = inspect.getattr_static(value, rest[0], None)  # The user may have added to it.
+            if type(table) in _CONTAINERS:
+                node = Value("read", "", (node, Attribute(rest[0], self._take(table))))
+        return Input(name, node, reference.attributes if value is MISSING else rest)
+
+    def _with_literal(self, used: Installed, literal: str) -> object:
+        """A variable or a file whose name is in plain sight counts, even if the declarations leave it out."""
+        if guard.REASONS.get(used.name) is ENVIRONMENT:
+            self.variables.add(literal)
+            return Value("read", "", (used, variable_input(literal)))
+        if guard.REASONS.get(used.name) is FILES and os.path.isfile(literal):
+            return Value("read", "", (used, file_input(literal)))
+        return used
+
+
+def _bits(atoms: Any) -> str:
+    """A digest that tells NaNs apart, as a fingerprint does not. Version 2 leaves sharing out."""
+    return fingerprint(marshal.dumps(atoms, 2))
+
+
+def _assign(node: Value, parts: list[object]) -> None:
+    object.__setattr__(node, "parts", tuple(parts))  # Without the lock of a late field: no one else has it.

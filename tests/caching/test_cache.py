@@ -1,0 +1,303 @@
+"""`cache` in one process: entries, results, explanations and eviction."""
+
+import dataclasses
+import errno
+import inspect
+import itertools
+import logging
+import os
+import pickle
+from pathlib import Path
+
+import pytest
+
+import isomorph as iso
+from isomorph.caching.arguments import Binder
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+SQUARE = """
+    @cached()
+    def f(x):
+        print("ran")
+        return [x * x]
+"""
+SCOPED = """
+    class Var(iso.Node, kind="var"):
+        name: str = iso.field(role="ignore")
+    class Lambda(iso.Node):
+        param: Var = iso.field(binds="body")
+        body: object
+    x = Var("x")
+"""
+
+
+def entries():
+    return sorted(Path("cache").rglob("*.iso"))
+
+
+def test_a_hit_does_not_run_and_gives_a_new_copy(define, capsys):
+    f = define(SQUARE).f
+    f(3).append("changed")
+    assert f(3) == f(x=3) == [9] and f(3.0) == [9.0]
+    assert capsys.readouterr().out == "ran\n" * 2
+    assert sorted(Path("cache/f").iterdir()) == entries()
+
+
+def test_arguments_are_bound_as_python_binds_them():
+    def f(a, b, c=3, d=4):
+        return {"a": a, "b": b, "c": c, "d": d}
+
+    bind = Binder(f, "f", frozenset())
+    for count, size in itertools.product(range(6), range(5)):
+        for names in itertools.permutations("abcde", size):
+            arguments, keywords = tuple(range(10, 10 + count)), {name: name for name in names}
+            try:
+                expected = f(*arguments, **keywords)
+            except TypeError:
+                with pytest.raises(TypeError):
+                    bind(arguments, keywords)
+            else:
+                assert list(bind(arguments, keywords).items()) == list(expected.items())
+
+
+def test_methods_recursion_and_pickling(define):
+    module = define("""
+        @cached()
+        def fib(n: int):
+            "Fibonacci."
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+        class Scale:
+            def __init__(self, k): self.k = k
+            @cached()
+            def of(self, x): return self.k * x
+    """)
+    assert module.fib(12) == 144 and len(entries()) == 13
+    assert (module.fib.__doc__, str(inspect.signature(module.fib))) == ("Fibonacci.", "(n: int)")
+    assert pickle.loads(pickle.dumps(module.fib)) is module.fib
+    assert [module.Scale(k).of(5) for k in (2, 3)] == [10, 15]
+    assert pickle.loads(pickle.dumps(module.Scale(2).of)).explain(5) == "hit"
+
+
+def test_a_definition_that_is_run_again_as_in_a_notebook(define):
+    source = """
+        import dataclasses
+        @dataclasses.dataclass
+        class Plan:
+            size: int
+        def size(): return {}
+        @cached()
+        def f(): return Plan(size())
+    """
+    for size, explained in ((1, "miss"), (2, "miss"), (1, "hit")):
+        module = define(source.format(size))
+        assert module.f.explain().startswith(explained)
+        assert module.f() == module.Plan(size) and dataclasses.is_dataclass(module.f())
+
+
+def test_explain_names_the_cause(define, monkeypatch):
+    config = define("TILE = 16", "config")
+    module = define("""
+        import config, os
+        def lower(x): return x * config.TILE + 1
+        @cached(files=["words.txt"], env=["CACHE_TARGET"])
+        def f(x, options): return lower(x)
+    """)
+    f, words = module.f, Path("words.txt")
+    words.write_text("one")
+    assert f.explain(1, {}) == "miss: f() has no entries"
+    f(1, {"axis": [0, 1]})
+    assert f.explain(1, {"axis": [0, 2]}) == "miss: argument options['axis'][1]: 1 -> 2"
+
+    def explained():
+        text = f.explain(1, {"axis": [0, 1]})
+        f(1, {"axis": [0, 1]})
+        return text
+
+    config.TILE = 32
+    assert explained() == "miss: config.TILE: 16 -> 32, read by lower() in passes.py"
+    define("def lower(x): return x * config.TILE + 2")
+    assert explained() == "miss: the code of lower() in passes.py changed (1 -> 2)"
+    words.write_text("two")
+    assert explained() == "miss: words.txt: changed"
+    monkeypatch.setenv("CACHE_TARGET", "gpu")
+    assert explained() == "miss: $CACHE_TARGET: unset -> set"
+    assert explained() == "hit"
+
+
+def test_explain_is_short_and_takes_the_nearest_entry(define):
+    f = define("@cached()\ndef f(*items): return 0").f
+    for start in range(0, 80, 10):
+        f(*range(start, start + 8))
+    assert f.explain(*range(20, 27), 99) == "miss: argument items[7]: 27 -> 99"
+    assert f.explain(*"abcdefgh").endswith("; and more")
+    f.clear()
+    ours, theirs = [1], [2]
+    for _ in range(500):
+        ours, theirs = [ours], [theirs]
+    f(ours)
+    assert f.explain(theirs).endswith("[0]: 1 -> 2") and len(f.explain(theirs)) < 200
+
+
+def test_a_miss_is_logged(define, caplog):
+    f = define(SQUARE).f
+    with caplog.at_level(logging.INFO, "isomorph.cache"):
+        f(1), f(2), f(2)
+    assert caplog.messages == ["f: miss: f() has no entries", "f: miss: argument x: 1 -> 2"]
+
+
+def test_values_of_the_environment_are_not_stored(define, monkeypatch):
+    monkeypatch.setenv("CACHE_TOKEN", "q7#z")
+    monkeypatch.setenv("CACHE_OTHER", "a long secret")
+    f = define("""
+        import os
+        TOKEN, HEADER = os.environ["CACHE_TOKEN"], "Bearer " + os.environ["CACHE_OTHER"]
+        @cached(env=["CACHE_TOKEN"])
+        def f(given): return len(os.environ["CACHE_TOKEN"] + TOKEN + HEADER)
+    """).f
+    f(b"a long secret")
+    stored = entries()[0].read_bytes()
+    assert b"q7#z" not in stored and b"long secret" not in stored
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_damaged_entry_is_a_miss(define, capsys, size):
+    f = define("@cached()\ndef f(x): print('ran'); return 'a' * x").f
+    f(2)
+    [other] = entries()
+    f(size)
+    [entry] = set(entries()) - {other}
+    whole = entry.read_bytes()
+    flipped = [
+        whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), len(whole) // 7)
+    ]
+    for damaged in (b"", whole[:-1], whole + b"\0", other.read_bytes(), iso.dumps(0), *flipped):
+        entry.write_bytes(damaged)
+        capsys.readouterr()
+        assert "damaged" in f.explain(size)
+        assert f(size) == f(size) == "a" * size
+        assert capsys.readouterr().out == "ran\n"
+
+
+def test_a_full_disk_gives_the_result_and_a_warning(define, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    f = define(SQUARE).f
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.warns(RuntimeWarning, match=r"f\(\) is not cached: .*No space left") as caught:
+        assert f(3) == [9]
+    assert caught[0].filename == __file__
+    assert list(Path("cache/f").iterdir()) == []
+
+
+def test_an_error_is_not_cached_and_leaves_no_file(define):
+    f = define("@cached()\ndef f(x): return 1 / x").f
+    with pytest.raises(ZeroDivisionError):
+        f(0)
+    assert list(Path("cache/f").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [("items.append(1)", r"argument items\[0\]: added"), ("MEMO[1] = 2", r"MEMO\[1\]: added")],
+)
+def test_a_call_that_changes_its_inputs_is_not_cached(define, body, cause):
+    f = define(f"MEMO = {{}}\n@cached()\ndef f(items): {body}; return 1").f
+    with pytest.warns(RuntimeWarning, match=f"changed while it ran: {cause}"):
+        assert f([]) == 1
+    assert entries() == []
+
+
+def test_a_draw_from_a_global_generator_is_not_cached(define):
+    pytest.importorskip("numpy")
+    for draw in ("random.random", "np.random.rand"):
+        f = define(f"import random, numpy as np\n@cached()\ndef f(): return {draw}()").f
+        with pytest.warns(RuntimeWarning, match=f"changed while it ran: {draw}"):
+            assert f() != f()
+
+
+def test_a_cached_property_may_be_computed_during_the_call(define):
+    module = define("""
+        import functools
+        class Graph:
+            @functools.cached_property
+            def size(self): return 3
+        @cached()
+        def f(graph): return graph.size
+    """)
+    assert module.f(module.Graph()) == 3
+    assert module.f.explain(module.Graph()) == "hit"
+
+
+def test_a_scoped_result_comes_back_with_its_shadowing(define):
+    module = define(SCOPED)
+    f = define("@cached()\ndef f(): return [Lambda(x, Lambda(x, x)), Lambda(x, x)]").f
+    for outer, other in (f(), f()):
+        assert outer.param is outer.body.body is other.param is not module.x
+        assert outer.param.name == "x"
+
+
+@pytest.mark.parametrize(
+    ("result", "cause", "path"),
+    [
+        ("[Lambda(x, x), x]", "is a free variable", "<root>[1]"),
+        ("Lambda(Var('y'), (1, x))", "is a free variable", "<root>.body[1]"),
+        ("{'a': [object()]}", "cannot tell what a builtins.object", "<root>['a'][0]"),
+        ("(1, lambda: 0)", "cannot save the function", "<root>[1]"),
+        ("[difflib.SequenceMatcher().find_longest_match()]", "could not find the class", "<root>[0]"),
+    ],
+)
+def test_a_result_that_would_not_come_back_raises_with_its_path(define, result, cause, path):
+    define(SCOPED)
+    f = define(f"import difflib\n@cached()\ndef f(): return {result}").f
+    with pytest.raises(iso.StructureError, match=rf"cannot cache the result of f\(\): .*{cause}") as caught:
+        f()
+    assert str(caught.value.path) == path and entries() == []
+
+
+@pytest.mark.sweep
+def test_tensors_that_would_not_come_back_or_whose_history_is_hidden(define):
+    torch = pytest.importorskip("torch")
+    f = define("import torch\n@cached()\ndef f(x, **options): return [x + torch.ones(1, **options)]").f
+    with pytest.raises(iso.StructureError, match="requires_grad is True") as caught:
+        f(1, requires_grad=True)
+    assert str(caught.value.path) == "<root>[0]"
+    with pytest.raises(iso.StructureError, match="meta"):
+        f(1, device="meta")
+    with pytest.raises(iso.StructureError, match="detach it\n  argument x"):
+        f(2 * torch.ones(1, requires_grad=True))
+
+
+def test_the_least_recently_used_entries_are_evicted(define):
+    f = define("@cached(max_bytes=39_000)\ndef f(x, size=10_000): return bytes(size)").f
+    Path("cache/f").mkdir(parents=True)
+    Path("cache/f/mine.iso").write_bytes(bytes(50_000))
+    leftover = Path("cache/f/.isomorph-0.tmp")
+    leftover.touch()
+    os.utime(leftover, (0, 0))
+    f(1), f(2), f(3), f(1), f(4), f(5, 40_000)
+    assert [x for x in range(1, 5) if f.explain(x) == "hit"] == [1, 3, 4]
+    assert len(entries()) == 4 and Path("cache/f/mine.iso").exists() and not leftover.exists()
+
+
+def test_clear_empties_only_this_function(define):
+    f, namesake = define(SQUARE).f, define("@cached()\ndef f(x): return x", "other").f
+    f(1), namesake(1)
+    edited = define("@cached()\ndef f(x): return -x").f
+    edited(1)
+    edited.clear()
+    assert len(entries()) == 1 and namesake.explain(1) == "hit"
+
+
+def test_bad_arguments(define):
+    with pytest.raises(TypeError, match="cache takes a folder"):
+        iso.cache(len)
+    with pytest.raises(ValueError, match="max_bytes"):
+        iso.cache("cache", max_bytes=-1)
+    with pytest.raises(ValueError, match="'verbos', which is no parameter"):
+        iso.cache("cache", ignore=["verbos"])(lambda verbose: 0)
+    with pytest.raises(TypeError, match="returns a value"):
+        define("@cached()\nasync def f(): pass")
+    with pytest.raises(TypeError, match=r"f\(\) missing a required argument: 'x'"):
+        define(SQUARE).f()

@@ -1,0 +1,42 @@
+"""An edit between two processes is a miss if it changes the result, and else a hit."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.cache.edits import EDITS, outcomes
+
+HERE = Path(__file__).parent
+
+
+def wrong(place, edits):
+    found = outcomes("isomorph", place, edits)
+    assert len(found) >= 10
+    right = {"changes": "recomputed", "keeps": "hit"}
+    return {name: outcome for name, outcome in found.items() if outcome != right[name.partition(":")[0]]}
+
+
+@pytest.mark.parametrize(
+    "place", ["script", *[pytest.param(each, marks=pytest.mark.sweep) for each in ("module", "notebook")]]
+)
+def test_each_rule(place):
+    pytest.importorskip("IPython" if place == "notebook" else "numpy")
+    assert wrong(place, EDITS) == {}
+
+
+def test_the_corners_of_the_rules():
+    pytest.importorskip("numpy")
+    assert wrong("script", HERE / "corner_edits.txt") == {}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="uses lazy imports")
+def test_newer_syntax():
+    assert wrong("script", HERE / "syntax_edits.txt") == {}
+
+
+@pytest.mark.sweep
+def test_the_values_of_libraries():
+    for library in ("attrs", "jax", "onnx", "pandas", "pydantic", "scipy", "sympy", "torch"):
+        pytest.importorskip(library)
+    assert wrong("script", HERE / "library_edits.txt") == {}

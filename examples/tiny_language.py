@@ -1,11 +1,9 @@
 """A language of integers and functions, with a constant folder, an inliner and a compile cache.
 
-Run it twice with one folder: `python examples/tiny_language.py CACHE`.
+Run it twice. It keeps its results in the folder build/tiny.
 """
 
 import operator
-import sys
-from pathlib import Path
 from typing import Any
 
 import isomorph as iso
@@ -37,7 +35,6 @@ class Apply(iso.Node, name="tiny.Apply"):
 
 ADD, MUL = Op("+"), Op("*")
 MEANING = {ADD: operator.add, MUL: operator.mul}
-VERSION = 1  # Raise it when a pass changes, so that old results are not found.
 
 
 def evaluate(term: object, scope: dict[Var, object]) -> Any:
@@ -75,16 +72,9 @@ def optimise(program: object) -> object:
     return iso.rewrite_to_fixed_point(program, lambda node: fold(inline(node)))
 
 
-def compile_cached(program: object, folder: Path) -> tuple[object, bool]:
-    """The optimised program, and whether the cache had it."""
-    path = folder / f"{iso.fingerprint((VERSION, program))}.iso"
-    try:
-        return iso.load(path), True
-    except (FileNotFoundError, ValueError):  # A damaged file is a miss.
-        result = optimise(program)
-    folder.mkdir(parents=True, exist_ok=True)
-    iso.save(result, path)
-    return result, False
+@iso.cache("build/tiny")
+def compile_cached(program: iso.StructuralKey) -> object:
+    return optimise(program.key)
 
 
 def sample(name: str) -> Lambda:
@@ -94,13 +84,12 @@ def sample(name: str) -> Lambda:
     return Lambda((x,), Binary(ADD, Apply(scale, (x, 1)), Apply(scale, (2, 3))))
 
 
-def main(folder: Path) -> None:
+def main() -> None:
     for name in ("x", "renamed"):
-        result, hit = compile_cached(sample(name), folder)
-        print(f"{name}: {'hit' if hit else 'miss'}, f(4) = {evaluate(result, {})(4)}")
+        program = iso.StructuralKey(sample(name))
+        print(f"{name}: {compile_cached.explain(program)}")
+        print(f"f(4) = {evaluate(compile_cached(program), {})(4)}")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main()

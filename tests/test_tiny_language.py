@@ -87,14 +87,15 @@ def test_optimising_keeps_the_meaning_under_shadowing(count):
 
 def test_the_cache_outlives_a_process_and_survives_damage(tmp_path):
     def run():
-        return subprocess.check_output([sys.executable, tiny.__file__, tmp_path], text=True).splitlines()
+        lines = subprocess.check_output([sys.executable, tiny.__file__], cwd=tmp_path, text=True).splitlines()
+        assert lines[1:] == ["f(4) = 10", "renamed: hit", "f(4) = 10"]
+        return lines[0]
 
-    cold = ["x: miss, f(4) = 10", "renamed: hit, f(4) = 10"]
-    assert run() == cold
-    assert run() == ["x: hit, f(4) = 10", "renamed: hit, f(4) = 10"]
-    [entry] = tmp_path.iterdir()
+    assert run() == "x: miss: compile_cached() has no entries"
+    assert run() == "x: hit"
+    [entry] = tmp_path.rglob("*.iso")
     entry.write_bytes(entry.read_bytes()[:-1])
-    assert run() == cold
+    assert run().startswith("x: miss: the entry is damaged")
 
 
 @pytest.mark.parametrize("part", [tiny.fold, tiny.inline, tiny.optimise, tiny.compile_cached, tiny.sample])

@@ -35,7 +35,8 @@ expect() {
 }
 
 without_extras() {
-    env/bin/python clone/examples/tiny_language.py "$(mktemp -d "$work/cache.XXXX")" >/dev/null
+    rm -rf build/tiny
+    env/bin/python clone/examples/tiny_language.py >/dev/null
     expect 2 "pip install onnx" diff models/minilm.onnx models/broken.onnx
 }
 

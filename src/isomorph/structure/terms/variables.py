@@ -200,7 +200,11 @@ def _has_in_pattern(holder: Term, part: Term) -> bool:
 
 def _would_bind(value: object) -> bool:
     """Whether a value is a variable or a declaration, or has one in tuples and lists."""
-    items = reachable([value], lambda each: each if type(each) in (tuple, list) else (), id)
+
+    def inner(each: Any) -> Iterable[object]:
+        return each if type(each) in (tuple, list) else ()
+
+    items = reachable([value], inner, id)
     return any(_is_variable(item) or any(map(hands_up, take_apart(item)[0].roles)) for item in items)
 
 

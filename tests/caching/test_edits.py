@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.cache.edits import EDITS, outcomes
+from benchmarks.cache.edits import EDITS, in_process, outcomes
 
 HERE = Path(__file__).parent
 
@@ -36,7 +36,13 @@ def test_newer_syntax():
 
 
 @pytest.mark.sweep
-def test_the_values_of_libraries():
+def test_the_values_of_libraries(tmp_path):
+    """Without the two runs that have no cache, as each process spends seconds on imports."""
     for library in ("attrs", "jax", "onnx", "pandas", "pydantic", "scipy", "sympy", "torch"):
         pytest.importorskip(library)
-    assert wrong("script", HERE / "library_edits.txt") == {}
+    edits = HERE / "library_edits.txt"
+    before, after = (in_process("isomorph", "script", side, str(tmp_path), edits) for side in (0, 1))
+    assert len(after) > 20
+    for name, (result, has_run) in after.items():
+        assert "raised" not in before[name][0] + result, name
+        assert has_run == (result != before[name][0]) == name.startswith("changes"), name

@@ -10,17 +10,14 @@ from isomorph.structure.classes.libraries import base_in
 from isomorph.structure.naming import portable_name
 
 # What a file may name. A forged one could have a constructor call it, so it must do nothing but compute.
-_LOADABLE = re.compile(
-    r"""(?!.*(save|load|file|dump|txt|getattr|call))
+_LOADABLE = r"""(?x)(?!.*(save|load|file|dump|txt|getattr|call))
     ( (math|cmath|_operator|scipy\.special|numpy(\.linalg|\.fft)?) \.[a-z]\w*
     | builtins\.(abs|all|any|ascii|bin|chr|divmod|format|hash|hex|isinstance|issubclass|len|max|min|oct|ord)
     | builtins\.(pow|print|repr|round|sorted|sum)
     | builtins\.(int|float|complex|str|bytes|tuple|list|dict|set|frozenset) \.\w+
     | torch(\._C\.(_nn|_linalg|_fft|_special|TensorBase))? \.[a-z]\w*
     | torch\.ops\.(aten|prims) (\.\w+){1,2}
-    )""",
-    re.VERBOSE,
-)
+    )"""
 
 
 def is_operator(cls: type) -> bool:
@@ -50,7 +47,7 @@ def callable_name(thing: Any) -> str | None:
 
 def find_callable(name: str) -> object:
     """The callable that a saved file names, or None if it may name none such."""
-    if not _LOADABLE.fullmatch(name):
+    if not re.fullmatch(_LOADABLE, name):
         return None
     module = re.match(r"scipy\.special|numpy\.linalg|numpy\.fft|\w+", name)[0]  # type: ignore[index]
     found: Any = import_module(module)

@@ -238,6 +238,18 @@ def test_a_scoped_result_comes_back_with_its_shadowing(define):
         assert outer.param.name == "x"
 
 
+def test_the_hash_that_a_scoped_node_keeps_does_not_count(define):
+    define(SCOPED)
+    module = define("""
+        def program(): return Lambda(x, (x, *range(1000)))
+        @cached()
+        def f(program): return iso.structural_hash(program) >= 0
+    """)
+    hashed = module.program()
+    assert module.f(hashed) and hasattr(hashed, "__kept_hash__")
+    assert module.f.explain(hashed) == module.f.explain(module.program()) == "hit"
+
+
 @pytest.mark.parametrize(
     ("result", "cause", "path"),
     [

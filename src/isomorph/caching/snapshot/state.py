@@ -15,7 +15,7 @@ from isomorph.caching.snapshot.nodes import Summary
 from isomorph.caching.snapshot.releases import file_digest, release_of
 from isomorph.caching.snapshot.tensors import Memory, tensor_reader
 from isomorph.structure import Node, UnsupportedTypeError
-from isomorph.structure._engine import Layout
+from isomorph.structure._engine import KEPT_HASH_SLOT, Layout
 from isomorph.structure.classes.enums import EXACT_COPIES
 from isomorph.structure.classes.further import further_layout
 from isomorph.structure.classes.hooks import attributes_used
@@ -65,6 +65,7 @@ _DERIVED = {
     "functools": _names("_method_cache"),
     "isomorph.compiler": _names("_versions _arity"),
     "isomorph.structure.map": _names("_hash"),
+    "isomorph.structure.node": _names(KEPT_HASH_SLOT),
     "isomorph.structure.terms.patterns": _names("_root _open"),
     "numpy": _names("_ufunc _mmap"),
     "scipy.sparse": _names("_has_canonical_format _has_sorted_indices"),

@@ -37,10 +37,9 @@ Analysis = Callable[[Body, dict[str, Summary]], "Flow"]
 
 def weight_uses(main: Body, functions: dict[str, Body]) -> set[Value]:
     """The uses of constants that are weights. `functions` lists each function after those that it calls."""
-    if not any(each.tensor.shape for body in (main, *functions.values()) for each in body.constants):
-        return set()
-    deciding = reaching(main, functions, Flow) | deciding_indices(main, functions)
-    return tensor_uses(main, functions) - deciding
+    if not (uses := tensor_uses(main, functions)):
+        return uses
+    return uses - reaching(main, functions, Flow) - deciding_indices(main, functions)
 
 
 def tensor_uses(main: Body, functions: dict[str, Body]) -> set[Value]:

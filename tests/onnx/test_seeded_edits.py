@@ -31,3 +31,11 @@ def test_the_report_lists_exactly_the_edits(path):
 def test_neighbouring_edits_and_whole_blocks(name, style, seeds):
     for expected, found in trials(next(path for path in LIGHT if name in path.name), style, seeds):
         assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"), [("shufflenet", 1021), ("inception_v1", 1023), ("vgg19", 1000), ("vgg19", 1004)]
+)
+def test_an_edit_that_keeps_the_meaning_or_stands_among_equal_weights_is_no_conversion(name, seed):
+    [(expected, found)] = trials(next(path for path in LIGHT if name in path.name), "separate", [seed])
+    assert found == expected

@@ -8,7 +8,7 @@ from isomorph import ir
 from isomorph.compare.graphs.pipeline import Hints
 from isomorph.programs.skeleton.matching import pair_steps
 from isomorph.programs.skeleton.regions import Region, Regions, Standing
-from isomorph.programs.skeleton.steps import Edge, Skeleton
+from isomorph.programs.skeleton.steps import Edge, Skeleton, Step
 from isomorph.programs.weights.folding import picks
 from isomorph.programs.weights.relation import Verdict
 from isomorph.programs.weights.table import Table
@@ -37,12 +37,27 @@ class Correspondence:
         relations = Counter(verdict.relation for verdict in self.table.verdicts().values())
         self.is_conversion = relations["cast"] + relations["quantised"] >= _ROUNDED
         self.is_conversion |= ((ours - theirs) + (theirs - ours)).total() >= _REWRITTEN or any(
-            region.standing == Standing.SOUND and all(region.calls) and not self.is_spelled_alike(region)
-            for region in self.regions.all
+            map(self._is_respelled, self.regions.all)
         )
 
         if self.is_conversion and left.weights():
             self.regions.join_preludes()
+
+    def _is_respelled(self, region: Region) -> bool:
+        """Whether a region computes the same in another way, as after a fusion.
+
+        An edit may keep the meaning by chance, as an Abs after a Relu does, or Add in the place of Sum.
+        """
+        if region.standing != Standing.SOUND or not all(region.calls) or self.is_spelled_alike(region):
+            return False
+        ours, theirs = (Counter(self.operators(side, region.calls[side])) for side in (0, 1))
+        has_weights = any(
+            isinstance(operand, Weight)
+            for skeleton, calls in zip(self.skeletons, region.calls, strict=True)
+            for call in calls
+            for operand in skeleton.operands[call]
+        )
+        return has_weights or not (ours <= theirs or theirs <= ours or self._is_one_for_one(region))
 
     def _outside_new_layers(self, side: int) -> set[int]:
         """The calls, less the layers that have no counterpart, and all that serves only those.
@@ -76,9 +91,10 @@ class Correspondence:
 
     def hints(self) -> Hints:
         """For the graph matcher. After a conversion, a call may pair only with one that has the same job."""
+        steps = self.steps if self.is_conversion else self._distinctive_steps()
         pairs = [
             (x.calls[0], y.calls[0])
-            for x, y in self.steps.items()
+            for x, y in steps.items()
             if x.kind == y.kind == "linear"
             and self._operators[0][x.calls[0]] == self._operators[1][y.calls[0]]
         ]
@@ -97,7 +113,7 @@ class Correspondence:
                 if self.operators(0, ours) == self.operators(1, theirs):
                     pairs += zip(ours, theirs, strict=True)
         else:
-            for x, y in self.steps.items():
+            for x, y in steps.items():
                 if x.weights and y.weights and self.regions.of[x.calls[0]].standing == Standing.SOUND:
                     pairs += self._sole_calls(self.regions.of[x.calls[0]])
         for side, (skeleton, apart) in enumerate(zip(self.skeletons, self._apart, strict=True)):
@@ -106,6 +122,19 @@ class Correspondence:
                 (call, ("apart", side)) for call in firsts if apart & set(skeleton.modules(call))
             )
         return Hints(pairs, sorts)
+
+    def _distinctive_steps(self) -> dict[Step, Step]:
+        """The paired steps, less those whose weights recur: the graph matcher tells those apart better."""
+        ours, theirs = (
+            Counter(step.weights[0][1].recipe for step in side.steps if step.weights)
+            for side in self.skeletons
+        )
+        return {
+            x: y
+            for x, y in self.steps.items()
+            if not (x.weights and ours[x.weights[0][1].recipe] > 1)
+            and not (y.weights and theirs[y.weights[0][1].recipe] > 1)
+        }
 
     def _is_one_for_one(self, region: Region) -> bool:
         """Whether one call stands for another that takes the same operands, as Add may for Sum."""
@@ -185,8 +214,8 @@ class Correspondence:
                 own[x] = y
                 if mates.get(x) != y:  # Before this pair, the two sides take other ways.
                     break
-            for x, y in own.items():
-                a, b = left[x], None if y is None else right[y]
+            for x, heir in own.items():
+                a, b = left[x], None if heir is None else right[heir]
                 if isinstance(a, ir.CNode):
                     found[a] = b if isinstance(b, ir.CNode) else None
         return found

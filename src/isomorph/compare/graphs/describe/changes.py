@@ -14,7 +14,7 @@ from isomorph.compare.graphs.describe.messages import (
 )
 from isomorph.compare.graphs.describe.patterns import Cluster, clusters
 from isomorph.compare.graphs.dialect import Vertex, is_small
-from isomorph.compare.graphs.edits import Edit, GraphEdits
+from isomorph.compare.graphs.edits import Edit, GraphEdits, replaces_operator
 from isomorph.ir.graph import primitive_of
 from isomorph.report.diff import Change
 from isomorph.report.modules import common_module
@@ -108,7 +108,11 @@ class _Describer:
         for edit in members:
             ends = edit.ends[0]
             labels = [_label(side, end) for side, end in zip(self._sides, ends, strict=True)]
-            total += hash((edit.kind, *labels, *edit.details))
+            if len(members) > 1 and replaces_operator(edit.details):
+                # In a group, it is by chance that the matcher pairs a removed call with an added one.
+                total += hash(("removed", labels[0], None)) + hash(("added", None, labels[1]))
+            else:
+                total += hash((edit.kind, *labels, *edit.details))
         return total
 
     def _is_implied(self, edit: Edit) -> bool:

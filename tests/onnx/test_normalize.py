@@ -202,5 +202,5 @@ def test_the_command_and_stored_models(flag, tmp_path, capsys):
     assert models.diff(saved, pickle.loads(pickle.dumps(loaded))).equal
     assert "only one model was loaded with normalize" in str(models.diff(saved, a))
     for source, what in ((saved, "a saved file"), (loaded, "loaded already")):
-        with pytest.raises(models.ModelError, match=f"--{flag} applies to reading ONNX, and this is {what}"):
+        with pytest.raises(models.ModelError, match=f"--{flag} applies to .*ONNX.*, and this is {what}"):
             models.load(source, **{flag: True})

@@ -129,7 +129,8 @@ def _load(source: object, flags: dict[str, Any]) -> object:
     entry = None if format_of(source) else _sniff(source)
     for flag in flags:
         if entry is None or flag not in entry.flags:
-            takers = " or ".join(each.name for each in reversed(FORMATS) if flag in each.flags)
+            *others, last = (each.name for each in reversed(FORMATS) if flag in each.flags)
+            takers = f"{', '.join(others)} or {last}" if others else last
             what = entry.noun if entry else "loaded already"
             raise ModelError(f"--{flag.replace('_', '-')} applies to reading {takers}, and this is {what}")
     value = entry.load(source, **flags) if entry else source

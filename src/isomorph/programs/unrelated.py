@@ -8,7 +8,7 @@ from isomorph.compare.graphs.edits import GraphEdits
 from isomorph.report.diff import Change
 
 # A report of more entries than this is long.
-_LONG = 40
+_FEW, _LONG = 20, 40
 
 
 def unrelated(edits: GraphEdits, changes: list[Change]) -> str:
@@ -32,9 +32,10 @@ def unrelated(edits: GraphEdits, changes: list[Change]) -> str:
         return ""
     groups = [each._view.group for each in changes]
     entries = groups.count(None) + len({group.pattern for group in groups if group})
-    largest = max(Counter(group.number for group in groups if group).values(), default=0)
+    sizes = Counter(group.number for group in groups if group)
+    do_repeat = entries <= _FEW or 2 * entries <= groups.count(None) + len(sizes)
     # An optimiser may touch every node, but in a few ways that repeat. One vast group explains nothing.
-    if entries <= _LONG and 2 * largest < len(changes):
+    if entries <= _LONG and do_repeat and 2 * max(sizes.values(), default=0) < len(changes):
         return ""
     return f"the models look unrelated: of {len(mine):,} and {len(theirs):,} nodes, {intact:,} are alike"
 

@@ -49,7 +49,9 @@ def test_equality_and_fingerprints(seed):
 @pytest.mark.parametrize("classes", [None, Var, (Sub, int), object])
 def test_a_walk_yields_what_one_with_paths_does(order, classes):
     for seed in range(5):
-        value = program(seed, 1000)
+        shared = program(seed, 3)
+        items = tuple(shared if i % 50 == 0 else program(i, 1 + i % 4) for i in range(200))
+        value = program(seed, 1000), items, {i: Add(i, 0) for i in range(50)}, (Add(0, 0),) * 3
         found = [id(each) for each in iso.walk(value, order, of=classes)]
         assert found == [id(each) for _, each in iso.walk(value, order, of=classes, paths=True)]
 

@@ -207,7 +207,8 @@ cdef class Walker:
             selected = self.selection.has(<PyObject*>value, plan)
             if plan.shape == NODE and self.paths is None and self.prune is None and dive_room(stack):
                 self.taken = self.queued = self.lead = 0
-                self.dive(frame + 1, dive_room(stack) - 1, <PyObject*>value, plan, selected)
+                if self.dive(frame + 1, dive_room(stack) - 1, <PyObject*>value, plan, selected):
+                    self.dive_into_siblings(frame)
                 if self.queued:
                     return self.dequeue()
                 continue
@@ -273,6 +274,23 @@ cdef class Walker:
         if deepest:
             self.stack.top = frame
         return False
+
+    cdef void dive_into_siblings(self, Frame* frame) noexcept:
+        """Go on through a tuple, so that a run of small statements fills the queue too."""
+        cdef PyObject* child
+        cdef Plan* plan
+        cdef int wanted
+        while frame.access == IN_TUPLE and frame.index < frame.count:
+            child = PyTuple_GET_ITEM(frame.source, frame.index)
+            plan = known_plan(child)
+            if plan == NULL or plan.shape != NODE or plan.kind >= DAG or Py_REFCNT(child) > frame.owners:
+                return
+            wanted = self.selection.known(child, plan)
+            if wanted < 0 or self.queued == LONGEST_QUEUE or self.lead > LONGEST_LEAD:
+                return
+            frame.index += 1
+            if not self.dive(frame + 1, dive_room(&self.stack) - 1, child, plan, wanted):
+                return
 
     cdef inline void enqueue(self, PyObject* value) noexcept:
         Py_INCREF(value)

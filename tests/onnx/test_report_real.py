@@ -9,6 +9,7 @@ from huggingface_hub import hf_hub_download
 import isomorph as iso
 from isomorph.onnx import load
 from tests.onnx.models import LIGHT
+from tests.onnx.seeded_edits import trials
 
 onnxruntime = pytest.importorskip("onnxruntime")
 quantize_dynamic = pytest.importorskip("onnxruntime.quantization").quantize_dynamic
@@ -63,3 +64,9 @@ def test_unrelated_models_get_a_short_answer(minilm):
         report = str(iso.diff(load(light("resnet50")), load(other)))
         assert report.startswith("the models look unrelated: of 415 and ")
         assert len(report.splitlines()) < 10
+
+
+@pytest.mark.sweep
+def test_a_removed_block_is_not_moved_to_a_modules_bounds_at_the_cost_of_equal_weights(minilm):
+    for expected, found in trials(minilm, "blocks", [2, 13]):
+        assert found == expected

@@ -59,7 +59,12 @@ def pair_steps(
         _lone_modules(right, {*pairs.values()}),
     )
     aligned = match((ours, theirs)) if is_cut or is_also_cut else pairs
-    return (aligned, (ours, theirs)) if len(aligned) >= len(pairs) else (pairs, (set(), set()))
+
+    def anchored(found: dict[Step, Step]) -> int:
+        return sum(x in contents and contents[x] == contents.get(y) for x, y in found.items())
+
+    fits = len(aligned) >= len(pairs) and anchored(aligned) >= anchored(pairs)
+    return (aligned, (ours, theirs)) if fits else (pairs, (set(), set()))
 
 
 def _lone_modules(skeleton: Skeleton, paired: Container[Step]) -> tuple[set[str], bool]:

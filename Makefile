@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q --numprocesses=auto --dist=worksteal
 ENGINE := $(shell find src -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: demo test sweeps sanitize lint bench frameworks fuzz
+.PHONY: demo test sweeps sanitize lint bench frameworks tools fuzz
 
 demo: $(VENV)/.demo $(VENV)/.engine
 	$(BIN)/python examples/demo.py build/demo
@@ -40,6 +40,11 @@ fuzz: $(VENV)/.fuzz $(VENV)/.engine
 # Large, so their tests are skipped until this has run.
 frameworks: $(BIN)/python
 	$(BIN)/python -m pip install -q torch==2.13.0 'jax==0.10.*' transformers
+
+# All that CI needs in one step, since each installation compiles the extensions again.
+tools: $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[test,lint,fuzz]"
+	touch $(addprefix $(VENV)/.,demo test lint fuzz engine)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

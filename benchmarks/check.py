@@ -110,7 +110,8 @@ def export_gpt2(path: Path) -> None:
 
     class Logits(transformers.GPT2LMHeadModel):
         def forward(self, input_ids):
-            return super().forward(input_ids, use_cache=False).logits
+            mask = torch.ones_like(input_ids)  # Without one, it calls an operator that does not export.
+            return super().forward(input_ids, attention_mask=mask, use_cache=False).logits
 
     module = Logits.from_pretrained("openai-community/gpt2", attn_implementation="eager").eval()
     axes = {"input_ids": {0: "batch", 1: "sequence"}}

@@ -1,7 +1,9 @@
 """How two weights in corresponding places relate: the same, cast, quantised, folded or changed."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +11,11 @@ import numpy as np
 from isomorph.programs.weights.lazy import Array, Lazy, Tile, tiles
 from isomorph.programs.weights.weight import Weight, narrowest, spacing
 from isomorph.report.records import Relation
+from isomorph.structure._engine import same_bytes
 from isomorph.structure.tensors._sums import KINDS, Floats, sums
+from isomorph.structure.tensors.content import block_indices
 from isomorph.structure.tensors.labels import dtype_name
+from isomorph.structure.tensors.mapped import check_unchanged, release
 
 # Converters to float16 clamp the magnitudes outside this range.
 _CLAMP_LOW, _CLAMP_HIGH = 1e-7, 1e4
@@ -25,6 +30,8 @@ _COARSEST = 1 / 8
 # In 16 bits, eight would pass a fine-tuning.
 _FOLDING_ROUNDINGS, _NARROW_FOLDING_ROUNDINGS = 8, 3
 _WIDE = "float32", "float64"
+_BLOCK_ELEMENTS = 1 << 19
+_CAST_ERROR = 0.01  # Beyond this, a cast has run out of range.
 
 
 class Distance(NamedTuple):
@@ -92,6 +99,8 @@ def relate(a: Weight, b: Weight, may_be_folded: bool = False) -> Verdict:
     if a.tensor is None or b.tensor is None or a.shape != b.shape:
         is_stored = not (a.is_computed or b.is_computed)
         return Verdict("changed" if is_stored or a.shape != b.shape else "unchecked")
+    if verdict := _plain_cast(a, b):
+        return verdict
     total, is_close, peak, gap = Distance(), True, 0.0, 0.0
     may_be_folded &= a.dtype == b.dtype and a.dtype in _WIDE and not (a.step or b.step)
     is_fine = bool(a.step or b.step) and {a.levels, b.levels} <= {"", "int8", "uint8"}
@@ -202,3 +211,40 @@ def _floats(array: Array) -> Floats:
 
 def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
+
+
+def distance_in_order(a: Array, b: Array) -> Distance:
+    """As the elements lie in their files. Training changes all tensors, and tiles would copy them."""
+    return reduce(Distance.plus, starmap(distance, _blocks(a, b)), Distance())
+
+
+def _as_stored(weight: Weight) -> Array | None:
+    """The array of a weight of floats that lies in one piece, just as it is used."""
+    array = weight.tensor.array if weight.tensor and not (weight.step or weight.is_computed) else None
+    is_plain = array is not None and array.flags.c_contiguous and dtype_name(array.dtype) == weight.dtype
+    return array if is_plain and weight.dtype in KINDS else None
+
+
+def _plain_cast(left: Weight, right: Weight) -> Verdict | None:
+    """The verdict if the narrower weight is the other rounded to nearest, which is quick to confirm."""
+    a, b, total = _as_stored(left), _as_stored(right), Distance()
+    if a is None or b is None or left.dtype == right.dtype:
+        return None
+    for x, y in _blocks(a, b):
+        narrow, wide = sorted((x, y), key=lambda each: each.itemsize)
+        if not same_bytes(wide.astype(narrow.dtype).view(np.uint8), narrow.view(np.uint8)):
+            return None
+        total = total.plus(distance(x, y))
+    return Verdict("cast", total) if total.error is not None and total.error < _CAST_ERROR else None
+
+
+def _blocks(a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
+    for index in block_indices((a.size,), 1, _BLOCK_ELEMENTS):
+        x, y = a.reshape(-1)[index], b.reshape(-1)[index]
+        check_unchanged(x)
+        check_unchanged(y)
+        try:
+            yield x, y
+        finally:
+            release(x)
+            release(y)

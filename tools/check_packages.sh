@@ -46,7 +46,7 @@ with_demo() {
 
 with_onnx() {
     expect 1 "encoder.layer.3.attention.output.dense" diff models/minilm.onnx models/broken.onnx
-    expect 2 "isomorph[check]" check models/minilm.onnx models/broken.onnx
+    expect 2 "pip install onnxruntime" check models/minilm.onnx models/broken.onnx
 }
 
 with_check() {

@@ -1,23 +1,22 @@
 """What running needs to know of a graph's proto: what each node takes, and an order for the nodes."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-import onnx
-from onnx import helper
-
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.structure.traversal import post_order, reachable
 
 
-def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+def subgraphs(node: pb.NodeProto) -> list[pb.GraphProto]:
     return [graph for each in node.attribute for graph in ([each.g] if each.HasField("g") else each.graphs)]
 
 
-def nested(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+def nested(nodes: Sequence[pb.NodeProto]) -> Iterator[pb.NodeProto]:
     """The nodes, and those of their subgraphs at any depth."""
     return reachable(nodes, lambda node: [inner for graph in subgraphs(node) for inner in graph.node], id)
 
 
-def operands(node: onnx.NodeProto) -> list[str]:
+def operands(node: pb.NodeProto) -> list[str]:
     """Its inputs, and the outer values that its subgraphs use."""
     names = dict.fromkeys(filter(None, node.input))
     if subgraphs(node):
@@ -34,23 +33,23 @@ def operands(node: onnx.NodeProto) -> list[str]:
     return list(names)
 
 
-def live_nodes(graph: onnx.GraphProto, known: Sequence[str] | set[str] = ()) -> list[onnx.NodeProto]:
+def live_nodes(graph: pb.GraphProto, known: Sequence[str] | set[str] = ()) -> list[pb.NodeProto]:
     """Copies of the nodes that the outputs need, in order, with a Constant node for each initializer.
 
     The constants that are `known` are left out.
     """
     nodes = [
-        helper.make_node("Constant", [], [each.name], value=each)
+        _constant(each.name, name="value", type="TENSOR", t=each)
         for each in graph.initializer
         if each.name not in known
     ]
     nodes += [
-        helper.make_node("Constant", [], [each.values.name], sparse_value=each)
+        _constant(each.values.name, name="sparse_value", type="SPARSE_TENSOR", sparse_tensor=each)
         for each in graph.sparse_initializer
     ]
     for node in graph.node:
         if not (node.op_type == "Constant" and node.output[0] in known):
-            nodes.append(onnx.NodeProto())
+            nodes.append(pb.NodeProto())
             nodes[-1].CopyFrom(node)
     producers = {name: i for i, node in enumerate(nodes) for name in node.output}
     below = [[producers[name] for name in operands(node) if name in producers] for node in nodes]
@@ -58,3 +57,7 @@ def live_nodes(graph: onnx.GraphProto, known: Sequence[str] | set[str] = ()) -> 
         [producers[each.name] for each in graph.output if each.name in producers], below.__getitem__
     )
     return [nodes[i] for i in post_order(sorted(live), below.__getitem__)]
+
+
+def _constant(output: str, **attribute: Any) -> pb.NodeProto:
+    return pb.NodeProto(op_type="Constant", output=[output], attribute=[pb.AttributeProto(**attribute)])

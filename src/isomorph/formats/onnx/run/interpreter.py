@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.run.graphs import live_nodes, operands, subgraphs
 from isomorph.formats.onnx.run.sessions import Session, type_proto
 from isomorph.programs.check.runner import Feeds, RunError
@@ -19,7 +18,7 @@ from isomorph.programs.weights.lazy import Array
 from isomorph.structure.tensors.mapped import check_unchanged, release
 
 # Gets each node after it has run, and all values by name, which it may change.
-Observer = Callable[[onnx.NodeProto, dict[str, Any]], None]
+Observer = Callable[[pb.NodeProto, dict[str, Any]], None]
 
 
 class Interpreter:
@@ -27,8 +26,8 @@ class Interpreter:
 
     def __init__(
         self,
-        header: onnx.ModelProto,
-        nodes: list[onnx.NodeProto],
+        header: pb.ModelProto,
+        nodes: list[pb.NodeProto],
         outputs: list[str],
         constants: Mapping[str, Array],
         folder: str | None,
@@ -42,7 +41,7 @@ class Interpreter:
         """The outputs. An If goes on in the branch that it takes, which is added to `branches`."""
         values: dict[str, Any] = {**self._constants, **feeds}
         uses = Counter(self._outputs) + _uses(self._nodes)
-        pending: list[Iterator[onnx.NodeProto]] = [iter(self._nodes)]
+        pending: list[Iterator[pb.NodeProto]] = [iter(self._nodes)]
         while pending:
             node = next(pending[-1], None)
             if node is None:
@@ -65,7 +64,7 @@ class Interpreter:
                     values.pop(name, None)
         return {name: values[name] for name in self._outputs}
 
-    def _evaluate(self, node: onnx.NodeProto, values: Mapping[str, Any]) -> dict[str, Any]:
+    def _evaluate(self, node: pb.NodeProto, values: Mapping[str, Any]) -> dict[str, Any]:
         results = [name for name in node.output if name]
         if node.op_type == "Identity" and not node.domain:
             self._types[results[0]] = self._types.get(node.input[0], "")
@@ -73,7 +72,7 @@ class Interpreter:
         taken = operands(node)
         # A subgraph knows outer values by their names. Any other node can do with numbers.
         names = {name: name if subgraphs(node) else str(i) for i, name in enumerate((*taken, *results))}
-        bare = onnx.NodeProto(
+        bare = pb.NodeProto(
             op_type=node.op_type, domain=node.domain, overload=node.overload, attribute=node.attribute
         )
         bare.input[:], bare.output[:] = (
@@ -89,7 +88,7 @@ class Interpreter:
         try:
             if key not in self._sessions:
                 inputs = [
-                    helper.make_value_info(names[name], type_proto(values[name], self._types.get(name)))
+                    pb.ValueInfoProto(name=names[name], type=type_proto(values[name], self._types.get(name)))
                     for name in taken
                 ]
                 self._sessions[key] = self._session(bare, inputs)
@@ -100,23 +99,25 @@ class Interpreter:
         self._types.update(zip(results, session.types.values(), strict=True))
         return dict(zip(results, made, strict=True))
 
-    def _session(self, node: onnx.NodeProto, inputs: Sequence[onnx.ValueInfoProto]) -> Session:
-        model = onnx.ModelProto()
+    def _session(self, node: pb.NodeProto, inputs: Sequence[pb.ValueInfoProto]) -> Session:
+        model = pb.ModelProto()
         model.CopyFrom(self._header)
         if not any(each.domain == node.domain for each in model.functions) and not subgraphs(node):
             del model.functions[:]
-        outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
-        model.graph.CopyFrom(helper.make_graph([node], "node", inputs, outputs))
+        outputs = [pb.ValueInfoProto(name=name) for name in node.output if name]
+        model.graph.CopyFrom(pb.GraphProto(node=[node], name="node", input=inputs, output=outputs))
         return Session(model.SerializeToString(), as_it_is=False, folder=self._folder)
 
 
-def _uses(nodes: Sequence[onnx.NodeProto]) -> Counter[str]:
+def _uses(nodes: Sequence[pb.NodeProto]) -> Counter[str]:
     return Counter(name for node in nodes for name in operands(node))
 
 
-def _inlined(fork: onnx.NodeProto, label: str) -> list[onnx.NodeProto]:
+def _inlined(fork: pb.NodeProto, label: str) -> list[pb.NodeProto]:
     graph = next(each.g for each in fork.attribute if each.name == label)
     results = zip(graph.output, fork.output, strict=True)
     return live_nodes(graph) + [
-        helper.make_node("Identity", [inner.name], [outer]) for inner, outer in results if outer
+        pb.NodeProto(op_type="Identity", input=[inner.name], output=[outer])
+        for inner, outer in results
+        if outer
     ]

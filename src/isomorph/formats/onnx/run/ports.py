@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-import onnx
-
 from isomorph.formats.onnx.read.tensors import numpy_dtype
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.run.graphs import nested
 from isomorph.programs.check.runner import Port
 from isomorph.programs.weights.lazy import Array
@@ -37,17 +36,15 @@ _LOOKUPS = {
 _KERNELS = {"Conv": 1, "ConvInteger": 1, "FusedConv": 1, "QLinearConv": 3}
 
 
-def ports(
-    graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], constants: Mapping[str, Array]
-) -> list[Port]:
-    users: dict[str, list[onnx.NodeProto]] = defaultdict(list)
-    producers: dict[str, onnx.NodeProto] = {}
+def ports(graph: pb.GraphProto, nodes: Sequence[pb.NodeProto], constants: Mapping[str, Array]) -> list[Port]:
+    users: dict[str, list[pb.NodeProto]] = defaultdict(list)
+    producers: dict[str, pb.NodeProto] = {}
     for node in nested(nodes):
         producers |= dict.fromkeys(node.output, node)
         for name in set(node.input):
             users[name].append(node)
 
-    def uses(name: str, through: frozenset[str]) -> list[tuple[str, onnx.NodeProto]]:
+    def uses(name: str, through: frozenset[str]) -> list[tuple[str, pb.NodeProto]]:
         def results(each: str) -> list[str]:
             passing = [node for node in users[each] if node.op_type in through and node.input[0] == each]
             return [result for node in passing for result in node.output]
@@ -96,11 +93,11 @@ def ports(
     return found
 
 
-def _size(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:
+def _size(dimension: pb.TensorShapeProto.Dimension) -> int | str | None:
     if dimension.HasField("dim_value"):
         return dimension.dim_value if dimension.dim_value >= 0 else None
     return dimension.dim_param if dimension.dim_param.strip("?") else None
 
 
-def _attribute(node: onnx.NodeProto, name: str, default: int) -> int:
+def _attribute(node: pb.NodeProto, name: str, default: int) -> int:
     return next((each.i for each in node.attribute if each.name == name), default)

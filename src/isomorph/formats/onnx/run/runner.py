@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
 
 from isomorph import ir
 from isomorph.formats.onnx.operators.algebra import RANDOM
 from isomorph.formats.onnx.read.load import load_with_proto
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.run.graphs import live_nodes, nested, operands, subgraphs
 from isomorph.formats.onnx.run.interpreter import Interpreter
 from isomorph.formats.onnx.run.ports import ports
-from isomorph.formats.onnx.run.sessions import Session
+from isomorph.formats.onnx.run.sessions import Session, data_type_of
 from isomorph.formats.onnx.view import view
 from isomorph.programs.check.runner import Feeds, Node, Precision, Runner, Visit, is_float, narrowest
 from isomorph.programs.program import Place
@@ -36,13 +36,13 @@ _QUANTISED_INPUTS = {"DequantizeLinear": (0,), "QGemm": (0,), "QLinearConv": (0,
     for name in names.split()
 }
 _KEEP_LEVELS = _MOVERS | {"MaxPool"}
-_NARROW: dict[int, Precision] = {onnx.TensorProto.FLOAT16: "float16", onnx.TensorProto.BFLOAT16: "bfloat16"}
+_NARROW: dict[int, Precision] = {pb.TensorProto.FLOAT16: "float16", pb.TensorProto.BFLOAT16: "bfloat16"}
 
 
 class OnnxRunner(Runner):
     """Holds the model's value, and its nodes without their weights. A session lives only while it runs."""
 
-    def __init__(self, source: str | onnx.ModelProto, opened: list[str]) -> None:
+    def __init__(self, source: str | pb.ModelProto, opened: list[str]) -> None:
         model, proto = load_with_proto(source, opened)
         self._source, graph = source, proto.graph
         self.name = source if isinstance(source, str) else ""
@@ -69,7 +69,7 @@ class OnnxRunner(Runner):
         }
         self._nodes = live_nodes(graph, set(self._constants))
         self.inputs = ports(graph, self._nodes, self._constants)
-        header = onnx.ModelProto(
+        header = pb.ModelProto(
             ir_version=max(proto.ir_version, 4), opset_import=proto.opset_import, functions=proto.functions
         )
         folder = os.path.dirname(os.path.abspath(source)) if isinstance(source, str) else None
@@ -93,7 +93,7 @@ class OnnxRunner(Runner):
     def trace(self, feeds: Feeds, visit: Visit) -> dict[str, Any]:
         exact: dict[str, Array] = {}  # The replacements of quantised values, before they were rounded.
 
-        def observe(proto: onnx.NodeProto, values: dict[str, Any]) -> None:
+        def observe(proto: pb.NodeProto, values: dict[str, Any]) -> None:
             node = self._node(proto)
             if proto.op_type == "DequantizeLinear" and proto.input[0] in exact:
                 values[proto.output[0]] = exact.pop(proto.input[0]).astype(values[proto.output[0]].dtype)
@@ -119,13 +119,13 @@ class OnnxRunner(Runner):
         self._interpreter.run(feeds, lambda node, values: None, taken)
         return taken
 
-    def _scale_and_zero(self, node: onnx.NodeProto, name: str, values: dict[str, Any]) -> tuple[float, int]:
+    def _scale_and_zero(self, node: pb.NodeProto, name: str, values: dict[str, Any]) -> tuple[float, int]:
         """The scale is 0 for a value that is not quantised as a whole."""
         if node.op_type == "DynamicQuantizeLinear" and name == node.output[0] and all(node.output):
             return values[node.output[1]].item(), values[node.output[2]].item()
         return self._levels.get(name, (0, 0))
 
-    def _quantised_values(self, nodes: Sequence[onnx.NodeProto]) -> dict[str, tuple[float, int]]:
+    def _quantised_values(self, nodes: Sequence[pb.NodeProto]) -> dict[str, tuple[float, int]]:
         """The scale and zero point of each value that is quantised as a whole, as its users give them."""
         levels = {}
         for node in nodes:
@@ -140,7 +140,7 @@ class OnnxRunner(Runner):
         return levels
 
     def _precision(
-        self, graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], parts: Sequence[Any]
+        self, graph: pb.GraphProto, nodes: Sequence[pb.NodeProto], parts: Sequence[Any]
     ) -> Precision:
         """The narrowest type that the model computes in."""
         if any(self._dialect.is_quantised(f"{node.domain}::{node.op_type}") for node in nodes):
@@ -154,15 +154,13 @@ class OnnxRunner(Runner):
             for each in parts
             if isinstance(each, ir.ValueNode) and isinstance(each.value, ir.TensorValue)
         ]
-        types |= {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in {array.dtype for array in arrays}}
-        names = {
-            onnx.TensorProto.DataType.Name(each) for each in types & set(onnx.TensorProto.DataType.values())
-        }
+        types |= set(map(data_type_of, {array.dtype for array in arrays}))
+        names = {pb.TensorProto.DataType.Name(each) for each in types & set(pb.TensorProto.DataType.values())}
         if any(name.startswith(("FLOAT8", "FLOAT6", "FLOAT4")) for name in names):
             return "quantised"
         return narrowest("float32", *(_NARROW[each] for each in types & _NARROW.keys()))
 
-    def _node(self, proto: onnx.NodeProto) -> Node:
+    def _node(self, proto: pb.NodeProto) -> Node:
         results = tuple(filter(None, proto.output))
         taken, call = tuple(operands(proto)), self._calls.get(results[0])
         tensors = [self._constants[name] for name in taken if name in self._constants]

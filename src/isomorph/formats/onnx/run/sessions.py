@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime  # type: ignore[import-untyped, import-not-found, unused-ignore]
-from onnx import helper, numpy_helper
 
+from isomorph.formats.onnx.read.tensors import ENCODINGS
+from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.programs.check.runner import RunError
 
 _FATAL_ONLY = 4
@@ -21,6 +21,7 @@ _NOISE = re.compile(
     r"|\S*/onnxruntime_src/\S+ .*?\)(?: const)?(?: \[with .*?\])? |Status Message:"
 )
 _LONGEST = 300
+_DATA_TYPES = {encoding.dtype: number for number, encoding in ENCODINGS.items()}
 
 
 class Session:
@@ -70,6 +71,8 @@ def _is_foreign(value: Any) -> bool:
 def _wrapped(array: Any) -> Any:
     if not _is_foreign(array):
         return onnxruntime.OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"))
+    from onnx import numpy_helper
+
     tensor = numpy_helper.from_array(array)
     value, raw = (
         onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, tensor.data_type),
@@ -82,22 +85,33 @@ def _wrapped(array: Any) -> Any:
 def _unwrapped(value: Any) -> Any:
     if not _FOREIGN.match(value.data_type()):
         return value.numpy().copy()
+    from onnx import numpy_helper
+
     raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
     return numpy_helper.to_array(
-        onnx.TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw)
+        pb.TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=raw)
     )
 
 
-def type_proto(value: Any, spelled: str | None) -> onnx.TypeProto:
+def type_proto(value: Any, spelled: str | None) -> pb.TypeProto:
     """The type of a value, without its shape. That of a sequence must be `spelled`, as it may be empty."""
     if isinstance(value, np.ndarray):
-        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), None)
+        return _tensor_type(data_type_of(value.dtype))
     if found := re.fullmatch(r"seq\(tensor\((\w+)\)\)", spelled or ""):
-        element = onnx.TensorProto.DataType.Value(found[1].upper())
-        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
+        element = pb.TensorProto.DataType.Value(found[1].upper())
+        return pb.TypeProto(sequence_type=pb.TypeProto.Sequence(elem_type=_tensor_type(element)))
     raise RunError(
         f"a value of the type {spelled} cannot pass from one node to the next", is_about_inputs=False
     )
+
+
+def data_type_of(dtype: np.dtype[Any]) -> int:
+    """ONNX's number for a NumPy dtype."""
+    return _DATA_TYPES["object" if dtype.kind in "SUT" else dtype.name]
+
+
+def _tensor_type(element: int) -> pb.TypeProto:
+    return pb.TypeProto(tensor_type=pb.TypeProto.Tensor(elem_type=element))
 
 
 def _one_line(error: Exception) -> str:

@@ -82,3 +82,20 @@ def test_the_report():
     lines = str(models.check(network(), network(epsilon=1))).splitlines()
     assert lines[2].startswith("1. layer.1.norm: its inputs are equal, its output has error ")
     assert lines[3:] == ["     a: LayerNormalization(...)", "     b: LayerNormalization<epsilon=1.0>(...)"]
+
+
+def test_swapped_weights_come_before_the_steps_that_they_confuse():
+    """Each product of B is a value of A, so by the numbers it is the gate that seems wrong."""
+
+    def gated(first, second):
+        body = "g = MatMul(x, w)  u = MatMul(x, v)  s = Sigmoid(g)  t = Mul(s, g)  y = Mul(t, u)"
+        proto = onnx.parser.parse_model(
+            f'<ir_version: 10, opset_import: ["": 21]> g (float[N, 8] x) => (float[N, 8] y) {{ {body} }}'
+        )
+        for node, module in zip(proto.graph.node, ("gate", "up", "act", "act", "product"), strict=True):
+            node.name = f"/{module}/{node.op_type}"
+        proto.graph.initializer.extend(map(onnx.numpy_helper.from_array, (first, second), "wv"))
+        return proto
+
+    w, v = np.random.default_rng(0).standard_normal((2, 8, 8), np.float32)
+    assert {each.module for each in models.check(gated(w, v), gated(v, w)).suspects[:2]} == {"gate", "up"}

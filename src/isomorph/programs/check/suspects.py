@@ -62,7 +62,9 @@ class Investigation:
         ]
         changed = {row.left for row in self._found.weights if row.relation == "changed"}
         steps += [
-            step for step in self._steps if changed and not changed.isdisjoint(constants_of(self._a, step.a))
+            step
+            for step in self._steps
+            if changed and step.error and not changed.isdisjoint(constants_of(self._a, step.a))
         ]
         # Without the graphs, a step is sure to be at fault only if no error has flowed into it.
         sure = [] if self._has_graphs else [step for step in steps if step.inflow <= step.allowed]
@@ -73,7 +75,11 @@ class Investigation:
             ranked = self._ranked(group, is_explained=False)
             found += [each for each in ranked if each.suspect.module not in shown]
             shown |= {each.suspect.module for each in found}
-        return found + [each for each in changed_weights(self._found) if each.suspect.module not in shown]
+        weights = changed_weights(self._found)
+        found += [each for each in weights if each.suspect.module not in shown]
+        # A changed weight is a fault for certain, while a step may owe its error to a wrongly paired value.
+        spoilt = {each.suspect.module for each in weights} - {None}
+        return sorted(found, key=lambda each: each.suspect.module not in spoilt)
 
     def explained(self) -> list[Evidence]:
         """The steps whose rounding does the most harm."""

@@ -76,7 +76,7 @@ class _Explainer:
             verdict,
             Map(named.names | dict(rest.names)) if named.names else rest.names,
             weights=rows,
-            summary=summary(changes, gists, rows, True, tolerated)
+            summary=summary(changes, gists, rows, tolerated)
             if left.graph or right.graph
             else summary_of_table(changes, rows, tolerated),
         )

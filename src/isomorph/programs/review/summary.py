@@ -14,14 +14,11 @@ def summary(
     changes: Sequence[ChangeRecord],
     gists: dict[str, str],
     rows: Sequence[WeightRow],
-    has_graph: bool,
     tolerated: int,
 ) -> tuple[tuple[str, str], ...]:
     """`gists` has a word or two for each pattern that more is known of than that it is an edit."""
-    lines = (
-        [("interface", _interface(changes)), ("structure", _structure(changes, gists))] if has_graph else []
-    )
-    return (*lines, ("weights", weights_line(rows, tolerated))) if rows else tuple(lines)
+    lines = ("interface", _interface(changes)), ("structure", _structure(changes, gists))
+    return (*lines, ("weights", weights_line(rows, tolerated))) if rows else lines
 
 
 def _interface(changes: Sequence[ChangeRecord]) -> str:

@@ -63,12 +63,18 @@ class Sizes:
 
     def attempts(self) -> Iterator[tuple[list[tuple[int, ...]], dict[str, int]]]:
         """For each try that differs from the last: the shape of each input, and the sizes that have names."""
+        axes = [self._axes(pair) for pair in self._pairs]
+        formulas = {self._find((side, name)): (side, name) for side, name in self._formulas()}
+        named = {
+            name: self._find((side, name))
+            for side in (1, 0)
+            for name in self.names
+            if (side, name) in self._numbers
+        }
         last = None
         for first, others in _ATTEMPTS:
             chosen = dict(self._fixed)
             rest = chain(others, repeat(others[-1]))
-            axes = [self._axes(pair) for pair in self._pairs]
-            formulas = {self._find((side, name)): (side, name) for side, name in self._formulas()}
             for keys in axes:
                 for axis, key in enumerate(keys):
                     if key not in chosen and key not in formulas:
@@ -77,13 +83,7 @@ class Sizes:
                 chosen.setdefault(key, self._evaluate(side, name, chosen) or next(rest))
             shapes = [tuple(chosen[key] for key in keys) for keys in axes]
             if shapes != last:
-                keys_ = {
-                    name: self._find((side, name))
-                    for side in (1, 0)
-                    for name in self.names
-                    if (side, name) in self._numbers
-                }
-                yield shapes, {name: chosen[keys_[name]] for name in self.names}
+                yield shapes, {name: chosen[named[name]] for name in self.names}
             last = shapes
 
     def _axes(self, pair: tuple[Port, Port]) -> list[int]:

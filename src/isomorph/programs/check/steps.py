@@ -53,10 +53,10 @@ def measure_steps(
     `weight_errors` are those of A's quantised weights, or None if the weights could not be compared.
     """
     steps: list[Step] = []
+    order = [{name: i for i, name in enumerate(trace.producers)} for trace in (a, b)]
     for _ in range(_ROUNDS):
         local = _replay(a, b, pairs, None)[0]
         lefts = {pair.left for pair in pairs.values()}
-        order = [{name: i for i, name in enumerate(trace.producers)} for trace in (a, b)]
         steps = []
         for right in filter(local.__contains__, pairs):
             pair = pairs[right]

@@ -53,7 +53,7 @@ class Investigation:
         )
 
     def unexplained(self) -> list[Evidence]:
-        """The steps that their precision does not explain, and the changed weights. Worst first."""
+        """The changed weights, and then the steps that their precision does not explain, worst first."""
         # Behind a fault the numbers may pair the wrong values, so their pairs count only where error starts.
         steps = [
             step
@@ -118,11 +118,7 @@ class Investigation:
 
     def _blame(self, step: Step) -> tuple[str, str]:
         """The module of a step, and what the diff knows of it."""
-        # A mask that only one model computes in this way lies in many spans, and is seldom the cause.
-        ours, theirs = (
-            [name for name in span.values if name in trace.weighted] or span.values
-            for trace, span in ((self._a, step.a), (self._b, step.b))
-        )
+        ours, theirs = _telling_values(self._a, step.a), _telling_values(self._b, step.b)
         constants = constants_of(self._a, Span(ours, []))
         views = [self._edits[0][name] for name in (*constants, *ours) if name in self._edits[0]]
         views = views or [self._edits[1][name] for name in theirs if name in self._edits[1]]
@@ -161,8 +157,16 @@ def changed_weights(found: Findings) -> list[Evidence]:
     ]
 
 
+def _telling_values(trace: Trace, span: Span) -> list[str]:
+    """The values of a span that a weight has gone into, or all if there are none.
+
+    A mask that only one model computes in this way lies in many spans, and is seldom the cause.
+    """
+    return [name for name in span.values if name in trace.weighted] or span.values
+
+
 def _line(trace: Trace, span: Span) -> str:
-    names = [name for name in span.values if name in trace.weighted] or span.values
+    names = _telling_values(trace, span)
     nodes: list[Node] = list({id(node): node for node in map(trace.producers.__getitem__, names)}.values())
     nodes = [node for node in nodes if not node.only_moves] or nodes
     return first_few([node.label(len(nodes) == 1) for node in nodes[: _NODES_SHOWN + 1]], _NODES_SHOWN)

@@ -191,6 +191,22 @@ class Sharer:
     ) -> None: ...
     def __call__(self, old: object, value: object) -> object: ...
 
+class Summary:
+    shape: int
+    head: int
+    size: int
+    blanks: tuple[Any, ...]
+    binders: tuple[Term, ...] | None
+    parts: list[int]
+    lists_all: bool
+    def with_shape(self, shape: int) -> Summary: ...
+
+class Summariser:
+    skip: bool
+    made: list[Summary]
+    met: list[Any]
+    def of(self, part: object) -> Summary: ...
+
 class HookReader:
     def __init__(
         self, structure: object, role_of: object, fault: Callable[[Any, str], Exception]

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from isomorph.compare.pairing import LEFT, Pairing
 from isomorph.compare.values.describe import named, numbered
 from isomorph.compare.values.places import Place
-from isomorph.compare.values.summaries import NUMBERED, Summaries, Summary, is_variable, variable_of
+from isomorph.compare.values.summaries import NUMBERED, Summaries, is_variable, variable_of
 from isomorph.report.records import ChangeRecord
 from isomorph.structure import structural_equal
-from isomorph.structure._engine import layout_of
+from isomorph.structure._engine import Summary, layout_of
 from isomorph.structure.fields import is_def
 from isomorph.structure.parts import is_leaf
 from isomorph.structure.terms.resolution import value_of
@@ -39,7 +39,7 @@ class OneSided:
         self, pairing: Pairing, summaries: tuple[Summaries, Summaries], changes: list[ChangeRecord]
     ) -> None:
         self._pairing, self._summaries, self._changes = pairing, summaries, changes
-        self._origins: tuple[dict[int, _Origin], dict[int, _Origin]] = ({}, {})
+        self.origins: tuple[dict[int, _Origin], dict[int, _Origin]] = ({}, {})
         self._visited: tuple[dict[int, object], dict[int, object]] = ({}, {})
         self._bypasses: set[int] = set()
         self._noted: set[int] = set()  # The repeats that a message names.
@@ -47,7 +47,7 @@ class OneSided:
         self._originals: tuple[dict[int, object], dict[int, object]] = ({}, {})
 
     def has(self, value: object, side: int) -> bool:
-        return id(value) in self._origins[side]
+        return id(value) in self.origins[side]
 
     def record(self, place: Place, side: int, keep: object = None) -> None:
         """Note what is introduced in the subtree of the latest change, apart from the part `keep`."""
@@ -56,7 +56,7 @@ class OneSided:
         is_bare = is_variable(place.part) or layout_of(type(place.value)).kind == "var"
         if origin.summary.size > 2 and not (is_bare and len(origin.summary.blanks) == 1):
             self._unnumbered[side].append(origin)
-        seen, origins = self._visited[side], self._origins[side]
+        seen, origins = self._visited[side], self.origins[side]
         pending = [(place.part, place.binding)]
         while pending:
             value, binding = pending.pop()
@@ -83,7 +83,7 @@ class OneSided:
     def is_bypass(self, a: Place, b: Place) -> bool:
         """Whether one side goes through an added or removed item to reach what the other side uses."""
         for side, (near, far) in enumerate(((a.part, b.part), (b.part, a.part))):
-            origin = self._origins[side].get(id(near))
+            origin = self.origins[side].get(id(near))
             if origin is None or self._pairing.partner(near, side) is not None:
                 continue
             mate = self._pairing.partner(far, 1 - side)
@@ -115,7 +115,7 @@ class OneSided:
         while self._unnumbered[side]:
             origin = self._unnumbered[side].popleft()
             ours = origin.summary.blanks
-            is_own = [self._origins[side].get(id(x)) is origin for x in ours]
+            is_own = [self.origins[side].get(id(x)) is origin for x in ours]
             # An operand narrows the search, unless there is none, or it is a repeat itself.
             used = next((x for x in ours if not self.has(x, side)), None)
             for twin in summaries.like(origin.summary, used) if any(is_own) else ():

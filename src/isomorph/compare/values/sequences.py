@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from isomorph.compare.alignment import Level, Pairs, align, with_gaps
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
-from isomorph.compare.values.summaries import Summaries, Summary, blank_label
+from isomorph.compare.values._blanks import cost_of
+from isomorph.compare.values.summaries import Summaries, blank_label
+from isomorph.structure._engine import Summary
 from isomorph.structure.terms.resolution import value_of
 
 _SMALL_GAP = 400  # Pairs of items.
-_BYPASS = 0.25  # The cost of using an added or removed binding, which may be no change of its own.
 _SKIPS = ((0, 0), (0, 1), (1, 0), (0, 2), (2, 0))
 _LOOKAHEAD = 12
-_NEW = object()
 
 
 class _Keys(NamedTuple):
@@ -103,7 +103,7 @@ class _Tally:
         self._met: tuple[dict[int, object], dict[int, object]] = ({}, {})  # To the partner, or to None.
 
     def cost(self, steps: Iterable[tuple[int | None, int | None]]) -> float:
-        return sum(self._step(i, j) for i, j in steps)
+        return cost_of(steps, self._items, self._known, self._met)
 
     def greedy_pairs(self) -> Pairs:
         """Go in step, and where items disagree, take the move after which the next few agree best."""
@@ -120,7 +120,7 @@ class _Tally:
                 self.cost(self._steps(i, j, skip_left, skip_right, 0))
                 i, j = i + skip_left, j + skip_right
             else:
-                self._step(i, j)
+                self.cost([(i, j)])
                 pairs.append((i, j))
                 i, j = i + 1, j + 1
         return pairs
@@ -141,25 +141,6 @@ class _Tally:
             while len(met) > size:
                 met.popitem()
         return cost
-
-    def _step(self, i: int | None, j: int | None) -> float:
-        known, met = self._known, self._met
-        if i is None or j is None:
-            side = RIGHT if i is None else LEFT
-            for blank in self._items[side][i or j or 0].blanks:
-                if id(blank) not in known[side]:
-                    met[side].setdefault(id(blank), None)
-            return 1
-        ours, theirs = self._items[LEFT][i], self._items[RIGHT][j]
-        worst = float(ours.shape != theirs.shape)
-        for a, b in zip(ours.blanks, theirs.blanks, strict=False):
-            a_mate = known[LEFT].get(id(a), met[LEFT].get(id(a), _NEW))
-            b_mate = known[RIGHT].get(id(b), met[RIGHT].get(id(b), _NEW))
-            if a_mate is _NEW and b_mate is _NEW:
-                met[LEFT][id(a)], met[RIGHT][id(b)] = b, a
-            elif a_mate is not b:
-                worst = max(worst, _BYPASS if a_mate is None or b_mate is None else 1)
-        return worst
 
 
 def _filled(

@@ -8,6 +8,7 @@ from isomorph.compare.alignment import with_gaps
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
 from isomorph.compare.tables import is_table, table_messages
 from isomorph.compare.tensors import tensor_message
+from isomorph.compare.values._blanks import Agreement, plainly_same
 from isomorph.compare.values.contexts import Contexts
 from isomorph.compare.values.describe import (
     both_shown,
@@ -23,7 +24,7 @@ from isomorph.compare.values.multisets import ItemMatcher
 from isomorph.compare.values.one_sided import OneSided
 from isomorph.compare.values.places import Opened, Place, correspond, open_place
 from isomorph.compare.values.sequences import Aligner
-from isomorph.compare.values.summaries import Summaries, Summary, is_variable, variable_of
+from isomorph.compare.values.summaries import Summaries, is_variable, variable_of
 from isomorph.report.diff import Change
 from isomorph.report.records import ChangeKind, ChangeRecord, Side, View
 from isomorph.structure._engine import Term, layout_of
@@ -65,6 +66,7 @@ class Walk:
         self._items = ItemMatcher(summaries, pairing)
         self._contexts = Contexts(summaries)
         self._scopes: dict[int, _Scope] = {}  # Those that are open, by the `owner` of the left node.
+        self._passes = Agreement(summaries, pairing, self._scopes, self._one_sided.origins).passes
         self._said: dict[tuple[int, int, object, str], object] = {}
         # For each side, from an added or removed wrapper to the node inside it, which takes its place.
         self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
@@ -139,9 +141,9 @@ class Walk:
         if (found := self._handle(a, b)) is not None:
             self._changes += found
             return []
-        left, right = self._summaries[LEFT].of(x), self._summaries[RIGHT].of(y)
-        if self._passes(left, right):
+        if self._passes(x, y):
             return []
+        left, right = self._summaries[LEFT].of(x), self._summaries[RIGHT].of(y)
         # A shared node is reported once. One instance of a singleton stands for many, though.
         if (
             not any(is_leaf(each) or each.kind in ("singleton", "var") for each in (ours, theirs))
@@ -164,33 +166,6 @@ class Walk:
             if a.term is not None and a.term.home in self._scopes:
                 self._scopes[a.term.home].pairs.append((x, y))
         return self._compare_parts(a, b)
-
-    def _passes(self, left: Summary, right: Summary) -> bool:
-        """Whether two summaries show that their subtrees are equal here. If so, their binders are paired."""
-        ours, theirs = left.binders, right.binders
-        if left.shape != right.shape or ours is None or theirs is None or len(ours) != len(theirs):
-            return False
-        new = {}
-        for p, q in zip(ours, theirs, strict=True):
-            if p.is_repeat or q.is_repeat or p.variable.owner not in self._scopes:
-                return False
-            if type(p.value) is not type(q.value) or p.layout is not q.layout:
-                return False
-            if p.parts and not all(map(_plainly_same, p.parts, q.parts)):
-                return False
-            new[id(p.variable)] = q.variable
-        forth, back = self._pairing.partners
-        if len(left.blanks) != len(right.blanks):
-            return False
-        for x, y in zip(left.blanks, right.blanks, strict=True):
-            if id(x) in new:
-                if new[id(x)] is not y:
-                    return False
-            elif forth.get(id(x)) is not y or back.get(id(y)) is not x:
-                return False
-        for p, q in zip(ours, theirs, strict=True):
-            self._bind(p.variable, q.variable)
-        return True
 
     def _bind(self, x: Term, y: Term) -> None:
         self._pairing.pair(x, y)
@@ -386,7 +361,7 @@ class Walk:
             other, other_role = right.fields[name]
             if role != other_role:
                 self._changed(left.field(name), right.field(name), f"role {role} -> {other_role}")
-            if not _plainly_same(value, other):
+            if not plainly_same(value, other):
                 tasks.append((left.field(name), right.field(name)))
         tasks += [(None, right.field(name)) for name in right.fields if name not in left.fields]
         if left.layout.binds:
@@ -412,9 +387,8 @@ class Walk:
     ) -> Iterator[Task]:
         """The tasks for the items. Each is made once those before it are done, so most need no places."""
         ours, theirs = left.items, right.items
-        of_ours, of_theirs = (summaries.of for summaries in self._summaries)
         for i, j in steps:
-            if i is None or j is None or not self._passes(of_ours(ours[i]), of_theirs(theirs[j])):
+            if i is None or j is None or not self._passes(ours[i], theirs[j]):
                 yield None if i is None else left.item(i), None if j is None else right.item(j)
 
     def _pair_entries(self, left: Opened, right: Opened) -> list[Task]:
@@ -438,7 +412,7 @@ class Walk:
             other_key, other = theirs[mates[i]]
             if self._summaries[LEFT].of(key).blanks:
                 tasks.append((left.key(key), right.key(other_key)))
-            if not _plainly_same(value, other):
+            if not plainly_same(value, other):
                 tasks.append((left.entry(key, value), right.entry(other_key, other)))
         taken = set(mates.values())
         return tasks + [(None, right.entry(*entry)) for j, entry in enumerate(theirs) if j not in taken]
@@ -446,10 +420,6 @@ class Walk:
 
 def _is_no_pattern(task: Task) -> bool:
     return not any(isinstance(place, Place) and place.term and place.term.is_pattern for place in task)
-
-
-def _plainly_same(x: object, y: object) -> bool:
-    return type(x) is type(y) and type(x) in (int, str, bool, type(None)) and x == y
 
 
 def _reordered(ours: list[Any], theirs: list[Any]) -> bool:

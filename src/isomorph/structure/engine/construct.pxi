@@ -282,7 +282,7 @@ def enable_direct_calls(metaclass):
     allow_vectorcall(metaclass)
 
 
-def take_apart(value):
+cpdef tuple take_apart(object value):
     """The layout of a value, the values of all its fields, and its items in their stored order.
 
     A mapping's items are its keys and values by turns.

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import cache
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from isomorph.structure import _engine
 from isomorph.structure._engine import NodeBase, NodeLayout, fingerprint, structural_equal, structural_hash
@@ -50,6 +50,10 @@ def eq_by_structure(self: object, other: object) -> bool:
 
 def hash_by_structure(self: object) -> int:
     return structural_hash(self)
+
+
+# The node classes of each name, in order of definition. A saved file finds its classes here.
+DEFINED: dict[str, list[ref[type]]] = {}
 
 
 @cache
@@ -130,6 +134,8 @@ class NodeMeta(type):
         cls.__layout__ = layout  # Only now, or a file could load as a class that was refused.
         direct = bool(parents) and cls.__new__ is Node.__new__  # type: ignore[comparison-overlap]
         cls.__layout__.attach(cls, fields, members, _interner() if kind == "singleton" else None, direct)
+        namesakes = DEFINED.setdefault(layout.name, [])
+        namesakes.append(ref(cls, namesakes.remove))
         return cls
 
 

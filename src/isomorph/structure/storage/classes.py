@@ -9,7 +9,8 @@ from isomorph.structure.classes.deferred import deferred_class, deferred_layout
 from isomorph.structure.classes.registry import name_from_library, registered_classes, registrations
 from isomorph.structure.classes.standard import BUILT_IN, LIBRARY, standard_layout
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
-from isomorph.structure.naming import found_by_name, qualified_name
+from isomorph.structure.naming import qualified_name
+from isomorph.structure.node import DEFINED
 from isomorph.structure.tensors import tensor_layout
 
 # Each origin has names of its own, so a class of the user's may be called "tuple".
@@ -82,10 +83,11 @@ class Namer:
         self._taken: dict[str, type] = {}
 
     def of_class(self, cls: type) -> Name:
-        layout = standard_layout(cls) or deferred_layout(cls)
-        name = qualified_name(cls) if layout is None else layout.name
-        if _library_class(name) is cls:
-            return "library", name
+        if not issubclass(cls, NodeBase):
+            layout = standard_layout(cls) or deferred_layout(cls)
+            name = qualified_name(cls) if layout is None else layout.name
+            if _library_class(name) is cls:
+                return "library", name
         name = _user_name(cls)
         if self._taken.setdefault(name, cls) is not cls:
             raise StructureError(f"two different classes are called {name}, and would load as one")
@@ -107,8 +109,6 @@ class Finder:
         for cls in self._given:
             if not isinstance(cls, type):
                 raise TypeError(f"types= takes classes, not {cls!r}")
-        self._imported: set[str] = set()
-        self._nodes: dict[str, list[type]] = {}
 
     def find(self, origin: Origin, name: str) -> type:
         if origin == "user":
@@ -129,21 +129,15 @@ class Finder:
 
     def _user_class(self, name: str) -> type:
         for package in _OWN_PACKAGES:
-            if name.startswith(f"{package}.") and package not in self._imported:
+            if name.startswith(f"{package}."):
                 import_module("isomorph.caching.code" if package == "isomorph.caching" else package)
-                self._imported.add(package)
-                self._nodes.clear()
-        self._nodes = self._nodes or _node_classes()
         # The qualified name is for a class that has taken a `name=` since it was saved.
         for naming in (_user_name, qualified_name):
             if given := [cls for cls in self._given if naming(cls) == name]:
                 return given[-1]
-            if naming is _user_name:
-                nodes = self._nodes.get(name, [])
-            else:
-                nodes = [cls for each in self._nodes.values() for cls in each if naming(cls) == name]
-            if nodes:
-                return _latest(nodes)
+            names = [name] if naming is _user_name else list(DEFINED)
+            if nodes := [cls for each in names for cls in _nodes_called(each) if naming(cls) == name]:
+                return nodes[-1]
             if registered := [cls for cls in registered_classes() if naming(cls) == name]:
                 return registered[-1]
         raise ValueError(
@@ -152,29 +146,5 @@ class Finder:
         )
 
 
-def _node_classes() -> dict[str, list[type]]:
-    """All of them, by name."""
-    found: dict[str, list[type]] = {}
-    classes: list[type] = [NodeBase]
-    for cls in classes:
-        below: list[type] = type.__subclasses__(cls)
-        if below:
-            classes += [each for each in below if len(each.__bases__) == 1 or _first_node_base(each) is cls]
-        layout: Any = cls.__dict__.get("__layout__")
-        if getattr(layout, "cls", None) is cls:  # Not one whose statement failed, or that has another's.
-            found.setdefault(layout.name, []).append(cls)
-    return found
-
-
-def _first_node_base(cls: type) -> type:
-    return next(base for base in cls.__bases__ if issubclass(base, NodeBase))
-
-
-def _latest(namesakes: list[type]) -> type:
-    """The last defined of some node classes with one name.
-
-    Python lists the subclasses of one base in order of definition. Across bases, the one that its module
-    still has under that name wins.
-    """
-    last = list({_first_node_base(cls): cls for cls in namesakes}.values())
-    return next((cls for cls in reversed(last) if found_by_name(cls)), last[-1])
+def _nodes_called(name: str) -> list[type]:
+    return [cls for each in DEFINED.get(name, [])[:] if (cls := each()) is not None]

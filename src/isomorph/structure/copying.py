@@ -1,7 +1,8 @@
 """`copy` and `deepcopy` of nodes at any depth, and the bottom-up order that pickling uses too.
 
 `copy` and `pickle` recurse only into what their memo lacks. So each is fed a value from the bottom up,
-and keeps its own rules for sharing, for cycles and for classes that we know nothing of.
+and keeps its own rules for sharing, for cycles and for classes that we know nothing of. The shallow values
+at the bottom, which are most, are left to recursion.
 """
 
 import copy
@@ -12,11 +13,12 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from isomorph.structure._engine import ABSENT, NodeBase, layout_of
+from isomorph.structure._engine import NodeBase, fill_copy, is_shallow, layout_of
 from isomorph.structure.classes.libraries import LIBRARIES, PLAIN
 from isomorph.structure.classes.standard import BUILT_IN
 from isomorph.structure.errors import StructureError
 from isomorph.structure.key import StructuralKey
+from isomorph.structure.node import Node
 
 Reader: TypeAlias = Callable[[Any], Iterable[object]]
 # The actions of a schedule.
@@ -102,7 +104,7 @@ class Scheduler:
                 if cls not in readers:
                     readers[cls] = _reader(cls)
                 read = readers[cls]
-                if read is None or id(part) in seen:
+                if read is None or id(part) in seen or is_shallow(part):
                     continue
                 seen[id(part)] = part
                 action = WHOLE
@@ -124,21 +126,13 @@ def empty_node(cls: type[NodeBase]) -> Any:
     return NodeBase.__new__(cls)
 
 
-def _fill(node: Any, values: Iterable[object]) -> Any:
-    # `__post_init__` is not run again: it has passed these values, and in a cycle some are still empty.
-    for field, value in zip(type(node).__layout__.fields, values, strict=True):
-        if value is not ABSENT:
-            object.__setattr__(node, field.name, value)
-    return node
-
-
 def copy_node(node: Any) -> Any:
-    return node if is_singleton(node) else _fill(empty_node(type(node)), field_values(node))
+    # `__post_init__` is not run again: it has passed these values, and in a cycle some are still empty.
+    return node if is_singleton(node) else node.__layout__.fill(empty_node(type(node)), field_values(node))
 
 
 def _fill_copy(node: Any, memo: dict[int, Any]) -> Any:
-    values = [value if value is ABSENT else copy.deepcopy(value, memo) for value in field_values(node)]
-    return _fill(memo[id(node)], values)
+    return fill_copy(node, memo, copy.deepcopy, Node.__deepcopy__)
 
 
 def _copy_parts(root: object, parts: Iterable[object], memo: dict[int, Any]) -> None:
@@ -163,7 +157,8 @@ def deepcopy_node(node: Any, memo: dict[int, Any]) -> Any:
     if is_singleton(node):
         return node
     memo[id(node)] = empty_node(type(node))
-    _copy_parts(node, field_values(node), memo)
+    if not is_shallow(node):
+        _copy_parts(node, field_values(node), memo)
     return _fill_copy(node, memo)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from isomorph.structure.errors import StructureError, UnsupportedTypeError
@@ -148,7 +149,7 @@ class AccessPath:
         return self._depth + 1
 
     def attr(self, name: str | None) -> AccessPath:
-        return self._then(AccessStep(_ATTR, _attribute_name(name)))
+        return self._then(_attribute_step(name))
 
     def attr_missing(self, name: str | None) -> AccessPath:
         return self._then(AccessStep(AccessKind.ATTR_MISSING, _attribute_name(name)))
@@ -236,6 +237,11 @@ def _from_steps(steps: Iterable[AccessStep], path: AccessPath = _ROOT) -> Access
     for step in steps:
         path = path._then(step)
     return path
+
+
+@lru_cache(maxsize=1024)
+def _attribute_step(name: str | None) -> AccessStep:
+    return AccessStep(_ATTR, _attribute_name(name))
 
 
 def _attribute_name(name: str | None) -> str | None:

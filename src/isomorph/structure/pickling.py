@@ -1,10 +1,11 @@
 """Pickles nodes at any depth, with any pickler.
 
-A node reduces to an empty instance and a series of steps, each of which writes one part. The pickler reduces
-each step in its turn, and only then does the step take the next action of `copying.Scheduler`. So the
-pickler's memo stays the one record of what has been written, and nodes pickled together keep their sharing.
+A shallow node reduces to its fields. Any other reduces to an empty instance and a series of steps, each of
+which writes one part. The pickler reduces each step in its turn, and only then does the step take the next
+action of `copying.Scheduler`. So the pickler's memo stays the one record of what has been written, and nodes
+pickled together keep their sharing.
 
-Pickles name `empty_node`, `_fill`, `_intern`, `_call` and `_skip`: keep them where they are.
+Pickles name `empty_node`, `_node`, `_fill`, `_intern`, `_call` and `_skip`: keep them where they are.
 
 Only fields are carried, ignored ones included, and an unassigned late field stays unassigned. `__post_init__`
 does not run again, except for a singleton, which comes back as the one instance. A StructuralKey is hashed
@@ -23,8 +24,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
-from isomorph.structure._engine import ABSENT
-from isomorph.structure.copying import ATOMS, FILL, OPEN, Scheduler, empty_node, field_values, is_singleton
+from isomorph.structure._engine import ABSENT, is_shallow
+from isomorph.structure.copying import FILL, OPEN, Scheduler, empty_node, field_values
 
 Reduction: TypeAlias = tuple[Any, ...]
 
@@ -32,21 +33,31 @@ _NOTHING: Reduction = (tuple, ())
 
 
 def _skip(*_: object) -> None:
-    """Its arguments are there to be put in the memo."""
+    """Does nothing. Passing objects here makes pickle memoise them first."""
+
+
+def _node(cls: Any, names: tuple[str, ...], *values: object) -> Any:
+    return _assigned(empty_node(cls), names, values)
 
 
 def _fill(node: Any, state: tuple[Any, ...]) -> None:
     """`state` is whatever had to be loaded first, and then the fields' names and values by turns."""
-    for name, value in zip(state[1::2], state[2::2], strict=True):
+    _assigned(node, state[1::2], state[2::2])
+
+
+def _assigned(node: Any, names: tuple[str, ...], values: tuple[object, ...]) -> Any:
+    layout = type(node).__layout__
+    if names == layout.field_names:
+        return layout.fill(node, values)
+    # A late field is unassigned, or the class has changed.
+    for name, value in zip(names, values, strict=True):
         object.__setattr__(node, name, value)
-    fields = type(node).__layout__.fields
-    if len(state) <= 2 * len(fields):  # A late field is unassigned, or the class has gained a field.
-        for field in fields:
-            if field.name in state[1::2] or field.late:
-                continue
+    for field in layout.fields:
+        if field.name not in names and not field.late:
             if (maker := field.maker()) is None:
                 raise pickle.UnpicklingError(f"no value for {type(node).__name__}.{field.name} was pickled")
             object.__setattr__(node, field.name, maker())
+    return node
 
 
 def _intern(cls: Any, _: object, *fields: Any) -> Any:
@@ -154,7 +165,7 @@ class _Steps:
 
 def _prelude(root: object, parts: tuple[object, ...]) -> object:
     """Something to pickle ahead of `parts`, after which they take no recursion."""
-    if ATOMS.issuperset(map(type, parts)):
+    if is_shallow(parts):
         return None
     scheduler = (_thread.scheduler and _thread.scheduler()) or _new_scheduler()
     walk = _Walk()
@@ -167,8 +178,11 @@ def _state(node: Any) -> tuple[object, ...]:
 
 
 def reduce_node(node: Any) -> Reduction:
-    if is_singleton(node):
+    layout = type(node).__layout__
+    if layout.kind == "singleton":
         return _intern, (type(node), *_state(node))
+    if is_shallow(node):
+        return _node, (type(node), layout.field_names, *layout.field_values(node))
     walk = None if _thread.walk is None else _thread.walk()
     if walk is not None and walk.expected is node:
         walk.expected, walk.opened = None, node

@@ -213,13 +213,36 @@ def test_foreign_classes_bind_and_are_checked():
     assert_refused([Misspelt(x)], iso.StructureError, "binds in 'body'", "<root>[0]")
 
 
-def test_a_hook_that_invents_its_binder_each_time_is_refused():
+def test_a_declaration_with_a_hook_is_read_once_in_a_walk():
+    reads = []
+
     class Fickle:
         def __structure__(self):
+            reads.append(self)
             yield "var", Var("new"), iso.field(binds=iso.OUTER)
 
     iso.register(Fickle, name="scoped.Fickle")
-    assert_refused(Block((Fickle(),), 0), iso.StructureError, "read again")
+    a, b = Block((Fickle(),), 0), Block((Fickle(),), 0)
+    assert iso.structural_equal(a, b) and len(reads) == 2
+    assert iso.fingerprint(a) == iso.fingerprint(b)
+    with pytest.raises(iso.StructureError, match="read again"):
+        iso.count_uses(a)
+
+
+def test_a_pattern_that_changes_during_the_walk_is_refused():
+    class Meddler:
+        def __structure__(self):
+            pattern[0] = Var("other")
+            yield "value", 0
+
+    class Late(iso.Node, name="scoped.Meddled"):
+        first: object
+        params: list = iso.field(binds="body")
+        body: object
+
+    iso.register(Meddler, name="scoped.Meddler")
+    pattern = [x]
+    assert_refused(Late(Meddler(), pattern, x), iso.StructureError, "read again")
 
 
 def test_a_file_is_refused_if_a_scope_has_changed():

@@ -229,10 +229,10 @@ cdef class Comparison:
             self.enter_scopes(self.left.top - self.left.frames, 0)
         ours.level_of(&self.left, self.left.top).is_sited = True
         if x is not None:
-            ours.define(x, &self.left, self.left_numbers.count)
+            define_local(ours, x, &self.left, self.left_numbers.count)
         self.reading = &self.right
         if y is not None:
-            theirs.define(y, &self.right, self.right_numbers.count)
+            define_local(theirs, y, &self.right, self.right_numbers.count)
         return SAME
 
     cdef inline Py_ssize_t room(self) noexcept:

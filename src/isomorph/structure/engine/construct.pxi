@@ -54,7 +54,7 @@ cdef class NodeLayout(Layout):
 
     cdef readonly object cls  # None until `attach` has finished.
     cdef PyObject* address  # Of the class, which the cycle collector may clear before `__dealloc__`.
-    cdef readonly tuple fields
+    cdef readonly tuple fields, field_names
     cdef tuple makers  # For each field: None if required, else a function that gives the default.
     cdef bytes late
     cdef dict indices
@@ -84,6 +84,7 @@ cdef class NodeLayout(Layout):
         cdef list offsets = [slot_offset(cls, member) for member in members]
         self.fields, self.intern = fields, intern
         self.makers = tuple([field.maker() for field in fields])
+        self.field_names = tuple([field.name for field in fields])
         self.indices = {field.name: i for i, field in enumerate(fields)}
         self.late = bytes([bool(field.late) for field in fields])
         self.checks, self.converts = hasattr(cls, "__post_init__"), not direct
@@ -201,16 +202,32 @@ cdef class NodeLayout(Layout):
             values[<Py_ssize_t>at] = value
         return self.edited(node, values) if changes else self.from_values(values)
 
+    cpdef object fill(self, object node, tuple values):
+        """Give an empty node the values of all declared fields, with no checks. One may be ABSENT."""
+        cdef Py_ssize_t i
+        cdef PyObject** slot
+        if type(node) is not self.cls or values is None or len(values) != self.total:
+            raise TypeError(f"filling takes an instance of {self.name}, and a value for each field")
+        for i in range(self.total):
+            slot = slot_at(<PyObject*>node, self.slots[i])
+            if slot[0] == NULL and values[i] is not absent:
+                slot[0] = PyTuple_GET_ITEM(<PyObject*>values, i)
+                Py_INCREF(slot[0])
+        return self.untracked(node)
+
     cdef inline object finished(self, object node):
+        if self.checks or self.intern is not None:
+            made, node = node, self.finish(node)
+            if node is not made:
+                return node
+        return self.untracked(node)
+
+    cdef inline object untracked(self, object node):
         """The cycle collector need not know of a node that can lie on no cycle, as with tuples.
 
         It would otherwise scan a new program again and again, which takes longer than building it.
         """
         cdef Py_ssize_t at
-        if self.checks or self.intern is not None:
-            made, node = node, self.finish(node)
-            if node is not made:
-                return node
         for at in range(self.total if self.is_sealed else 0):
             if not is_acyclic(slot_at(<PyObject*>node, self.slots[at])[0], 2):
                 return node

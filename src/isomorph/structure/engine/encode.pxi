@@ -164,7 +164,7 @@ cdef class Encoder:
             parent.traits |= TENTATIVE if self.probe_depth else 0
             return self.write_position(c"*", position_of(local))
         self.enter(local.member, plan, mode, 0, local.is_repeat)
-        return self.scope.define(local, &self.stack, self.numbering.count)
+        return define_local(self.scope, local, &self.stack, self.numbering.count)
 
     cdef int close_local(self, Frame* frame, Local local) except -1:
         """Move the encoding of a local to its home, or to the records if this walk will not close that."""
@@ -539,7 +539,7 @@ cdef class Encoder:
             self.numbering.take_back(order.numbers)
             numbered = self.probes.pop()[1]
             if self.scope is not None and len(self.scope.numbered) > numbered:
-                order.unsettled |= len(self.scope.take_back(numbered)) > 0
+                order.unsettled |= len(take_back_locals(self.scope, numbered)) > 0
             self.probe = order.outer_probe
             self.probe_depth -= 1
             self.nested_probes += self.probe_depth >= 2 and frame.traits & TENTATIVE != 0

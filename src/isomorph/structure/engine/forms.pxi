@@ -6,33 +6,53 @@ def number_forms(list terms not None, dict numbers not None, atom_key, irregular
     `irregular_key(term, forms)` stands in for the forms of a term whose parts are not all in a fixed order.
     """
     cdef Term term
-    cdef list forms
     cdef dict definitions = {}  # By an owner, the forms of its locals, which are part of it.
+    cdef dict descriptions = {}
     cdef Py_ssize_t form, known
-    cdef set repeated = set()
+    cdef list forms
+    cdef bytearray is_repeated = bytearray()  # By form.
     for term in terms:
-        forms = [<uintptr_t>type_of(<PyObject*>(<Term?>term).value), term.layout.description]
-        for part in term.parts:
-            if type(part) is Term:
-                forms.append((<Term>part).form)
-            else:
-                atom = (part,) if type(part) is int else atom_key(part)
-                forms.append(numbers.setdefault(atom, len(numbers)))
-        if term.layout.unordered or term.layout.plan.shape >= MAPPING:
-            forms[2:] = irregular_key(term, forms[2:])
-        if term.variable is not None:
-            forms.append((term.variable.slot,))
+        forms = [form_of(part, numbers, atom_key) for part in (<Term?>term).parts]
+        if len(term.layout.unordered) or term.layout.plan.shape >= MAPPING:
+            forms = [number_in(numbers, tuple(irregular_key(term, forms)))]
         if definitions and term.owner in definitions:
-            forms.append(tuple(definitions.pop(term.owner)))
+            forms.append(number_in(numbers, tuple(definitions.pop(term.owner))))
+        forms.append(<uintptr_t>type_of(<PyObject*>term.value))
+        forms.append(number_in(descriptions, term.layout.description))
+        forms.append(-1 if term.variable is None else term.variable.slot)
         known = len(numbers)
-        form = numbers.setdefault(tuple(forms), known)
+        form = number_in(numbers, packed(forms))
         if term.sort == "local":
             definitions.setdefault(term.home, []).extend((term.form, form))
             continue
         term.form = form
         if form != known:
-            repeated.add(form)
-    return [term for term in terms if repeated and term.form in repeated and not term.is_pattern]
+            if form >= len(is_repeated):
+                is_repeated += bytes(known + 1)
+            is_repeated[form] = True
+    known = len(is_repeated)
+    return [term for term in terms if 0 <= term.form < known and is_repeated[term.form] and not term.is_pattern]
+
+
+cdef inline object number_in(dict numbers, object key):
+    return numbers.setdefault(key, len(numbers))
+
+
+cdef inline object form_of(object part, dict numbers, object atom_key):
+    if type(part) is Term:
+        return (<Term>part).form
+    return number_in(numbers, part if type(part) is int else atom_key(part))
+
+
+cdef bytes packed(list forms):
+    """As bytes, which are quicker to hash and to compare than a tuple."""
+    cdef bytes made = PyBytes_FromStringAndSize(NULL, 8 * len(forms))
+    cdef Py_ssize_t at
+    cdef int64_t word
+    for at in range(len(forms)):
+        word = forms[at]
+        memcpy(PyBytes_AS_STRING(<PyObject*>made) + 8 * at, &word, 8)
+    return made
 
 
 @cython.final

@@ -50,6 +50,7 @@ cdef class Hasher:
     cdef uint64_t definitions, steps
     cdef bint skip
     cdef list met  # If wanted: each new variable with whether it is bound, each free name and StructuralKey.
+    cdef list binders  # With `met`: the symbol of each binder that it has walked.
     cdef Scope scope
     cdef Multisets multisets
     cdef bint is_scanner, saw_binding_mode  # See Multisets.
@@ -166,7 +167,7 @@ cdef class Hasher:
             fold(parent, self.spelled(LOCAL_SEED, position_of(local)), OPEN | UNSCOPED)
             return 0
         self.enter(local.member, plan, mode, 0, local.is_repeat)
-        return self.scope.define(local, &self.stack, self.numbering.count)
+        return define_local(self.scope, local, &self.stack, self.numbering.count)
 
     cdef int finish_local(self, Frame* frame, Local local, uint64_t result) except -1:
         cdef Level* home = &self.scope.levels[local.home]
@@ -191,6 +192,9 @@ cdef class Hasher:
             self.scope = scope_of(self.numbering, self.skip)
         cdef Level* level = self.scope.enter(&self.stack, self.stack.top, site)
         cdef Frame* frame = self.stack.top
+        cdef Py_ssize_t at
+        for at in range(level.binders, level.binders if self.binders is None else level.end):
+            self.binders.append(<object>self.scope.numbers.members[self.scope.binders[at].symbol])
         if frame.plan.owns:
             level.total, self.outermost = self.outermost, <uint32_t>level.bindings
         if frame.plan.owns and self.guesses:
@@ -513,6 +517,7 @@ cdef inline Hasher hashed_once(object value, bint map_free_vars, bint skip, list
     cdef Hasher hasher = Hasher.__new__(Hasher)
     hasher.numbering = Numbering.__new__(Numbering)
     hasher.skip, hasher.met, hasher.guesses = skip, met, guesses
+    hasher.binders = None if met is None else []
     hasher.options = map_free_vars | skip << 1
     stack_start(&hasher.stack, (value,), BIND if map_free_vars else USE)
     try:
@@ -540,10 +545,11 @@ def constant_hash(value):
 
 
 def variables(value, bint map_free_vars):
-    """The unscoped variables, free names and StructuralKeys, and whether any class in the value is scoped.
+    """The unscoped variables, free names and StructuralKeys; and the symbols of the binders in patterns.
 
-    Each comes with whether it is bound, in the order of the canonical form. A name may come more than once.
+    Each of the first comes with whether it is bound, in the order of the canonical form. A name may come more
+    than once. The second is None if no class in the value is scoped.
     """
     met = []
     cdef Hasher hasher = hashed(value, map_free_vars, False, met)
-    return zip(met[::2], met[1::2]), hasher.scope is not None
+    return zip(met[::2], met[1::2]), None if hasher.scope is None else hasher.binders

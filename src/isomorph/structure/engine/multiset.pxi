@@ -110,7 +110,7 @@ cdef class Multisets:
         numbering.take_back(start)
         if self.saw_locals:
             order = [(start + at, True, at, members[at]) for at in range(len(members))]
-            for local in self.scope.take_back(local_start):
+            for local in take_back_locals(self.scope, local_start):
                 order.append((local.after, False, len(order), local))
             members = [each[3] for each in sorted(order)]
         others = [each for each in members if id(each) not in free]

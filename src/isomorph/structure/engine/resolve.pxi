@@ -187,7 +187,7 @@ cdef class Resolver:
         local.term = term = self.open(<object>local.member, layout, "local", 0, False)
         if local.is_repeat:  # So that its children are watched, and count against the budget.
             self.stack.top.owners = 0
-        self.scope.define(local, &self.stack, 0)
+        define_local(self.scope, local, &self.stack, 0)
         term.home, term.slot, term.is_scoped = self.scope.levels[local.home].height - 1, local.number, True
         return 0
 

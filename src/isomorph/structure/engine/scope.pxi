@@ -3,33 +3,11 @@
 # A *symbol* is a variable or a name. A *binder* is a place in a pattern where a symbol stands, and its
 # *owner* is the node whose field is that pattern. A binder's *slot* is its position among the owner's
 # binders, or that of the one which it repeats. A *binding* is a binder that is visible where the walk stands.
-#
-# A dag node that uses bindings is *local*: it is one node for each way in which its symbols resolve, and its
-# *home* is the innermost owner of those. It is numbered within its home, and its fields are folded in there.
-#
-# A pattern holds variables and nodes, in tuples and lists to any depth. A named tuple counts as a node. A
-# symbol that stands twice in a parallel pattern is one binder. Outside a pattern, an OUTER field is a use.
-# These are refused:
-# - A bare variable as an item of a sequential pattern, since `{x; x}` would equal `{y; y}`.
-# - In a parallel pattern, a tree node whose fields are all ignored, or a node in a field whose annotation
-#   allows no variable or declaration. It would bind nothing, and probably lacks `kind="var"`.
-# - A dag node that holds itself under a new binder of a variable that it uses. Copying it would never end.
-
-# What a child is to the scope.
-cdef enum Event:
-    ORDINARY
-    BINDER
-    BOUND  # A use of a binding.
-    FREE_NAME
-    LOCAL
-    INSIDE  # Its parts stand in the same site, so what is known of it from elsewhere does not hold.
 
 cdef enum:
-    LARGEST_FIELD = 1 << 24  # In parts of a pattern or a field of names, which sharing cannot shorten.
     LARGEST_SPARE = 1 << 14  # In items of all its arrays.
     NO_BINDING = -1
     ASK_AGAIN = -2
-    LOCAL_COST = 32  # What a local counts against the work budget.
 
 # A method that takes a Context is compiled once for each, so that a walk with no scope pays nothing for them.
 cdef enum NoScope:
@@ -102,126 +80,6 @@ cdef Spare spares[2]
 cdef int spare_count = 0
 
 
-cdef inline bint is_sequence(Plan* plan) noexcept:
-    return plan.shape == TUPLE or plan.shape == LIST
-
-
-cdef inline uint8_t site_of_child(Plan* plan, Py_ssize_t index, uint8_t site) noexcept:
-    """The site of a child, given that of its parent."""
-    if not plan.scoped:
-        return site & (NAME | PATTERN) if is_sequence(plan) else 0
-    if plan.sites[index] & OUTER and (plan.kind == VAR or not site & PATTERN):
-        return plan.sites[index] & NAME  # No pattern collects it, so it is a use.
-    return plan.sites[index]
-
-
-cdef inline int classify(PyObject* child, Plan* plan, uint8_t site) except -1:
-    """The event for a child that has a site, if no use is bound. The caller owns the child and its layout."""
-    if is_sequence(plan):
-        return INSIDE
-    if site & (SEQUENTIAL | UNORDERED) or plan.shape >= SEQUENCE:
-        raise misplaced(<object>child, site)
-    if plan.shape == STR and site & NAME:
-        return BINDER if site & PATTERN else FREE_NAME
-    if site & NAME and plan.kind != VAR and isinstance(<object>child, str):
-        raise StructureError(f"a name must be a plain str, not a {class_name(child)}; convert it first")
-    if plan.shape < NODE or not site & PATTERN:
-        return ORDINARY
-    if plan.kind == VAR:
-        return BINDER
-    if not (plan.hands_up if plan.shape == NODE else record_hands_up(<object>child, <Layout>plan.layout)):
-        return ORDINARY
-    if plan.kind == DAG:
-        raise StructureError(f"{class_name(child)} is a dag node, so it cannot hand variables to a pattern")
-    return INSIDE
-
-
-cdef bint record_hands_up(object value, Layout layout) except -1:
-    if layout.dynamic and not (layout.stored and layout.read_stored(value) is not None):
-        layout = layout.read_record(value)[0]
-    return layout.plan.hands_up
-
-
-cdef int check_non_binder(Stack* patterns, Frame* owner, object value, Layout layout) except -1:
-    """Have Python judge a node in a pattern that binds nothing, once for each class and field."""
-    cdef Frame* frame = patterns.top
-    while frame != patterns.frames and is_sequence(frame.plan):
-        if frame.number & SEQUENTIAL:
-            return 0  # It is a statement.
-        frame -= 1
-    if frame == patterns.frames:
-        frame = owner
-    cdef Layout holder = <Layout>frame.plan.layout
-    if layout.dynamic:
-        layout = layout.read_record(value)[0]
-    key = frame.index, layout.description
-    if holder.non_binders is None:
-        holder.non_binders = set()
-    if key not in holder.non_binders:
-        from isomorph.structure.terms import binders
-
-        field = holder.names[holder.compared[frame.index - 1]]
-        binders.check_non_binder(type(<object>frame.value), field, type(value), layout)
-        holder.non_binders.add(key)
-    return 0
-
-
-cdef str class_name(PyObject* value):
-    return type(<object>value).__name__
-
-
-cdef object misplaced(object value, uint8_t site):
-    cls = type(value).__name__
-    if site & (SEQUENTIAL | UNORDERED):
-        field = "a sequential" if site & SEQUENTIAL else "an unordered"
-        return StructureError(f"{field} field must hold a tuple or a list, not a {cls}")
-    field = "a pattern" if site & PATTERN else "a field of names"
-    return StructureError(f"{field} reaches through tuples and lists, but not through a {cls}")
-
-
-cdef object too_large():
-    return StructureError(f"a pattern or a field of names may have at most {LARGEST_FIELD:,} parts")
-
-
-cdef object unsteady_pattern():
-    return StructureError("a pattern held other variables when it was read again")
-
-
-cdef inline bint is_declaration(Plan* plan, uint8_t site) noexcept:
-    """Whether a child is INSIDE a pattern, and simple enough for the fast path."""
-    return plan.declares >= 0 and site & (PATTERN | SEQUENTIAL) == PATTERN
-
-
-cdef inline bint holds_only_atoms(PyObject* member, Plan* plan) noexcept:
-    """True if a node plainly holds no symbol."""
-    cdef Py_ssize_t index
-    cdef PyObject* part
-    cdef Plan* inner
-    if not plan.fast_path:
-        return False
-    for index in range(plan.count):
-        part = slot_at(member, plan.offsets[index])[0]
-        inner = NULL if part == NULL else known_plan(part)
-        if inner == NULL or inner.shape >= NODE:
-            return False
-    return True
-
-
-@cython.final
-@cython.no_gc
-@cython.internal
-cdef class Local:
-    """A dag node under one resolution of its symbols."""
-
-    cdef PyObject* member
-    cdef Py_ssize_t home  # The index of a level.
-    cdef uint64_t home_serial
-    cdef Py_ssize_t number  # Within its home, or -1.
-    cdef Py_ssize_t after  # How many unscoped variables and dag nodes had numbers when it got its own.
-    cdef bint is_repeat  # The object has been another local before.
-    cdef object term  # For the Resolver.
-
-
 @cython.final
 @cython.no_gc
 @cython.internal
@@ -234,6 +92,7 @@ cdef class Scope:
 
     cdef Numbering numbers  # Of the symbols.
     cdef dict names  # One object for each spelling.
+    cdef dict readings  # By address, the layout and fields of each record in a pattern; and the record.
     cdef Symbol* symbols
     cdef Binder* binders
     cdef Binding* bindings
@@ -260,7 +119,8 @@ cdef class Scope:
         global spare_count
         cdef Spare* spare
         self.numbers, self.memo = Numbering.__new__(Numbering), ScopedMemo.__new__(ScopedMemo)
-        self.names, self.locals, self.numbered, self.skip = {}, [], [], skip
+        self.names, self.readings, self.locals, self.numbered, self.skip = {}, {}, [], [], skip
+        share_readings(&self.patterns, self.readings)
         if spare_count:
             spare_count -= 1
             spare = &spares[spare_count]
@@ -296,6 +156,7 @@ cdef class Scope:
         make_room(<void**>&self.levels, &self.level_room, self.level_count + 1, sizeof(Level))
         cdef Level* level = &self.levels[self.level_count]
         cdef uint32_t layer = self.layer()
+        share_readings(stack, self.readings)
         level.layer = layer + (layer & frame.plan.owns)
         level.serial, level.definitions, level.local, level.local_count = 0, 0, NULL, 0
         self.level_count += 1
@@ -312,40 +173,6 @@ cdef class Scope:
 
     cdef inline uint32_t layer(self) noexcept:
         return self.levels[self.level_count - 1].layer if self.level_count else 0
-
-    cdef int define(self, Local local, Stack* stack, Py_ssize_t after) except -1:
-        """Number a local, which the walk has just opened in the top frame."""
-        cdef Level* level = self.level_of(stack, stack.top)
-        if level == NULL:
-            level = self.enter(stack, stack.top, 0)
-        cdef Level* home = &self.levels[local.home]
-        cdef Entry* entry = table_put(&self.places, local.member, 0)
-        cdef Level* last = &self.levels[min(<Py_ssize_t>entry.value, level - self.levels)]
-        if last.local != NULL and (<Local>last.local).member == local.member:
-            pop(stack)
-            raise StructureError(
-                f"the dag node {class_name(local.member)} holds itself under a new binder of a variable that "
-                "it uses, so it would be copied without end; bind another variable there"
-            )
-        entry.value = level - self.levels
-        level.local = <PyObject*>local
-        level.layer = home.layer + 1 + stack.top.plan.owns
-        local.number, local.after = home.local_count, after
-        home.local_count += 1
-        self.numbered.append(local)
-        return self.memo.account(LOCAL_COST, local.is_repeat)
-
-    cdef list take_back(self, Py_ssize_t count):
-        """Leave that many locals `numbered`. Returns those of the others whose home is still open."""
-        cdef Local local
-        cdef list lasting = []
-        for local in self.numbered[count:]:
-            local.number = -1
-            if local.home < self.level_count and self.levels[local.home].serial == local.home_serial:
-                self.levels[local.home].local_count -= 1
-                lasting.append(local)
-        del self.numbered[count:]
-        return lasting
 
     cdef int collect_patterns(self, Level* level, Frame* frame) except -1:
         """List a node's binders before any field is walked: a field may see those of a later one."""
@@ -415,7 +242,7 @@ cdef class Scope:
                 group, start = frame.state, frame.steps
                 if frame.number & SEQUENTIAL:
                     group, start = new_serial(), self.binder_count
-                event = classify(<PyObject*>value, plan, site)
+                event = classify(<PyObject*>value, plan, site, self.readings)
                 if event == BINDER:
                     if frame.number & SEQUENTIAL:
                         raise StructureError(
@@ -549,13 +376,15 @@ cdef class Scope:
         cdef int event = self.place(value, plan, site)
         if event != BINDER and self.count and (event == FREE_NAME or plan.kind >= DAG):
             self.found = self.use(value, plan)
+            if self.found >= 0 and plan.kind == DAG:
+                self.local = local_of(self, <PyObject*>value)
             if self.found >= 0:
-                return self.meet_local(<PyObject*>value) if plan.kind == DAG else BOUND
+                return LOCAL if plan.kind == DAG else BOUND
         return event
 
     cdef inline int place(self, object value, Plan* plan, uint8_t site) except -1:
         """As `meet`, if no use is bound."""
-        cdef int event = classify(<PyObject*>value, plan, site) if site else ORDINARY
+        cdef int event = classify(<PyObject*>value, plan, site, self.readings) if site else ORDINARY
         cdef Level* owner
         if event == BINDER:
             owner = &self.levels[self.owner]
@@ -564,20 +393,6 @@ cdef class Scope:
                 raise unsteady_pattern()
             owner.cursor += 1
         return event
-
-    cdef int meet_local(self, PyObject* member) except -1:
-        cdef Entry* entry = table_find(&self.places, member, self.meaning.key)
-        if entry != NULL:
-            self.local = self.locals[entry.value]
-            return LOCAL
-        cdef Local local = Local.__new__(Local)
-        local.member, local.home, local.number = member, self.home_of(self.meaning), -1
-        local.home_serial = self.levels[local.home].serial
-        local.is_repeat = table_find(&self.places, member, 0) != NULL
-        table_put(&self.places, member, self.meaning.key).value = len(self.locals)
-        self.locals.append(local)
-        self.local = local
-        return LOCAL
 
     cdef Py_ssize_t use(self, object value, Plan* plan) except -2:
         """As `resolve`, for a symbol or dag node that the walk has come to."""
@@ -693,11 +508,6 @@ cdef class Scope:
             self.measure(&self.levels[position >> 32])
             words[0], words[1] = self.label(position), self.distance(position)
         return 0
-
-
-cdef inline uint64_t position_of(Local local) noexcept:
-    """As that of a binding, with the number for a slot."""
-    return <uint64_t>local.home << 32 | local.number
 
 
 cdef Scope scope_of(Numbering numbering, bint skip):

@@ -40,6 +40,7 @@ cdef struct Stack:
     uint32_t ticks
     Stack* outer  # If the walk serves another: that one's stack, and the depth there of this one's root.
     Py_ssize_t outer_depth
+    PyObject* readings  # Owned. Those of the walk's scope, once it has one.
 
 # The frames of walks that have ended. A new stack is short, and stops the fast path until it has grown.
 cdef Stack spare_stacks[4]
@@ -83,6 +84,7 @@ cdef void stack_unwind(Stack* stack) noexcept:
 cdef void stack_release(Stack* stack) noexcept:
     global spare_stack_count
     stack_unwind(stack)
+    Py_CLEAR(stack.readings)
     if stack.frames != NULL and spare_stack_count < 4 and stack.last - stack.frames < LARGEST_SPARE_STACK:
         spare_stacks[spare_stack_count] = stack[0]
         spare_stack_count += 1
@@ -90,6 +92,12 @@ cdef void stack_release(Stack* stack) noexcept:
         PyMem_Free(stack.frames)
     if stack.frames != NULL:
         end_walk()
+
+
+cdef inline void share_readings(Stack* stack, dict readings) noexcept:
+    if stack.readings == NULL:
+        Py_INCREF(<PyObject*>readings)
+        stack.readings = <PyObject*>readings
 
 
 cdef int stack_grow(Stack* stack) except -1:
@@ -205,7 +213,8 @@ cdef Frame* push_slowly(Stack* stack, object borrowed, Layout known, uint8_t mod
     elif shape == RECORD:
         holder = layout.read_stored(borrowed) if layout.stored else None
         if holder is None:
-            layout, holder = layout.read_record(borrowed)
+            kept = None if stack.readings == NULL else (<dict>stack.readings).get(<uintptr_t><PyObject*>held)
+            layout, holder = layout.read_record(borrowed) if kept is None else kept[0]
             owners = 1  # A computed field may hand out one object to many parents.
     elif shape == SEQUENCE:
         holder = layout.read_fields(borrowed) + tuple(layout.read_items(borrowed))

@@ -9,7 +9,6 @@ from isomorph.structure._engine import Resolver, Term, source_of
 from isomorph.structure.classes.flat import Maker, Row, close_cycles
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.locks import cached_property
-from isomorph.structure.paths import AccessPath
 from isomorph.structure.traversal import reachable
 
 
@@ -29,20 +28,6 @@ def holds_one_name(term: Term) -> bool:
         return False
     rest = [part for part in term.parts if type(part) is not Term or part.sort != "tree" or part.parts]
     return len(rest) == 1 and type(rest[0]) is Term and type(rest[0].value) is str and not term.is_pattern
-
-
-def path_to_part(term: Term, at: int, path: AccessPath) -> AccessPath | None:
-    """The path of a part of the term at `path`. None for a key of a mapping, or inside an array."""
-    layout, item = term.layout, at - len(term.layout.compared)
-    if layout.opaque:
-        return None
-    if item < 0:
-        return path.attr(layout.names[layout.compared[at]])
-    if layout.shape == "set":
-        return path.map_item(value_of(term.parts[at]))
-    if layout.shape in ("mapping", "ordered"):
-        return path.map_item(value_of(term.parts[at - 1])) if item % 2 else None
-    return path.array_item(item)
 
 
 class Resolution:

@@ -32,7 +32,7 @@ def share(root: T) -> T:
     >>> shared.a is shared.b
     True
     """
-    free, _, is_scoped = variables_of(root)
+    free, _, _, is_scoped = variables_of(root)
     pinned = pinned_by(free)
     # An OrderedDict may have two equal keys, and merging them would lose an entry.
     keys = [key for ordered in walk(root, of=OrderedDict) for key in ordered]

@@ -7,14 +7,14 @@ decides all the others.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
-from isomorph.structure._engine import Term, counts_as_node, number_forms
+from isomorph.structure._engine import Term, counts_as_node, first_paths, number_forms
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.paths import AccessPath
-from isomorph.structure.terms.resolution import Resolution, holds_one_name, path_to_part
+from isomorph.structure.terms.resolution import Resolution, holds_one_name
 from isomorph.structure.terms.variables import variables_of
 from isomorph.structure.traversal import UnionFind
 
@@ -45,7 +45,7 @@ def common_subterms(root: object) -> list[list[AccessPath]]:
         for term in group
     }
     groups: defaultdict[int, dict[int, AccessPath]] = defaultdict(dict)
-    for term, path in _first_paths(resolution.root, numbers) if numbers else ():
+    for term, path in first_paths(resolution.root, numbers) if numbers else ():
         groups[numbers[term]].setdefault(id(term.value), path)
     return [list(paths.values()) for paths in groups.values() if len(paths) > 1]
 
@@ -82,7 +82,7 @@ def _number_forms(resolution: Resolution) -> list[Term]:
         return numbers.setdefault(key, len(numbers))
 
     def form_of(part: Any) -> int:
-        return part.form if type(part) is Term else number((part,) if type(part) is int else atom_key(part))
+        return part.form if type(part) is Term else number(part if type(part) is int else atom_key(part))
 
     def in_no_order(term: Term, forms: list[Any]) -> list[Any]:
         layout, start = term.layout, len(term.layout.compared)
@@ -127,30 +127,3 @@ def _find_anchors(resolution: Resolution) -> None:
                 if term.owner >= 0:
                     outermost.union(term.owner, number)
                 pending += holders[term]
-
-
-def _first_paths(root: Term, wanted: Container[Term]) -> Iterator[tuple[Term, AccessPath]]:
-    """Each wanted term that a path can reach, parents first, with the first such path."""
-    seen = {root}
-    yield from [(root, AccessPath.root())] if root in wanted else ()
-    # The open terms, each with its parts that are left. Paths are made only down to a wanted one.
-    opened: list[tuple[Term, int, Iterator[tuple[int, Any]]]] = [(root, 0, enumerate(root.parts))]
-    paths = [AccessPath.root()]
-    while opened:
-        holder, _, parts = opened[-1]
-        is_keyed = holder.layout.opaque or holder.layout.shape in ("mapping", "ordered")
-        for at, part in parts:
-            if type(part) is not Term or not (part.parts or part in wanted) or part in seen:
-                continue
-            if is_keyed and path_to_part(holder, at, paths[0]) is None:
-                continue
-            seen.add(part)
-            opened.append((part, at, enumerate(part.parts)))
-            if part in wanted:
-                for depth in range(len(paths), len(opened)):
-                    paths.append(path_to_part(opened[depth - 1][0], opened[depth][1], paths[-1]))  # type: ignore[arg-type]
-                yield part, paths[-1]
-            break
-        else:
-            opened.pop()
-            del paths[max(len(opened), 1) :]

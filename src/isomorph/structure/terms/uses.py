@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from isomorph.structure._engine import Term, symbol_key
+from isomorph.structure._engine import Term, path_to_part, symbol_key
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.errors import StructureError
 from isomorph.structure.fields import is_def
 from isomorph.structure.paths import AccessPath
 from isomorph.structure.printing import brief
-from isomorph.structure.terms.resolution import Resolution, path_to_part
+from isomorph.structure.terms.resolution import Resolution
 from isomorph.structure.terms.variables import variables_of
 
 
@@ -67,17 +67,18 @@ def count_uses(root: object) -> Mapping[Any, int]:
     bound = variables_of(root).bound
     resolution = Resolution(root)
     # How often each term stands in the value, and how often that is as a `def` field or an item of one.
-    times: Counter[Term] = Counter([resolution.root] if type(resolution.root) is Term else [])
+    times = {resolution.root: 1} if type(resolution.root) is Term else {}
     defined: Counter[Term] = Counter()
     weights: dict[Term, int] = {}
     for term in [*resolution.unscoped, *reversed(resolution.terms)]:  # Each after all that hold it.
-        weight = times[term] if term.sort in ("tree", "binder") else 1
+        weight = times.get(term, 0) if term.sort in ("tree", "binder") else 1
         weight = weights[term] = weights[resolution.owners[term.home]] if term.sort == "local" else weight
-        passed_on = 0 if term.layout.shape in ("node", "record") else defined[term]
+        passed_on = 0 if term.layout.shape in ("node", "record") else defined.get(term, 0)
+        has_def = any(term.layout.roles) and any(map(is_def, term.layout.roles))
         for at, part in enumerate(term.parts):
             if type(part) is Term:
-                times[part] += weight
-                if passed_on or _defines(term, at):
+                times[part] = times.get(part, 0) + weight
+                if passed_on or (has_def and _defines(term, at)):
                     defined[part] += passed_on or weight
     symbols: dict[int | str, Any] = {}
     counts: dict[int | str, int] = {}

@@ -1,7 +1,7 @@
 """Free variables, substitution and renaming. Bound and free mean what they do for equality.
 
-In a value with no scopes an object means the same wherever it stands, so these are plain rewrites. Any other
-value goes through its `Resolution`.
+Where each variable in question means the same wherever it stands, these are plain rewrites. If it has several
+binders, or is both bound and free, or is a name, the value goes through its `Resolution`.
 """
 
 from collections import defaultdict
@@ -27,6 +27,7 @@ Symbols = dict[int | str, Any]  # Variables by their address, and names by their
 
 
 _DEFINING = classes_with(lambda layout: any(map(is_def, layout.roles)))
+_VARIABLES = classes_with(lambda layout: layout.kind == "var")
 
 
 class Variables(NamedTuple):
@@ -37,6 +38,7 @@ class Variables(NamedTuple):
 
     free: Symbols
     bound: Symbols  # By a `def` field.
+    binders: list[Any]  # What the patterns bind, once for each binder, or more often in a shared subtree.
     is_scoped: bool  # Some class in the value has a pattern, a name or an unordered field.
 
 
@@ -44,7 +46,7 @@ def variables_of(root: object) -> Variables:
     free: Symbols = {}
     bound: Symbols = {}
     keys: dict[int, object] = {}
-    met, is_scoped = _engine.variables(root, False)
+    met, binders = _engine.variables(root, False)
     stack = [met]
     while stack:
         for item, is_bound in stack[-1]:
@@ -52,13 +54,15 @@ def variables_of(root: object) -> Variables:
                 (bound if is_bound else free).setdefault(symbol_key(item), item)
             elif id(item) not in keys:
                 keys[id(item)] = item
-                met, has_scopes = _engine.variables(item.key, item.map_free_vars)
-                is_scoped |= has_scopes
+                met, inner = _engine.variables(item.key, item.map_free_vars)
+                if inner is not None:
+                    binders = binders or []
+                    binders += inner
                 stack.append(met)
                 break
         else:
             stack.pop()
-    return Variables(free, bound, is_scoped)
+    return Variables(free, bound, binders or [], binders is not None)
 
 
 def free_vars(root: object) -> list[Any]:
@@ -97,10 +101,12 @@ def refresh(root: T) -> T:
     >>> fresh.param is x, fresh.param is fresh.body
     (False, True)
     """
-    free, bound, is_scoped = variables_of(root)
-    fresh = bound.keys() - set(map(symbol_key, pinned_by(free).values()))
-    if not is_scoped:
-        return _renamed(root, fresh, {})  # type: ignore[no-any-return]
+    free, bound, binders, _ = variables_of(root)
+    fixed = set(map(symbol_key, pinned_by(free).values()))
+    fresh = bound.keys() - fixed
+    scoped = [symbol_key(each) for each in binders if type(each) is not str]
+    if len(distinct := set(scoped)) == len(scoped) and distinct.isdisjoint(fixed | fresh):
+        return _renamed(root, fresh | distinct, {})  # type: ignore[no-any-return]
     resolution = Resolution(root)
     pinned = resolution.below(term for term in resolution.unscoped if symbol_key(term.value) in free)
     copied = [term for term in resolution.unscoped if symbol_key(term.value) in fresh]
@@ -128,7 +134,7 @@ def substitute(root: T, mapping: Mapping[Any, object] | Iterable[tuple[Any, obje
     for variable, _ in pairs:
         if type(variable) is not str and not _is_variable(variable):
             raise TypeError(f"only a variable or a name can be substituted, not {brief(variable)}")
-    free, bound, is_scoped = variables_of(root)
+    free, bound, binders, _ = variables_of(root)
     _refuse_labels([name for name, _ in pairs if type(name) is str and name not in free], free)
     used = {symbol_key(variable): value for variable, value in pairs if symbol_key(variable) in free}
     if not used:
@@ -142,24 +148,25 @@ def substitute(root: T, mapping: Mapping[Any, object] | Iterable[tuple[Any, obje
         if clashing := taken & each.bound.keys():
             used[key] = _renamed(used[key], clashing, {})
         taken |= each.bound.keys()
-    if not is_scoped:
-        return _renamed(root, brought & bound.keys(), used)  # type: ignore[no-any-return]
     # A `str` that comes to stand in a field of names is a name, though it is none by itself.
     brings: dict[int | str, Symbols] = {
         key: {value: value} if type(value) is str else inside[key].free for key, value in used.items()
     }
-    return _substituted_in_scopes(root, used, brings, brought & bound.keys())
+    binding = set(map(symbol_key, binders))
+    if str not in map(type, used) and all(map(binding.isdisjoint, (used, *brings.values()))):
+        return _renamed(root, brought & bound.keys(), used)  # type: ignore[no-any-return]
+    captured = {key: [each[x] for x in each if x in binding] for key, each in brings.items()}
+    return _substituted_in_scopes(root, used, captured, brought & bound.keys())
 
 
 def _substituted_in_scopes(
-    root: T, used: Symbols, brings: Mapping[int | str, Symbols], fresh: Container[int | str]
+    root: T, used: Symbols, captured: Mapping[int | str, list[Any]], fresh: Container[int | str]
 ) -> T:
-    """`brings` has the free symbols of each replacement. `fresh` has the `def` variables to rename."""
+    """`captured` has each replacement's free symbols that a pattern binds. `fresh` has `def`s to rename."""
     resolution = Resolution(root)
-    binding = {symbol_key(term.value) for term in resolution.binders} if any(brings.values()) else ()
     brought: dict[int | str, list[Any]] = {}
     for term in resolution.unscoped:
-        symbols = [each for key, each in brings.get(symbol_key(term.value), {}).items() if key in binding]
+        symbols = captured.get(symbol_key(term.value), [])
         # A dag node or a free variable brings whatever comes to stand in its fields.
         for holder in resolution.above([term]) if symbols else ():
             if holder.sort in ("free", "dag", "local", "name"):
@@ -229,13 +236,13 @@ def _renamed(root: object, fresh: Collection[int | str], replacements: Symbols) 
     """Copy the variables whose ids are in `fresh`, and replace those whose ids are in `replacements`."""
 
     def rename(old: object, new: object) -> object:
-        if symbol_key(old) in replacements:
-            return replacements[symbol_key(old)]
-        return replace(new) if symbol_key(old) in fresh and new is old else new
+        if (key := symbol_key(old)) in replacements:
+            return replacements[key]
+        return replace(new) if key in fresh and new is old else new
 
     if not fresh and not replacements:
         return root
-    return rewritten(root, rename, None, with_old=True, keeps_equal=not replacements)
+    return rewritten(root, rename, _VARIABLES, with_old=True, keeps_equal=not replacements)
 
 
 def _is_variable(value: object) -> bool:

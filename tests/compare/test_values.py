@@ -263,3 +263,33 @@ def test_lines_show_variables_by_name():
     x, y, a, b = map(Var, "xyab")
     report = str(iso.diff(Fn((x, y), Add(x, x)), Fn((a, b), Add(a, b))))
     assert "b: Fn(params=(a, b), body=Add(a=a, b=b))\n" + " " * 42 + "^" in report
+
+
+class Layer(iso.Node, kind="dag"):
+    op: str
+    inputs: tuple
+
+
+def layers(ops):
+    last = Layer("input", ())
+    for op in ops:
+        last = Layer(op, (last,))
+    return last
+
+
+@pytest.mark.parametrize("ops", [["relu"] * 6, ["matmul", "relu"] * 3])
+@pytest.mark.parametrize("new", ["tanh", "matmul"])
+def test_a_changed_dag_node_among_its_likes_is_no_wrapper(ops, new):
+    edited = [*ops[:3], new, *ops[4:]]
+    assert places(layers(ops), layers(edited)) == changed("<root>.inputs[0].inputs[0].op")
+
+
+def test_dag_nodes_that_were_skipped_as_equal_are_still_paired():
+    a, b, twin = (layers("abc") for _ in range(3))
+    assert "shared on the left" in message([a, a.inputs[0]], [b, twin.inputs[0]])
+
+
+def test_a_change_is_found_past_dag_nodes_that_agree():
+    a, b = layers("abc"), layers("abc")
+    left, right = [Layer("f", (a, layers("x"))), a], [Layer("f", (b, layers("y"))), b]
+    assert places(left, right) == changed("<root>[0].inputs[1].op")

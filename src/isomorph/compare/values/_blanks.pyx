@@ -53,6 +53,13 @@ cdef class Agreement:
             self.scopes[paired[at][0].owner].pairs.append(paired[at])
         return True
 
+    def passes_below(self, x, y):
+        """Whether the operands of two dag nodes are plainly equal. If so, they are paired."""
+        left, right = self.of_left(x), self.of_right(y)
+        if left.binders != () or right.binders != () or len(left.blanks) != len(right.blanks):
+            return False
+        return len(left.blanks) > 1 and self.pair_all(left.blanks[1:], right.blanks[1:], [])
+
     cdef bint pair_all(self, tuple ours, tuple theirs, list paired) except -1:
         """Whether these blanks are partners, or are new dag nodes whose own blanks are, to any depth."""
         cdef list stack = []

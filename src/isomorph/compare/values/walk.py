@@ -66,7 +66,7 @@ class Walk:
         self._items = ItemMatcher(summaries, pairing)
         self._contexts = Contexts(summaries)
         self._scopes: dict[int, _Scope] = {}  # Those that are open, by the `owner` of the left node.
-        self._passes = Agreement(summaries, pairing, self._scopes, self._one_sided.origins).passes
+        self._agreement = Agreement(summaries, pairing, self._scopes, self._one_sided.origins)
         self._said: dict[tuple[int, int, object, str], object] = {}
         # For each side, from an added or removed wrapper to the node inside it, which takes its place.
         self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})
@@ -141,7 +141,7 @@ class Walk:
         if (found := self._handle(a, b)) is not None:
             self._changes += found
             return []
-        if self._passes(x, y):
+        if self._agreement.passes(x, y):
             return []
         left, right = self._summaries[LEFT].of(x), self._summaries[RIGHT].of(y)
         # A shared node is reported once. One instance of a singleton stands for many, though.
@@ -157,7 +157,11 @@ class Walk:
             self._compared.update(dict.fromkeys(pairs, (x, y)))
         if "dag" in (ours.kind, theirs.kind) and self._one_sided.is_bypass(a, b):
             return []
-        if left.shape != right.shape and (tasks := self._unwrapped(a, b) or self._replaced(a, b)):
+        # A shape ends at the next dag node, so in a chain of them a changed node can look like a wrapper.
+        is_in_step = left.shape == right.shape or (
+            ours.kind == theirs.kind == "dag" and self._agreement.passes_below(x, y)
+        )
+        if not is_in_step and (tasks := self._unwrapped(a, b) or self._replaced(a, b)):
             return tasks
         if ours.kind == theirs.kind == "dag":
             if self._pairing.partner(x, LEFT) is not None or self._pairing.partner(y, RIGHT) is not None:
@@ -388,7 +392,7 @@ class Walk:
         """The tasks for the items. Each is made once those before it are done, so most need no places."""
         ours, theirs = left.items, right.items
         for i, j in steps:
-            if i is None or j is None or not self._passes(ours[i], theirs[j]):
+            if i is None or j is None or not self._agreement.passes(ours[i], theirs[j]):
                 yield None if i is None else left.item(i), None if j is None else right.item(j)
 
     def _pair_entries(self, left: Opened, right: Opened) -> list[Task]:

@@ -8,18 +8,27 @@ cdef enum Outcome:
     WAITING  # For the comparison in `inner`.
 
 
-cdef inline bint same_number(PyObject* a, PyObject* b, uint8_t shape) noexcept:
-    """Whether two atoms are equal floats, or equal ints that fit a machine word."""
+cdef inline bint same_short_atom(PyObject* a, PyObject* b, uint8_t shape) noexcept:
+    """Whether two atoms are equal floats, equal ints that fit a machine word, or equal short ASCII texts."""
     cdef int a_overflow = 0, b_overflow = 0
     if shape != INT:
-        return shape == FLOAT and float_bits(a) == float_bits(b)
+        return float_bits(a) == float_bits(b) if shape == FLOAT else shape == STR and same_short_text(a, b)
     if int_word(a, &a_overflow) != int_word(b, &b_overflow):
         return False
     return not (a_overflow or b_overflow)
 
 
+cdef bint same_short_text(PyObject* a, PyObject* b) noexcept:
+    cdef Py_ssize_t length = PyUnicode_GET_LENGTH(a)
+    if length != PyUnicode_GET_LENGTH(b) or length > LONG_TEXT:
+        return False
+    if not (PyUnicode_IS_ASCII(a) and PyUnicode_IS_ASCII(b)):
+        return False
+    return memcmp(PyUnicode_DATA(a), PyUnicode_DATA(b), length) == 0
+
+
 cdef inline int same_atom(PyObject* a, PyObject* b, uint8_t shape) except -1:
-    if a == b or same_number(a, b, shape):
+    if a == b or same_short_atom(a, b, shape):
         return True
     if shape == CONSTANT or shape == FLOAT or shape == IDENTITY:
         return False
@@ -418,7 +427,7 @@ cdef class Comparison:
             if inner == NULL:
                 break
             if inner.shape != NODE:
-                if inner.shape > IDENTITY or not (x == y or same_number(x, y, inner.shape)):
+                if inner.shape > IDENTITY or not (x == y or same_short_atom(x, y, inner.shape)):
                     break
             elif inner.kind >= DAG:
                 if Context is InScope:

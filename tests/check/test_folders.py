@@ -65,3 +65,17 @@ def test_a_folder_that_is_not_run(folder, edit, cause):
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | edit))
     with pytest.raises(models.ModelError, match=cause):
         models.check(folder, folder)
+
+
+def test_an_output_that_the_exporter_has_named_pairs_by_its_values(folder):
+    def with_hidden_states(factor):
+        body = "h = s.net.model(input_ids, input_ids >= 0, use_cache=False)[0]"
+        net = module(f"{body}; return s.net.lm_head(h), h * {factor}", "input_ids", net=decoder())
+        return to_onnx(net, (IDS,), input_names=["input_ids"], output_names=["logits"])
+
+    result = models.check(folder, with_hidden_states(1))
+    assert result and [each.name for each in result.outputs] == ["logits", "last_hidden_state"]
+    assert models.check(folder, with_hidden_states(1.01)).reason == "fault"
+    with pytest.raises(models.ModelError, match="has the shape of A's last_hidden_state"):
+        models.check(folder, with_hidden_states(-1))
+    assert models.check(folder, with_hidden_states(-1), outputs=["logits"])

@@ -119,8 +119,8 @@ def _ends(array: Array) -> Array:
 def ill_conditioning(examiner: Examiner, measures: Measures) -> Iterator[str]:
     """Notes each error that only A's conditioning has excused. A large one could hide a fault."""
     standard = examiner.standard
-    for name, each in measures.items():
-        if standard.precision == "float32" and each.value > max(standard.tolerance, standard.allowed):
+    for name, each in standard.unrounded(measures).items():
+        if each.value > max(standard.of(name).tolerance, standard.allowed):
             words = (
                 f"A is so ill-conditioned that rounding explains an error of {percent(each.value)} in {name}"
             )

@@ -132,21 +132,17 @@ class Examiner:
         if trial.is_probe and self.standard.is_plain:
             exact = Standard(max(self.standard.tolerance, exact.tolerance), is_plain=True)
         found = trial.measured(a, b, exact)
-        if self.standard.precision == "float32":
-            found = trial.excused(a, found, exact)
-        if not any(each.fails for each in found.values()):
+        unrounded = trial.excused(a, self.standard.unrounded(found), exact)
+        if not any(each.fails for each in {**found, **unrounded}.values()):
             return None
-        if self.standard.precision == "float32":
+        is_rounded = len(unrounded) < len(found)
+        as_run = {**trial.measured(a, b, self.standard), **unrounded} if is_rounded else unrounded
+        if any(each.fails for each in unrounded.values()):
             # Agreement on the ordinary inputs has shown the precision.
-            is_sure = trial.is_probe or any(each.flaw for each in found.values())
+            is_sure = trial.is_probe or any(each.flaw for each in unrounded.values())
             is_sure |= a.runner.knows_precision and b.runner.knows_precision
-            return Fault(
-                trial,
-                found,
-                partial(self._locate, self.plain, trial, found),
-                reason="fault" if is_sure else "unknown",
-            )
-        as_run = trial.measured(a, b, self.standard)
+            locate = partial(self._locate, self.plain, trial, as_run)
+            return Fault(trial, as_run, locate, reason="fault" if is_sure else "unknown")
         fault = self._beyond_rounding(trial, as_run, exact)
         if fault or (trial.probe and trial.probe.values == "large"):  # Which may well overflow 16 bits.
             return fault

@@ -7,7 +7,7 @@ import numpy as np
 
 from isomorph.check.measures import leaves, scale_of
 from isomorph.check.options import Options
-from isomorph.check.trials import Outputs, Trial
+from isomorph.check.trials import Interface, Outputs, Trial
 from isomorph.check.verdict import Checker
 from isomorph.check.weights import Twin, twins
 from isomorph.programs.errors import ModelError, cannot_decide
@@ -89,8 +89,8 @@ class _BackwardChecker(Checker):
         assert isinstance(self._options.inputs, list)
         return self._options.inputs
 
-    def _pair(self, ours: Outputs, theirs: Outputs) -> None:
-        interface, pairs = self._interface, {}
+    def _pair(self, interface: Interface, ours: Outputs, theirs: Outputs) -> None:
+        pairs = {}
         for name, twin in self._partners(ours, theirs):
             pairs[name] = other = GRADIENT + twin.name
             if twin.is_transposed or theirs[other].shape != ours[name].shape:

@@ -34,6 +34,15 @@ class Standard(NamedTuple):
     is_plain: bool = False  # Whether the error alone decides, as when the user gives the tolerance.
     vocabulary: int = 0  # The length of the longest table that an input indexes.
     allowed: float = 0.0  # What the user allows rounding to cost, in any measure.
+    wider: tuple[tuple[str, Precision], ...] = ()  # The outputs that nothing as narrow as `precision` feeds.
+
+    def of(self, output: str) -> "Standard":
+        precision = dict(self.wider).get(output)
+        return self._replace(tolerance=TOLERANCES[precision], precision=precision) if precision else self
+
+    def unrounded(self, measures: Mapping[str, Measure]) -> dict[str, Measure]:
+        """Those of the outputs that are computed in float32."""
+        return {name: each for name, each in measures.items() if self.of(name).precision == "float32"}
 
 
 def measure(

@@ -204,7 +204,7 @@ class Trial:
         scale = (
             self.interface.scales.get(name, 0.0) if self.is_probe else self.interface.floors.get(name, 0.0)
         )
-        return measure(a, b, standard, padded, scale)
+        return measure(a, b, standard.of(name), padded, scale)
 
     def padded(self, a: Side, name: str) -> Array | None:
         if a.runner.recorded:  # Which cannot be run on other tokens.

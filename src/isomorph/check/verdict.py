@@ -12,13 +12,14 @@ from isomorph.check.inputs.ports import frozen_defaults, pair_inputs
 from isomorph.check.locating.suspects import changed_weights
 from isomorph.check.measures import Standard, pooled, scale_of
 from isomorph.check.options import Options
+from isomorph.check.outputs import pair_outputs
+from isomorph.check.precisions import output_precisions
 from isomorph.check.search import Search
 from isomorph.check.trials import Interface, Measures, Outputs, Side, Trial
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.report.check.records import Evidence, Measure, Outcome, Output, Point, Reason
 from isomorph.report.outline import first_few
-from isomorph.runtimes.calls import is_aside
-from isomorph.runtimes.runner import TOLERANCES, Feeds, RunError, Runner, narrowest
+from isomorph.runtimes.runner import TOLERANCES, Feeds, Precision, RunError, Runner, narrowest
 
 _NAMES_SHOWN = 4
 # That of the amino acids. A shorter table holds categories, and an output may be as wide by chance.
@@ -100,10 +101,12 @@ class Checker:
         )
         evidence, profile = self._evidence(reason, with_profile)
         probes = (each.probe for each in (ordinary[0], *search.probed)) if search else ()
+        # That of the output which the verdict names.
+        standard = examiner.standard.of(max(measures, key=lambda name: measures[name].excess, default=""))
         return Outcome(
             agree=reason is None,
-            tolerance=max(examiner.standard.tolerance, examiner.standard.allowed),
-            precision=None if examiner.standard.is_plain else examiner.standard.precision,
+            tolerance=max(standard.tolerance, standard.allowed),
+            precision=None if standard.is_plain else standard.precision,
             runs=len(ordinary),
             outputs=tuple(Output(name, each.error) for name, each in measures.items()),
             flaws={name: each.flaw for name, each in measures.items() if each.flaw},
@@ -135,7 +138,7 @@ class Checker:
             else:
                 raise cannot_decide("neither model declares its inputs: give them with inputs=")
             trials = self._paired(trials, self._b if runs_b else self._a)
-            self._examiner.standard = standard = self._standard()
+            self._examiner.standard = standard = self._standard(trials if runs_b else ())
             doubts.require_numbers(self._a, trials)
             if not runs_b or self._a.runner.random_operators or not self._is_matched(trials[0]):
                 doubts.require_repeatable(self._a, trials[0], standard.tolerance)
@@ -168,10 +171,7 @@ class Checker:
             trial.interface = layouts[layout] = copy.copy(first) if layouts else first
             trial.interface.all_outputs, trial.interface.unpaired = trial.names(a), ()
             with suppress(RunError):  # B has another number of outputs, which is a fault.
-                if trial.interface is first:
-                    self._pair(trial.outputs(a), trial.outputs(b))
-                else:
-                    self._pair_in(trial.interface, trial.outputs(a), trial.outputs(b))
+                self._pair(trial.interface, trial.outputs(a), trial.outputs(b))
         return trials
 
     def _is_matched(self, trial: Trial) -> bool:
@@ -190,13 +190,18 @@ class Checker:
             inputs = [tuple(x.values()) if by_position and isinstance(x, dict) else x for x in inputs]
         return given(inputs, self._interface.inputs)
 
-    def _standard(self) -> Standard:
+    def _standard(self, trials: Sequence[Trial]) -> Standard:
         """A function's precision is known only once it has run."""
         options, precision = self._options, narrowest(self._a.runner.precision, self._b.runner.precision)
         tolerance = TOLERANCES[precision] if options.tolerance is None else options.tolerance
         vocabulary = 0 if precision == "float32" else self._vocabulary()
         is_plain = options.tolerance is not None
-        return Standard(tolerance, precision, is_plain, vocabulary, options.allow_rounding or 0)
+        wider: tuple[tuple[str, Precision], ...] = ()
+        if precision != "float32" and not is_plain:
+            with suppress(RunError):  # If it is B that fails, that is reported later.
+                found = output_precisions(self._examiner.plain, trials, bool(options.precision))
+                wider = tuple((x, each) for x, each in found.items() if TOLERANCES[each] < tolerance)
+        return Standard(tolerance, precision, is_plain, vocabulary, options.allow_rounding or 0, wider)
 
     def _cost_of_rounding(self, ordinary: Sequence[Trial]) -> Measures:
         """Pooled over the ordinary inputs. Empty if B fails on one."""
@@ -207,8 +212,8 @@ class Checker:
             except RunError:
                 self._worst = trial
                 return {}
-            is_exact = standard.precision == "float32" and not standard.is_plain
-            runs.append(trial.excused(self._a, found, standard) if is_exact else found)
+            excusable = {} if standard.is_plain else standard.unrounded(found)
+            runs.append({**found, **trial.excused(self._a, excusable, standard)})
         excesses = [max(each.excess for each in run.values()) for run in runs]
         self._worst = ordinary[excesses.index(max(excesses))]
         names = dict.fromkeys(name for run in runs for name in run)
@@ -219,50 +224,9 @@ class Checker:
         lengths = [port.limit or 0 for port in self._interface.ports] or self._examiner.table_lengths
         return max((each for each in lengths if each >= _SMALLEST_VOCABULARY), default=0)
 
-    def _pair(self, ours: Outputs, theirs: Outputs) -> None:
-        """Settle which outputs of the first run are compared."""
-        self._pair_in(self._interface, ours, theirs)
-
-    def _pair_in(self, interface: Interface, ours: Outputs, theirs: Outputs) -> None:
-        """`ours` are the chosen ones."""
-        a, b, names = self._a.runner, self._b.runner, interface.all_outputs
-        asides = {name: name for name in ours if is_aside(name)}
-        ours, theirs = ({x: y for x, y in each.items() if not is_aside(x)} for each in (ours, theirs))
-        shared = [name for name in ours if name in theirs]
-        are_nested = {*names} <= theirs.keys() or theirs.keys() <= {*names}
-        are_named = are_nested or (a.names_outputs and b.names_outputs) or len(shared) == len(ours)
-        if self._options.ignore_io_names or not (are_named or (shared and a.has_spare_outputs)):
-            is_spare = (a if len(names) > len(theirs) else b).has_spare_outputs
-            if len(names) != len(theirs) and not is_spare:
-                raise cannot_decide(
-                    f"the outputs cannot be matched: A has {len(names)} and B has {len(theirs)}"
-                )
-            keys = {
-                x
-                for x in names
-                if x in theirs and not (self._options.ignore_io_names or x.startswith("output"))
-            }
-            rest = ([name for name in each if name not in keys] for each in (names, theirs))
-            pairs = {name: name for name in keys} | dict(zip(*rest, strict=False))
-        else:
-            pairs = {name: name for name in names if name in theirs}
-            extra = [name for name in theirs if name not in names]
-            if extra and not (b.has_spare_outputs or self._options.outputs):
-                words = first_few(extra, _NAMES_SHOWN)
-                self._examiner.note(f"only B has the outputs {words}, which were not checked")
-        # An export may leave some out. A model that gives all that it has, and lacks one, has another head.
-        if a.has_spare_outputs and not (b.has_spare_outputs or self._options.outputs):
-            interface.unpaired = ours.keys() - pairs.keys()
-            ours = {name: each for name, each in ours.items() if name in pairs}
-        if missing := [name for name in ours if name not in pairs]:
-            hint = "; --ignore-io-names matches them by position" if len(ours) == len(theirs) else ""
-            hint += "; --output chooses among the others" if len(missing) < len(ours) else ""
-            raise cannot_decide(
-                f"the outputs cannot be matched: B lacks {first_few(missing, _NAMES_SHOWN)}{hint}"
-            )
-        interface.outputs = {name: pairs[name] for name in ours} | asides
-        if not (a.has_spare_outputs or b.has_spare_outputs or self._options.outputs):
-            interface.surplus = len(theirs) - len(names)
+    def _pair(self, interface: Interface, ours: Outputs, theirs: Outputs) -> None:
+        runners = self._a.runner, self._b.runner
+        pair_outputs(interface, runners, (ours, theirs), self._options, self._examiner.note)
 
     def _find_fault(self, ordinary: Sequence[Trial], is_within: bool, spread: doubts.Spread) -> Fault | None:
         examiner = self._examiner

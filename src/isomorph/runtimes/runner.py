@@ -7,7 +7,7 @@ also `Observable` or `Replaceable`, and tells them from rounding if it is `Widen
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -251,6 +251,10 @@ class Runtime(ABC):
     @abstractmethod
     def open(self, source: Any, settings: Settings) -> Runner:
         """The model, ready to run. A `ValueError` says why it is not."""
+
+
+def shows_inner_values(runner: Runner) -> TypeGuard[Observable]:
+    return isinstance(runner, Observable) and not runner.is_opaque
 
 
 def is_float(array: Array) -> bool:

@@ -23,7 +23,7 @@ from isomorph.check.trials import Side, Trial
 from isomorph.report.check.records import Evidence, Point, Suspect
 from isomorph.report.outline import first_few
 from isomorph.report.records import Findings, Tier, View
-from isomorph.runtimes.runner import Observable, Operation, Replaceable, RunError
+from isomorph.runtimes.runner import Observable, Operation, Replaceable, RunError, shows_inner_values
 from isomorph.structure.traversal import reachable
 from isomorph.weights.lazy import Array
 
@@ -288,7 +288,7 @@ def _jump(step: MeasuredStep) -> float:
 
 
 def observable(side: Side) -> Observable:
-    if not isinstance(side.runner, Observable) or side.runner.is_opaque:
+    if not shows_inner_values(side.runner):
         raise RunError(
             f"{side.runner.name} shows only its outputs; to find the place, have it save input/NAME, "
             "output/NAME and any inner values to an .npz file, and check that",

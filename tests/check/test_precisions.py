@@ -89,3 +89,13 @@ def test_rounding_that_no_inner_value_shows(steps):
     b = model(f"{steps}  z = Cast<to=10>(x)", MIXED, w=W, half=W.astype(np.float16), one=np.int64(1))
     result = models.check(lambda x: (x @ W, x), b)
     assert result and result.outputs[0].error > 1e-4
+
+
+def test_integers_beside_a_calibrated_layer():
+    def with_limit(kind, limit):
+        body, weights = dense(kind, "x", "z", W)
+        io = "(float[N, 32] x) => (int64[N, 32] y, float[N, 32] z)"
+        return built(f"{body}  i = Cast<to=7>(x)  y = Min(i, limit)", io, limit=np.int64(limit), **weights)
+
+    assert models.check(with_limit("float32", 9), with_limit("qdq", 9))
+    assert models.check(with_limit("float32", 9), with_limit("qdq", 1)).reason == "fault"

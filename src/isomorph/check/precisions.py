@@ -1,7 +1,7 @@
 """The precision of each output, so that one narrow output does not loosen the tolerance of the others.
 
-This matters where one model shows only its outputs. Otherwise widening, or the error of each step, tells a
-fault from rounding.
+This matters where one model shows only its outputs, and for integers. For other floats, widening or the error
+of each step tells a fault from rounding.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,11 +14,12 @@ from isomorph.runtimes.runner import (
     Operation,
     Precision,
     Widenable,
+    is_float,
     narrowest,
     shows_inner_values,
 )
 from isomorph.structure.tensors.labels import dtype_name
-from isomorph.weights.dtypes import is_float, spacing
+from isomorph.weights.dtypes import spacing
 from isomorph.weights.lazy import Array
 from isomorph.weights.weight import Weight
 
@@ -30,26 +31,41 @@ _OWN_SHARE = 0.5
 def output_precisions(
     sides: Sequence[Side], trials: Sequence[Trial], is_declared: bool
 ) -> dict[str, Precision]:
-    """By the outputs' names in A. Empty unless exactly one model shows its inner values.
+    """By the outputs' names in A, for those where it matters.
 
     `is_declared` says that the user has given the precision of what is not seen. Raises `RunError`.
     """
-    seen, unseen = sorted(sides, key=lambda side: not shows_inner_values(side.runner))
-    if not shows_inner_values(seen.runner) or shows_inner_values(unseen.runner):
-        return {}
-    found: dict[str, Precision] = {}
-    for trial in trials:
-        traced, outputs = _traced(seen, trial), trial.outputs(unseen)
-        least = unseen.runner.precision
-        # Another program's file takes its precision from its arrays, which the other model may account for.
-        is_inferred = unseen.runner.recorded and not is_declared and least == _of_arrays([*outputs.values()])
-        if is_inferred and least in traced.values():
-            least = "float32"
-        for names in trial.interface.outputs.items():
-            own = traced.get(names[seen.number], seen.runner.precision)
-            other = _of_arrays(outputs.get(names[unseen.number]))
-            found[names[0]] = narrowest(own, other, least, found.get(names[0], least))
-    return found
+    first, second = sorted(sides, key=lambda side: not shows_inner_values(side.runner))
+    are_both_seen, found = shows_inner_values(second.runner), dict[str, Precision]()
+    for trial in trials if shows_inner_values(first.runner) else ():
+        pairs = trial.interface.outputs.items()
+        if are_both_seen:
+            outputs = trial.outputs(sides[0])
+            pairs = {x: y for x, y in pairs if not all(map(is_float, leaves(outputs.get(x))))}.items()
+        if not pairs:
+            continue
+        ours = _traced(first, trial)
+        theirs = _traced(second, trial) if are_both_seen else _assumed(second, trial, ours, is_declared)
+        for names in pairs:
+            own = ours.get(names[first.number], first.runner.precision)
+            other = theirs.get(names[second.number], second.runner.precision)
+            found[names[0]] = narrowest(own, other, found.get(names[0], own))
+    # With both models seen, a label that some rounding feeds keeps the usual limit.
+    return {name: each for name, each in found.items() if each == "float32" or not are_both_seen}
+
+
+def _assumed(
+    side: Side, trial: Trial, other: Mapping[str, Precision], is_declared: bool
+) -> Mapping[str, Precision]:
+    """For a model that shows only its outputs. `other` is what a trace of the other model has found."""
+    least, found = (
+        side.runner.precision,
+        {name: _of_arrays(each) for name, each in trial.outputs(side).items()},
+    )
+    # Another program's file takes its precision from its arrays, which the other model may account for.
+    if side.runner.recorded and not is_declared and least in found.values() and least in other.values():
+        return found
+    return {name: narrowest(each, least) for name, each in found.items()}
 
 
 def _traced(side: Side, trial: Trial) -> Mapping[str, Precision]:
@@ -90,6 +106,6 @@ def _of_weight(weight: Weight) -> Precision:
 
 
 def _of_dtype(name: str) -> Precision:
-    if not is_float(name) or spacing(name) <= spacing("float32"):
+    if spacing(name) <= spacing("float32"):
         return "float32"
     return next((each for each in TOLERANCES if each == name), "quantised")

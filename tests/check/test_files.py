@@ -52,3 +52,16 @@ def test_float32_needs_no_import_of_onnx(tmp_path):
     paths = written(tmp_path / "a.onnx"), written(tmp_path / "b.onnx", factor=1.25)
     code = "import sys; from isomorph import models; assert not models.check(*sys.argv[1:]); "
     subprocess.run([sys.executable, "-c", code + "assert 'onnx' not in sys.modules", *paths], check=True)
+
+
+@pytest.mark.parametrize("name", ["b", "bb", "bbb", "bbbb"])
+def test_the_command_runs_weights_where_they_lie(tmp_path, name, run, monkeypatch):
+    """At each offset, and behind a symbolic link into another folder, as in a hub's cache."""
+    from isomorph.runtimes.onnxruntime.runner import OnnxRunner
+
+    (tmp_path / "blobs").mkdir()
+    written(tmp_path / "a.onnx")
+    (tmp_path / "link.onnx").symlink_to(written(tmp_path / "blobs" / name, factor=1.25))
+    monkeypatch.setattr(OnnxRunner, "_file", lambda _: pytest.fail("the whole file was loaded"))
+    status, output, _ = run("check a.onnx link.onnx")
+    assert status == 1 and "scaled by 1.25" in output

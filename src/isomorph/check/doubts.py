@@ -158,7 +158,8 @@ def unrun_branches(examiner: Examiner, trials: Sequence[Trial]) -> Iterator[str]
 
 
 def unseen_weights(examiner: Examiner, trials: Sequence[Trial]) -> Iterator[str]:
-    changed = [row.left for row in examiner.structure.weights if row.relation == "changed" and row.left]
+    rows = examiner.structure.weights if examiner.structure.changes else ()  # They are slow to list.
+    changed = [row.left for row in rows if row.relation == "changed" and row.left]
     pending = dict.fromkeys(
         [*changed, *_changed_numbers(examiner), *(x.left for x in examiner.changed_tables)]
     )

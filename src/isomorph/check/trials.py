@@ -113,8 +113,8 @@ class Trial:
         ports, known, live = self.interface.ports, self.interface.markers, self.interface.live
         for name in (name for name, each in self.feeds.items() if each.ndim in (1, 2) and name not in known):
             options = [Padding(self.feeds, ports, {name: marker}) for marker in (0, 1)]
-            # A mask of one value throughout would show nothing, in either reading.
-            if live and any(options) and (self.feeds[name].ndim == 1 or len(np.unique(self.feeds[name])) > 1):
+            mask = self.feeds[name]  # One value throughout would show nothing, in either reading.
+            if live and any(options) and (mask.ndim == 1 or mask.min() != mask.max()):
                 known[name] = next(
                     (i for i, x in enumerate(options) if x and self._is_padding(x, live)), None
                 )

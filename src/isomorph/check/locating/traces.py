@@ -11,7 +11,7 @@ from isomorph.runtimes.sampling import positions
 from isomorph.structure.tensors.labels import dtype_name
 from isomorph.structure.tensors.mapped import release
 from isomorph.structure.tensors.scratch import Scratch
-from isomorph.weights.lazy import Array
+from isomorph.weights.lazy import Array, Shape
 
 _SKETCH = 1024
 
@@ -45,6 +45,7 @@ class Trace:
         self.noise: dict[str, float] = {}  # The error that rounding to its quantised levels explains.
         self._output_names = outputs
         self._arrays: dict[str, Array] = {}
+        self._padded: dict[Shape, Array | None] = {}  # A run has many values, of few shapes.
         self._scratch = Scratch() if keep and not sample_size else None
         self.outputs = runner.observe(feeds, self._visit)
 
@@ -54,9 +55,8 @@ class Trace:
 
     def sketch_like(self, name: str, other: "Trace", theirs: str) -> Array:
         """The sketch of a value, without what is padded in the other's, which may have another shape."""
-        padded = other.padding.in_inner_value(other.shapes[theirs])
-        sketch = self.sketches[name]
-        return sketch if padded is None else np.where(self._sample(padded), 0, sketch)
+        padded, sketch = other._padded_sample(other.shapes[theirs]), self.sketches[name]
+        return sketch if padded is None else np.where(padded, 0, sketch)
 
     def array(self, name: str) -> Array:
         kept = self._arrays[name]
@@ -69,6 +69,12 @@ class Trace:
             return stored
         flat = array.reshape(-1) if array.flags.c_contiguous else array.flat  # Which is slower.
         return np.asarray(flat[positions(array.size, self._sample_size or _SKETCH)])
+
+    def _padded_sample(self, shape: Shape) -> Array | None:
+        if shape not in self._padded:
+            padded = self.padding.in_inner_value(shape)
+            self._padded[shape] = None if padded is None else self._sample(padded)
+        return self._padded[shape]
 
     def _visit(self, node: Operation, name: str, array: Array, step: float) -> None:
         if not any(each in self.producers or each in self.feeds for each in node.operands):
@@ -94,8 +100,8 @@ class Trace:
         self.shapes[name], self.dtypes[name] = array.shape, dtype_name(array.dtype)
         sketch = self._sample(array, node.sample).astype(np.float64)
         counts = np.abs(sketch) <= MASKED
-        if (padded := self.padding.in_inner_value(array.shape)) is not None:
-            counts &= ~self._sample(padded)
+        if (padded := self._padded_sample(array.shape)) is not None:
+            counts &= ~padded
         self.sketches[name] = sketch = np.where(counts, sketch, 0).astype(np.float32)
         if step and (size := float(np.sqrt(np.square(sketch, dtype=np.float64).mean()))):
             self.noise[name] = step / 12**0.5 / size

@@ -1,6 +1,7 @@
 """What running needs to know of a graph's proto: what each node takes, and an order for the nodes."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from isomorph.formats.onnx.names import operator_name
@@ -11,10 +12,12 @@ from isomorph.structure.traversal import post_order, reachable
 # Gives the nodes that take the place of one node. It may change that node.
 Rule = Callable[[pb.NodeProto], list[pb.NodeProto]]
 
+_operator_name = lru_cache(maxsize=1024)(operator_name)
+
 
 def name_of(node: pb.NodeProto) -> str:
     """The name of its operator, with the domain."""
-    return operator_name(node.domain, node.op_type, node.overload)
+    return _operator_name(node.domain, node.op_type, node.overload)
 
 
 def traits_of(node: pb.NodeProto) -> Traits:
@@ -78,16 +81,23 @@ def live_nodes(graph: pb.GraphProto, known: Container[str] = ()) -> list[pb.Node
         constant_node(each.values.name, name="sparse_value", type="SPARSE_TENSOR", sparse_tensor=each)
         for each in graph.sparse_initializer
     ]
-    for node in graph.node:
-        if not (node.op_type == "Constant" and all(name in known for name in node.output)):
-            nodes.append(pb.NodeProto())
-            nodes[-1].CopyFrom(node)
+    nodes += [
+        copied(node)
+        for node in graph.node
+        if not (node.op_type == "Constant" and all(name in known for name in node.output))
+    ]
     producers = {name: i for i, node in enumerate(nodes) for name in node.output}
     below = [[producers[name] for name in operands(node) if name in producers] for node in nodes]
     live = reachable(
         [producers[each.name] for each in graph.output if each.name in producers], below.__getitem__
     )
     return [nodes[i] for i in post_order(sorted(live), below.__getitem__)]
+
+
+def copied(node: pb.NodeProto) -> pb.NodeProto:
+    copy = pb.NodeProto()
+    copy.CopyFrom(node)
+    return copy
 
 
 def constant_node(output: str, **attribute: Any) -> pb.NodeProto:

@@ -5,36 +5,57 @@ as inputs, so they are never copied, and a value is freed after its last use.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
 
 from isomorph.formats.onnx.names import operator_name
 from isomorph.formats.onnx.read.wire.protos import pb
-from isomorph.runtimes.onnxruntime.graphs import Rule, live_nodes, name_of, operands, rewritten, subgraphs
-from isomorph.runtimes.onnxruntime.sessions import Session, type_proto
-from isomorph.runtimes.runner import Feeds, RunError
+from isomorph.runtimes.onnxruntime.graphs import (
+    Rule,
+    copied,
+    live_nodes,
+    name_of,
+    operands,
+    rewritten,
+    subgraphs,
+)
+from isomorph.runtimes.onnxruntime.sessions import Session, aligned, type_proto
+from isomorph.runtimes.runner import Feeds, Operation, RunError
 from isomorph.structure.tensors.mapped import check_unchanged, release
 from isomorph.weights.lazy import Array
 
-# Gets each node after it has run, the main graph's node that holds it, and all values, which it may change.
-NodeObserver = Callable[[pb.NodeProto, pb.NodeProto, dict[str, Any]], None]
+
+class Step:
+    """A node, with what each run of it needs to know."""
+
+    def __init__(self, node: pb.NodeProto) -> None:
+        self.node, self.operator, self.has_graphs = node, name_of(node), bool(subgraphs(node))
+        self.operands, self.results = tuple(operands(node)), tuple(filter(None, node.output))
+        self.operation: Operation | None = None  # The observer may keep its description here.
+        # By the types of its operands: the session, and what that calls them.
+        self.sessions: dict[object, tuple[Session, list[str]]] = {}
 
 
-class NodeError(RunError):
+# Gets each step after it has run, the main graph's step that holds it, and all values, which it may change.
+StepObserver = Callable[[Step, Step, dict[str, Any]], None]
+
+
+class StepError(RunError):
     """A node has failed."""
 
-    def __init__(self, node: pb.NodeProto, error: RunError) -> None:
-        super().__init__(
-            f"at {node.op_type} {next(filter(None, node.output))}, {error}", error.is_about_inputs
-        )
-        self.node = node
+    def __init__(self, step: Step, error: RunError) -> None:
+        super().__init__(f"at {step.node.op_type} {step.results[0]}, {error}", error.is_about_inputs)
+        self.step = step
 
 
 class Interpreter:
-    """`header` is a model without a graph: its version, opsets and functions. `rule` rewrites each node."""
+    """`header` is a model without a graph: its version, opsets and functions. `rule` rewrites each node.
+
+    The `unaligned` constants may lie at any address.
+    """
 
     def __init__(
         self,
@@ -42,49 +63,52 @@ class Interpreter:
         nodes: list[pb.NodeProto],
         outputs: list[str],
         constants: Mapping[str, Array],
+        unaligned: Container[str],
         folder: str | None,
-        rule: Rule,
+        rule: Rule | None,
     ) -> None:
         self._header, self._nodes, self._outputs = header, nodes, outputs
-        self._constants, self._folder, self._rule = constants, folder, rule
+        self._constants, self._unaligned, self._folder, self._rule = constants, unaligned, folder, rule
         self._functions = {operator_name(each.domain, each.name, each.overload) for each in header.functions}
+        self._steps: list[Step] = []  # Made on the first run.
         self._sessions: dict[object, Session] = {}
         self._types: dict[str, str] = {}  # Of the inner values, as onnxruntime spells them.
 
     def run(
-        self, feeds: Feeds, observe: NodeObserver, branches: set[tuple[str, str]], in_bodies: bool = False
+        self, feeds: Feeds, observe: StepObserver, branches: set[tuple[str, str]], in_bodies: bool = False
     ) -> dict[str, Any]:
         """The outputs. An If goes on in the branch that it takes, which is added to `branches`.
 
         With `in_bodies`, so does a Loop in its body, and a call in its function.
         """
-        values: dict[str, Any] = {**self._constants, **feeds}
-        uses = Counter(self._outputs) + _uses(self._nodes)
-        pending: list[Iterator[pb.NodeProto]] = [iter(self._nodes)]
+        self._steps = self._steps or list(map(Step, self._nodes))
+        values: dict[str, Any] = {**self._constants, **{name: aligned(x) for name, x in feeds.items()}}
+        uses = Counter(self._outputs) + _uses(self._steps)
+        pending: list[Iterator[Step]] = [iter(self._steps)]
         while pending:
-            node = next(pending[-1], None)
-            if node is None:
+            step = next(pending[-1], None)
+            if step is None:
                 pending.pop()
                 continue
             if len(pending) == 1:
-                outer = node
+                outer = step
             inner: list[pb.NodeProto] = []
-            if name_of(node) == "If":
-                label = "then_branch" if values[node.input[0]].item() else "else_branch"
-                branches.add((next(filter(None, node.output)), label))
-                inner = _branch(node, label)
-            elif in_bodies and name_of(node) in self._functions:
-                inner = self._function(node)
-            elif in_bodies and name_of(node) == "Loop":
-                pending.append(_iterations(node, values, uses))
+            if step.operator == "If":
+                label = "then_branch" if values[step.operands[0]].item() else "else_branch"
+                branches.add((step.results[0], label))
+                inner = _branch(step.node, label)
+            elif in_bodies and step.operator in self._functions:
+                inner = self._function(step)
+            elif in_bodies and step.operator == "Loop":
+                pending.append(_iterations(step.node, values, uses))
                 continue
-            elif node.op_type != "Constant" or node.output[0] not in feeds:  # Else it is a default.
-                values.update(self._evaluate(node, values))
-                observe(node, outer, values)
-            if inner:
-                uses.update(_uses(inner))
-                pending.append(iter(inner))
-            for name in operands(node):
+            elif step.operator != "Constant" or step.results[0] not in feeds:  # Else it is a default.
+                values.update(self._evaluate(step, values))
+                observe(step, outer, values)
+            if steps := list(map(Step, inner)):
+                uses.update(_uses(steps))
+                pending.append(iter(steps))
+            for name in step.operands:
                 uses[name] -= 1
                 if name in self._constants:
                     release(self._constants[name])
@@ -92,64 +116,71 @@ class Interpreter:
                     values.pop(name, None)
         return {name: values[name] for name in self._outputs}
 
-    def _evaluate(self, node: pb.NodeProto, values: Mapping[str, Any]) -> dict[str, Any]:
-        results = [name for name in node.output if name]
-        if name_of(node) == "Identity":
-            self._types[results[0]] = self._types.get(node.input[0], "")
-            return {results[0]: values[node.input[0]]}
-        taken, nodes = operands(node), rewritten([node], self._rule)
+    def _evaluate(self, step: Step, values: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+        if step.operator == "Identity":
+            self._types[step.results[0]] = self._types.get(step.operands[0], "")
+            return [(step.results[0], values[step.operands[0]])]
+        taken = {name: values[name] for name in step.operands}
+        for name, value in taken.items():
+            check_unchanged(value)
+            # A rule may put another operator before the one that reads at any address.
+            taken[name] = value if name in self._unaligned and not self._rule else aligned(value)
+        types = tuple(
+            x.dtype if isinstance(x, np.ndarray) else self._types.get(name) for name, x in taken.items()
+        )
+        try:
+            if types not in step.sessions:
+                step.sessions[types] = self._session(step, taken, types)
+            session, names = step.sessions[types]
+            made = session.run(dict(zip(names, taken.values(), strict=True)), step.has_graphs)
+        except RunError as error:
+            raise StepError(step, error) from error
+        self._types.update(zip(step.results, session.types.values(), strict=True))
+        return zip(step.results, made, strict=True)
+
+    def _session(self, step: Step, taken: Mapping[str, Any], types: object) -> tuple[Session, list[str]]:
+        """One that runs this step, and its names for the operands."""
+        nodes = rewritten([step.node], self._rule) if self._rule else [copied(step.node)]
         # A subgraph knows outer values by their names. Any other node can do with numbers.
         mentioned = dict.fromkeys([*taken, *(name for each in nodes for name in each.output if name)])
-        names = {name: name if subgraphs(node) else str(i) for i, name in enumerate(mentioned)}
+        names = {name: name if step.has_graphs else str(i) for i, name in enumerate(mentioned)}
         for each in nodes:
             each.ClearField("name"), each.ClearField("doc_string"), each.ClearField("metadata_props")
-            each.input[:], each.output[:] = (
-                [names.get(x, "") for x in xs] for xs in (each.input, each.output)
-            )
-        types = [
-            values[name].dtype if isinstance(values[name], np.ndarray) else self._types.get(name)
-            for name in taken
-        ]
-        key = *(each.SerializeToString() for each in nodes), *types
-        for name in taken:
-            check_unchanged(values[name])
-        try:
-            if key not in self._sessions:
-                inputs = [
-                    pb.ValueInfoProto(name=names[name], type=type_proto(values[name], self._types.get(name)))
-                    for name in taken
-                ]
-                model = self._model(node, nodes, inputs, [names[name] for name in results])
-                self._sessions[key] = Session(model.SerializeToString(), "node", self._folder)
-            session = self._sessions[key]
-            made = session.run({names[name]: values[name] for name in taken}, bool(subgraphs(node)))
-        except RunError as error:
-            raise NodeError(node, error) from error
-        self._types.update(zip(results, session.types.values(), strict=True))
-        return dict(zip(results, made, strict=True))
+            each.input[:] = [names.get(name, "") for name in each.input]
+            each.output[:] = [names.get(name, "") for name in each.output]
+        if (key := (*(each.SerializeToString() for each in nodes), types)) not in self._sessions:
+            inputs = [
+                pb.ValueInfoProto(name=names[name], type=type_proto(value, self._types.get(name)))
+                for name, value in taken.items()
+            ]
+            model = self._model(step, nodes, inputs, [names[name] for name in step.results])
+            self._sessions[key] = Session(model.SerializeToString(), "node", self._folder)
+        return self._sessions[key], [names[name] for name in taken]
 
     def _model(
         self,
-        node: pb.NodeProto,
+        step: Step,
         nodes: Sequence[pb.NodeProto],
         inputs: Sequence[pb.ValueInfoProto],
         outputs: Sequence[str],
     ) -> pb.ModelProto:
         model = pb.ModelProto()
         model.CopyFrom(self._header)
-        if name_of(node) not in self._functions and not subgraphs(node):
+        if step.operator not in self._functions and not step.has_graphs:
             del model.functions[:]
         results = [pb.ValueInfoProto(name=name) for name in outputs]
         model.graph.CopyFrom(pb.GraphProto(node=nodes, name="node", input=inputs, output=results))
         return model
 
-    def _function(self, call: pb.NodeProto) -> list[pb.NodeProto]:
+    def _function(self, call: Step) -> list[pb.NodeProto]:
         """The nodes of a call, named after it."""
         from onnx import inliner
 
-        inputs = [pb.ValueInfoProto(name=name) for name in operands(call)]
-        results = list(filter(None, call.output))
-        nodes = live_nodes(inliner.inline_local_functions(self._model(call, [call], inputs, results)).graph)
+        inputs = [pb.ValueInfoProto(name=name) for name in call.operands]
+        results = call.results
+        nodes = live_nodes(
+            inliner.inline_local_functions(self._model(call, [call.node], inputs, results)).graph
+        )
         own = {name for node in nodes for name in node.output if name} - set(results)
 
         def renamed(node: pb.NodeProto) -> list[pb.NodeProto]:
@@ -160,8 +191,8 @@ class Interpreter:
         return rewritten(nodes, renamed)
 
 
-def _uses(nodes: Sequence[pb.NodeProto]) -> Counter[str]:
-    return Counter(name for node in nodes for name in operands(node))
+def _uses(steps: Sequence[Step]) -> Counter[str]:
+    return Counter(name for step in steps for name in step.operands)
 
 
 def _branch(fork: pb.NodeProto, label: str) -> list[pb.NodeProto]:
@@ -174,10 +205,10 @@ def _branch(fork: pb.NodeProto, label: str) -> list[pb.NodeProto]:
     ]
 
 
-def _iterations(loop: pb.NodeProto, values: dict[str, Any], uses: Counter[str]) -> Iterator[pb.NodeProto]:
+def _iterations(loop: pb.NodeProto, values: dict[str, Any], uses: Counter[str]) -> Iterator[Step]:
     """The nodes of a Loop's body, for each turn. It reads their results from `values` once they have run."""
     [body] = subgraphs(loop)
-    nodes, results = live_nodes(body), [each.name for each in body.output]
+    steps, results = list(map(Step, live_nodes(body))), [each.name for each in body.output]
     turns, goes_on, *state = (values.get(name) for name in [*loop.input, "", ""][: len(body.input)])
     scanned = []
     for turn in count() if turns is None else range(turns.item()):
@@ -185,12 +216,10 @@ def _iterations(loop: pb.NodeProto, values: dict[str, Any], uses: Counter[str]) 
             break
         given = np.array(turn, np.int64), np.array(True), *state
         values.update(zip((each.name for each in body.input), given, strict=True))
-        uses.update(_uses(nodes) + Counter(results))
-        yield from nodes
+        uses.update(_uses(steps) + Counter(results))
+        yield from steps
         goes_on, *made = (values[name] for name in results)
         state, rest = made[: len(state)], made[len(state) :]
         scanned.append(rest)
-    columns = [np.stack(each) for each in zip(*scanned, strict=True)] or [np.zeros(0, np.float32)] * len(
-        results
-    )
-    values.update(zip(loop.output, [*state, *columns], strict=False))
+    columns = map(np.stack, zip(*scanned, strict=True)) if scanned else repeat(np.zeros(0, np.float32))
+    values.update(zip(loop.output, chain(state, columns), strict=False))

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from isomorph.formats.onnx.operators.traits import Trait
 from isomorph.formats.onnx.read.tensors import ENCODINGS
 from isomorph.formats.onnx.read.wire.protos import pb
-from isomorph.runtimes.onnxruntime.graphs import attribute, name_of, subgraphs, traits_of
+from isomorph.runtimes.onnxruntime.graphs import attribute, copied, name_of, subgraphs, traits_of
 from isomorph.weights.dtypes import is_float, limits, value_range
 from isomorph.weights.lazy import Array
 
@@ -98,8 +98,7 @@ class Widening:
 
     def keeps_rounding(self, node: pb.NodeProto) -> bool:
         """Whether a quantised operator still rounds activations after this rule."""
-        copy = pb.NodeProto()
-        copy.CopyFrom(node)
+        copy = copied(node)
         only_weights = "DequantizeLinear", "GatherBlockQuantized", "MatMulBnb4", "MatMulNBits"
         return not (
             node.op_type in only_weights or node.output[0] in self._fixed or self(copy)[0] is not copy

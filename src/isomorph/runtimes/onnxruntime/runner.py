@@ -4,6 +4,7 @@ import copy
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import numpy as np
 from isomorph import ir
 from isomorph.formats.onnx.names import operator_name
 from isomorph.formats.onnx.operators.traits import Trait
+from isomorph.formats.onnx.read.load import load_with_proto
 from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.view import view
 from isomorph.programs.program import Place
@@ -23,12 +25,12 @@ from isomorph.runtimes.onnxruntime.graphs import (
     nested,
     operands,
     rewritten,
-    subgraphs,
     traits_of,
 )
-from isomorph.runtimes.onnxruntime.interpreter import Interpreter, NodeError
-from isomorph.runtimes.onnxruntime.reading import read
-from isomorph.runtimes.onnxruntime.sessions import Session, data_type_of, provider_named, type_proto
+from isomorph.runtimes.onnxruntime.interpreter import Interpreter, Step, StepError
+from isomorph.runtimes.onnxruntime.linking import linked
+from isomorph.runtimes.onnxruntime.operations import Operations
+from isomorph.runtimes.onnxruntime.sessions import Session, aligned, data_type_of, provider_named, type_proto
 from isomorph.runtimes.onnxruntime.uses import Uses
 from isomorph.runtimes.onnxruntime.weights import stored_tensors, weights
 from isomorph.runtimes.runner import (
@@ -37,6 +39,7 @@ from isomorph.runtimes.runner import (
     Precision,
     Replaceable,
     Replacer,
+    RunError,
     StoredWeight,
     Widenable,
     is_float,
@@ -45,7 +48,7 @@ from isomorph.runtimes.runner import (
 from isomorph.runtimes.text import tokenizer_in
 from isomorph.structure import AccessPath
 from isomorph.structure.terms.rewriting import walk
-from isomorph.weights.dtypes import is_integer, value_range
+from isomorph.weights.dtypes import value_range
 from isomorph.weights.lazy import Array
 
 # Importing `onnx` takes a quarter of a small check, so what needs it waits until a model is rewritten.
@@ -64,7 +67,7 @@ class OnnxRunner(Replaceable, Widenable):
     """Holds the model's value, and its nodes without their weights."""
 
     def __init__(self, source: str | pb.ModelProto, is_text: bool, provider: str | None) -> None:
-        model, proto, raw_data = read(source, is_text)
+        model, proto, raw_data = load_with_proto(source)
         self._source, graph = proto if is_text else source, proto.graph  # onnxruntime reads no text.
         self.name, self.is_file = (source, True) if isinstance(source, str) else ("", False)
         self._folder = os.path.dirname(os.path.abspath(source)) if isinstance(source, str) else None
@@ -73,11 +76,6 @@ class OnnxRunner(Replaceable, Widenable):
         self._program = self.program = view(Place(model, AccessPath.root()))
         self._dialect = self.program.dialect
         parts: list[Any] = list(walk(model, of=(ir.CNode, ir.ValueNode)))
-        self._calls = {
-            each.name: each
-            for each in parts
-            if isinstance(each, ir.CNode) and not self._dialect.projection(each)
-        }
         self._tensors = stored_tensors(parts)
         own = {each.name for each in graph.initializer} | {
             name for each in graph.node if each.op_type == "Constant" for name in each.output
@@ -105,17 +103,20 @@ class OnnxRunner(Replaceable, Widenable):
         self.random_operators = sorted(random - {"Dropout"})
         self.forks = {next(filter(None, node.output)) for node in everything if node.op_type == "If"}
         self.precision, self.has_float16 = self._precision(graph, everything, parts)
-        self._levels = self._quantised_values(everything)
+        self._operations = Operations(self._dialect, parts, self._tensors, self._nodes, everything)
         self._has_loop = any(node.op_type == "Loop" for node in everything)
         self._patience: float | None = None
         self._session: Session | None = None
         self._widening: Widening | None = None
-        # Only a model that has no such rule runs from its own file.
-        self._rule: Rule | None = None
+        self._rule: Rule | None = None  # Rewrites each node. Without one, the model runs as its file has it.
         if self.has_float16:
             from isomorph.runtimes.onnxruntime.precision import rounding
 
             self._rule = partial(rounding, functions=model.functions)
+        self._unaligned = self._uses.unaligned()
+        self._linked: bytes | None = None
+        if isinstance(source, str) and not self._rule and not any(x.external_data for x in graph.initializer):
+            self._linked = linked(proto, raw_data, os.path.realpath(source), self._unaligned)
         self._start(self._rule)
         self._provider: str | None = None
         self._uncompiled: OnnxRunner | None = None
@@ -132,21 +133,15 @@ class OnnxRunner(Replaceable, Widenable):
                 del function.node[:], function.value_info[:]
                 function.node.extend(nodes)
         self._interpreter = Interpreter(
-            header, self._nodes, self._outputs, self._constants, self._folder, self._rule or (lambda x: [x])
+            header, self._nodes, self._outputs, self._constants, self._unaligned, self._folder, self._rule
         )
 
     def run(self, feeds: Feeds) -> dict[str, Any]:
-        if self._session is None and self._provider:
-            self._session = Session(self._file(), "shipped", self._folder, self._provider)
-        elif self._session is None:
-            model = self._rewritten(self._rule) if self._rule else self._file()
-            self._session = Session(model, "whole", self._folder)
-        is_rewritten = self._rule and not self._provider
-        large = {
-            x: each for x, each in self._constants.items() if is_rewritten and each.size > _MOST_EMBEDDED
-        }
+        self._session = self._session or self._whole_session()
+        if self._rule and not self._provider:
+            feeds = {name: x for name, x in self._constants.items() if x.size > _MOST_EMBEDDED} | dict(feeds)
         start = time.perf_counter()
-        outputs = self._session.run({**large, **feeds}, may_be_long=True, seconds=self._patience)
+        outputs = self._session.run(_aligned(feeds), may_be_long=True, seconds=self._patience)
         if self._has_loop:
             self._patience = max(self._patience or _LEAST_PATIENCE, _PATIENCE * (time.perf_counter() - start))
         return dict(zip(self._session.types, outputs, strict=True))
@@ -156,7 +151,7 @@ class OnnxRunner(Replaceable, Widenable):
             return None
         session = Session(self._file(), "shipped" if may_saturate else "unsaturated", self._folder)
         # A copy, or each output would keep the session's whole arena alive.
-        return dict(zip(session.types, copy.deepcopy(session.run(feeds, may_be_long=True)), strict=True))
+        return dict(zip(session.types, copy.deepcopy(session.run(_aligned(feeds), True)), strict=True))
 
     def uncompiled(self) -> "OnnxRunner | None":
         return self._uncompiled
@@ -186,16 +181,16 @@ class OnnxRunner(Replaceable, Widenable):
             widen_type(info.type)
         wide._start(Widening({}, (), {}))
         quantised = (node for node in self._everything if traits_of(node).has(Trait.QUANTISED))
-        has_ranges = not self._uses.fixed().issuperset(self._levels)
+        has_ranges = not self._uses.fixed().issuperset(self._operations.levels)
         wide.precision = "quantised" if has_ranges or any(map(rule.keeps_rounding, quantised)) else "float32"
         return wide
 
     def replace(self, feeds: Feeds, replacer: Replacer, in_bodies: bool = False) -> dict[str, Any]:
         exact: dict[str, Array] = {}  # The replacements of quantised values, before they were rounded.
 
-        def observe(proto: pb.NodeProto, outer: pb.NodeProto, values: dict[str, Any]) -> None:
-            operation = self._operation(proto)
-            if proto is not outer and not operation.module:
+        def observe(step: Step, outer: Step, values: dict[str, Any]) -> None:
+            operation, proto = self._operation(step), step.node
+            if step is not outer and not operation.module:
                 operation = operation._replace(module=self._operation(outer).module)
             if proto.op_type == "DequantizeLinear" and proto.input[0] in exact:
                 values[proto.output[0]] = exact.pop(proto.input[0]).astype(values[proto.output[0]].dtype)
@@ -204,9 +199,8 @@ class OnnxRunner(Replaceable, Widenable):
                     replacer(operation, name, np.zeros(0), 0)  # What flows through it can still be followed.
                     continue
                 is_rounded = array.dtype.kind in "iu"
-                scale, zero = (
-                    self._scale_and_zero(proto, name, values) if is_rounded or self._widening else (0, 0)
-                )
+                has_levels = is_rounded or self._widening
+                scale, zero = self._operations.scale_and_zero(proto, name, values) if has_levels else (0, 0)
                 shown = (array.astype(np.float32) - zero) * np.float32(scale) if scale else array
                 new = replacer(operation, name, shown, abs(scale) if is_rounded else 0)
                 if new is not None and scale and is_rounded:
@@ -217,14 +211,24 @@ class OnnxRunner(Replaceable, Widenable):
 
         try:
             return self._interpreter.run(feeds, observe, set(), in_bodies)
-        except NodeError as error:
-            error.operation = self._operation(error.node)
+        except StepError as error:
+            error.operation = self._operation(error.step)
             raise
 
     def branches(self, feeds: Feeds) -> set[tuple[str, str]]:
         taken: set[tuple[str, str]] = set()
         self._interpreter.run(feeds, lambda *_: None, taken, in_bodies=True)
         return taken
+
+    def _whole_session(self) -> Session:
+        if self._provider:
+            return Session(self._file(), "shipped", self._folder, self._provider)
+        if self._rule:
+            return Session(self._rewritten(self._rule), "whole", self._folder)
+        if self._linked:
+            with suppress(RunError):  # Some paths may hold no external data. Any other error comes again.
+                return Session(self._linked, "whole", os.path.dirname(os.path.realpath(self.name)))
+        return Session(self._file(), "whole", self._folder)
 
     def _file(self) -> str | bytes:
         return self._source if isinstance(self._source, str) else self._source.SerializeToString()
@@ -256,36 +260,6 @@ class OnnxRunner(Replaceable, Widenable):
         graph.output.extend(pb.ValueInfoProto(name=name) for name in self._outputs)
         return bytes(model.SerializeToString())
 
-    def _scale_and_zero(self, node: pb.NodeProto, name: str, values: dict[str, Any]) -> tuple[float, float]:
-        """The scale is 0 for a value that is not quantised as a whole."""
-        if node.op_type == "DynamicQuantizeLinear" and name == node.output[0] and all(node.output):
-            return values[node.output[1]].item(), values[node.output[2]].item()
-        return self._levels.get(name, (0, 0, ""))[:2]
-
-    def _quantised_values(self, nodes: Sequence[pb.NodeProto]) -> dict[str, tuple[float, int, str]]:
-        """The scale, zero point and type of each value that is quantised as a whole, by its users."""
-        levels = {}
-        for node in nodes:
-            for position in filter(traits_of(node).levels.__contains__, range(len(node.input))):
-                name, *names = [*node.input[position:], "", "", ""][:3]
-                scale = self._tensors.get(names[0])
-                zero = self._tensors.get(names[1]) if names[1] else np.zeros((), np.uint8)
-                if scale is not None and zero is not None and scale.size == zero.size == 1:
-                    levels[name] = float(scale.item()), int(zero.item()), zero.dtype.name
-        for node in reversed(self._nodes):
-            if traits_of(node).has(Trait.LAYOUT | Trait.PICKS) and node.output[0] in levels:
-                levels.setdefault(node.input[0], levels[node.output[0]])
-        return levels
-
-    def _bounds(self, node: pb.NodeProto) -> tuple[float, float] | None:
-        """The range of the levels that a node gives or dequantises."""
-        name = node.input[0] if node.op_type == "DequantizeLinear" else node.output[0]
-        scale, zero, dtype = self._levels.get(name, (0, 0, ""))
-        if not (self._widening and is_integer(dtype)) or name in self._tensors:
-            return None
-        low, high = sorted((each - zero) * scale for each in value_range(dtype))
-        return low, high
-
     def _precision(
         self, graph: pb.GraphProto, nodes: Sequence[pb.NodeProto], parts: Sequence[Any]
     ) -> tuple[Precision, bool]:
@@ -307,45 +281,13 @@ class OnnxRunner(Replaceable, Widenable):
         narrow = (_NARROW[each] for each in types & _NARROW.keys())
         return "quantised" if is_quantised else narrowest("float32", *narrow), "FLOAT16" in names
 
-    def _operation(self, proto: pb.NodeProto) -> Operation:
-        results = tuple(filter(None, proto.output))
-        taken, call = tuple(operands(proto)), self._calls.get(results[0])
-        tensors = [self._constants[name] for name in taken if name in self._constants]
-        row, is_quantised = traits_of(proto), self._dialect.is_quantised(name_of(proto))
-        return Operation(
-            proto.op_type,
-            taken,
-            results,
-            self._dialect.module(call) if call else "",
-            partial(self._label, proto.op_type, call, is_quantised),
-            only_moves=row.has(Trait.LAYOUT),
-            only_sizes=row.unread == 0 and not row.has(Trait.RANDOM),
-            takes_weight=any(each.size > 1 and (is_float(each) or each.itemsize == 1) for each in tensors)
-            or bool(subgraphs(proto)),
-            is_quantised=is_quantised and (not self._widening or self._widening.keeps_rounding(proto)),
-            sorts=proto.op_type == "TopK",
-            bounds=self._bounds(proto),
-        )
+    def _operation(self, step: Step) -> Operation:
+        step.operation = step.operation or self._operations.describe(step, self._constants, self._widening)
+        return step.operation
 
-    def _label(self, operator: str, call: ir.CNode | None, is_quantised: bool, in_full: bool) -> str:
-        if call is None:
-            return operator
-        dialect = self._dialect
-        constants = [each.value for each in call.inputs[1:] if isinstance(each, ir.ValueNode)]
-        numbers = [
-            dialect.value(each)
-            for each in constants
-            if isinstance(each, ir.TensorValue) and not each.shape and is_float(each.value)
-        ]
-        if is_quantised:
-            numbers = []
-        if not in_full:
-            return f"{operator}({', '.join(numbers)})" if numbers else operator
-        attributes = dialect.digest(call) or ", ".join(
-            f"{key}={dialect.value(each)}" for key, each in sorted(dialect.attributes(call).items())
-        )
-        head = f"{operator}<{attributes}>" if attributes else operator
-        return f"{head}({', '.join(['...', *numbers])})"
+
+def _aligned(feeds: Feeds) -> Feeds:
+    return {name: aligned(each) for name, each in feeds.items()}
 
 
 def _is_16_bits(array: Array) -> bool:

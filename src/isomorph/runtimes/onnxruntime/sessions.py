@@ -61,6 +61,7 @@ class Session:
         if folder and isinstance(model, bytes):
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         self._options = _run_options()
+        self._thread: ThreadPoolExecutor | None = None
         try:
             self._session = onnxruntime.InferenceSession(
                 model, options, list(dict.fromkeys([provider, _CPU])), enable_fallback=0
@@ -77,28 +78,24 @@ class Session:
         self._has_foreign = any(map(_FOREIGN.match, self.types.values()))
 
     def run(self, feeds: Mapping[str, Any], may_be_long: bool, seconds: float | None = None) -> list[Any]:
-        """Python hears Ctrl-C only once native code returns, so a run that `may_be_long` gets a thread."""
+        """The feeds must be `aligned`, where their kernels need that.
+
+        Python hears Ctrl-C only once native code returns, so a run that `may_be_long` gets a thread.
+        """
         if not may_be_long:
             return self._run(feeds)
-        pool = ThreadPoolExecutor(1)
+        self._thread = self._thread or ThreadPoolExecutor(1)  # It ends when the session is dropped.
         try:
-            return pool.submit(self._run, feeds).result(seconds)
+            return self._thread.submit(self._run, feeds).result(seconds)
         except TimeoutError:
             self._options.terminate = True
-            self._options = _run_options()
+            self._options, self._thread = _run_options(), None
             raise RunError(f"it has not ended after {seconds:.0f} s", is_about_inputs=False) from None
         except KeyboardInterrupt:
             self._options.terminate = True  # It stops after the node that is running.
             raise
-        finally:
-            pool.shutdown(wait=False)
 
     def _run(self, feeds: Mapping[str, Any]) -> list[Any]:
-        # A weight may lie at any offset of a mapped file, and kernels expect its elements to be aligned.
-        feeds = {
-            name: x.copy() if isinstance(x, np.ndarray) and not x.flags.aligned else x
-            for name, x in feeds.items()
-        }
         try:
             if not self._has_foreign:
                 values = {name: _wrapped(each) if _is_foreign(each) else each for name, each in feeds.items()}
@@ -109,6 +106,11 @@ class Session:
             ]
         except Exception as error:
             raise RunError(_one_line(error), is_about_inputs=True, is_lacking=_is_lacking(error)) from error
+
+
+def aligned(value: Any) -> Any:
+    """A weight may lie at any offset of a mapped file, and most kernels expect aligned elements."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
 
 
 def provider_named(name: str) -> str:

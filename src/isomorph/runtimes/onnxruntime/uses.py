@@ -8,7 +8,7 @@ import numpy as np
 from isomorph.formats.onnx.operators.traits import Trait
 from isomorph.formats.onnx.read.tensors import numpy_dtype
 from isomorph.formats.onnx.read.wire.protos import pb
-from isomorph.runtimes.onnxruntime.graphs import attribute, nested, subgraphs, traits_of
+from isomorph.runtimes.onnxruntime.graphs import attribute, name_of, nested, subgraphs, traits_of
 from isomorph.runtimes.runner import Port, Role
 from isomorph.structure.traversal import reachable
 from isomorph.weights.lazy import Array
@@ -19,6 +19,7 @@ _DIVISIONS = "Div", "Mod"
 _COMPARISONS = {"Add", "Clip", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
 _COMPARISONS |= {"Mod", "Sub"}
 _LENGTH_AXES = 0, 1, -2  # Along the others, a slice most often splits features.
+_READ_ANYWHERE = ("Gather", 0), ("Gemm", 1), ("MatMul", 1)
 # An operand, with its position among those of its node.
 _Use = tuple[pb.NodeProto, int]
 
@@ -48,6 +49,15 @@ class Uses:
         ) or any(
             position == table for node, position in self._users[name] for _, table in traits_of(node).lookups
         )
+
+    def unaligned(self) -> set[str]:
+        """The constants that onnxruntime reads at any address, since it only packs them or copies rows."""
+        return {
+            name
+            for name, array in self._constants.items()
+            if array.dtype == np.float32
+            and all((name_of(node), position) in _READ_ANYWHERE for node, position in self._users[name])
+        }
 
     def fixed(self) -> set[str]:
         """The names of the values that follow from constants alone."""

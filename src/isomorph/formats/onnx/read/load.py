@@ -10,6 +10,7 @@
 
 import graphlib
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from isomorph.formats.onnx.read.operators import Library, Opsets
 from isomorph.formats.onnx.read.resolve import Context, Resolver
 from isomorph.formats.onnx.read.types import TypeReader
 from isomorph.formats.onnx.read.weights import weight_uses
-from isomorph.formats.onnx.read.wire.parse import Bytes, Lifted, parse, parse_whole
+from isomorph.formats.onnx.read.wire.parse import Bytes, Lifted, parse
 from isomorph.formats.onnx.read.wire.protos import pb
 from isomorph.formats.onnx.read.wiring import Body
 from isomorph.formats.onnx.start import may_be_model, text_form
@@ -51,25 +52,41 @@ def load_model(
     architecture: bool = False,
 ) -> Model:
     flags = skip_weights or architecture, ignore_io_names, normalize or architecture, architecture
-    if isinstance(source, pb.ModelProto):
-        return _convert(source, ExternalFiles(None), *flags)
-    data, form = _contents(path := Path(source), MAY_MAP_MODELS.get())
-    proto, lifted = (parse_text(bytes(data), form), None) if form else parse(data)
-    return _convert(proto, ExternalFiles(path), *flags, lifted)
+    return _convert(*_parsed(source), *flags)
 
 
 @collector_paused()
-def load_with_proto(source: str | pb.ModelProto) -> tuple[Model, pb.ModelProto]:
-    """A model with no flags, and the proto that it was read from."""
+def load_with_proto(
+    source: str | pb.ModelProto,
+) -> tuple[Model, pb.ModelProto, Sequence[bytes | Bytes | None]]:
+    """A model with no flags, the proto that it was read from, and the raw data of each initializer.
+
+    The proto lacks that data, so the weights are not held twice. There is none if nothing was taken out.
+    """
+    proto, lifted, files = _parsed(source)
+    # Converting overwrites the lists of inputs.
+    rows = [(form, [*inputs], y, name) for form, inputs, y, name in lifted.nodes] if lifted else []
+    model = _convert(proto, lifted, files, False, False, False, False)
+    if lifted is None:
+        return model, proto, ()
+    nodes, forms = proto.graph.node, len(proto.graph.node)
+    for form, inputs, outputs, name in rows:
+        nodes.append(nodes[form])
+        node = nodes[-1]
+        node.input[:], node.output[:], node.name = inputs, outputs, name
+    del nodes[:forms]
+    return model, proto, lifted.raw_data
+
+
+def _parsed(source: str | pb.ModelProto) -> tuple[pb.ModelProto, Lifted | None, ExternalFiles]:
     if isinstance(source, pb.ModelProto):
-        path, proto = None, source
-    else:
-        data, form = _contents(path := Path(source))
-        proto = parse_text(bytes(data), form) if form else parse_whole(data)
-    return _convert(proto, ExternalFiles(path), False, False, False, False), proto
+        return source, None, ExternalFiles(None)
+    data, form = _contents(path := Path(source))
+    proto, lifted = (parse_text(bytes(data), form), None) if form else parse(data)
+    return proto, lifted, ExternalFiles(path)
 
 
-def _contents(path: Path, may_map: bool = False) -> tuple[bytes | Bytes, str | None]:
+def _contents(path: Path) -> tuple[bytes | Bytes, str | None]:
     """The bytes of a file, and the name of its text form if it is in one."""
     try:
         with path.open("rb") as file:
@@ -80,7 +97,7 @@ def _contents(path: Path, may_map: bool = False) -> tuple[bytes | Bytes, str | N
                 check_is_text(start)
             # A pipe has no size, and may have no end.
             size = os.fstat(file.fileno()).st_size
-            if may_map and not form and _MAP_FROM_BYTES <= size < _PROTOBUF_LIMIT:
+            if MAY_MAP_MODELS.get() and not form and _MAP_FROM_BYTES <= size < _PROTOBUF_LIMIT:
                 with suppress(OSError):  # Some file systems map nothing.
                     return np.asarray(map_file(path)), None
             data = file.read(size or _PROTOBUF_LIMIT) if size < _PROTOBUF_LIMIT else None
@@ -105,12 +122,12 @@ def _model_opsets(proto: pb.ModelProto) -> Opsets:
 
 def _convert(
     proto: pb.ModelProto,
+    lifted: Lifted | None,
     files: ExternalFiles,
     skip_weights: bool,
     ignore_io_names: bool,
     normalize: bool,
     architecture: bool,
-    lifted: Lifted | None = None,
 ) -> Model:
     opsets = _model_opsets(proto)
     check_fields(proto)

@@ -91,3 +91,13 @@ def test_the_forms_of_inputs_in_python(tmp_path):
     np.savez(tmp_path / "unnamed.npz", ids)
     forms = [{"ids": ids}, (ids[:, ::-1],), {"ids": [[1, 2]]}, tmp_path / "unnamed.npz"]
     assert str(models.check(LOOKUP, LOOKUP, inputs=forms)).startswith("agree on 4 inputs")
+
+
+@pytest.mark.parametrize("axis", [0, -2])
+def test_ids_reach_the_changed_rows_along_either_spelling_of_an_axis(axis):
+    table = np.random.default_rng(0).standard_normal((500, 4)).astype(np.float32)
+    a, b = (
+        model(f"y = Gather<axis={axis}>(table, ids)", "(int64[B, T] ids) => (float[B, T, 4] y)", table=each)
+        for each in (table, table * (np.arange(500) < 400)[:, None])
+    )
+    assert models.check(a, b).reason == "fault"

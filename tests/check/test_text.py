@@ -118,3 +118,14 @@ def test_text_needs_a_vocabulary_and_generated_inputs():
         models.check(plain, plain, text="the fox")
     with pytest.raises(models.ModelError, match="cannot go with --inputs"):
         models.check(plain, plain, text="the fox", inputs=(normal(2),))
+
+
+def test_a_mask_that_holds_one_for_padding(run):
+    body = """e = Gather(table, input_ids)  n = Not(padding_mask)  f = Cast<to=1>(n)  u = Unsqueeze(f, last)
+        m = Mul(e, u)  y = ReduceSum<keepdims=0>(m, tokens)"""
+    io = "(int64[2, 8] input_ids, bool[2, 8] padding_mask) => (float[2, 4] y)"
+    proto = model(body, io, table=normal(50, 4), last=[2], tokens=[1])
+    write_tokenizer(".")
+    Path("text.txt").write_text("the fox sleeps\n")
+    assert run("check --text text.txt --save-inputs used.npz", proto, proto)[0] == 0
+    assert np.load("used.npz")["padding_mask"].tolist() == [[False] * 3 + [True] * 5] * 2

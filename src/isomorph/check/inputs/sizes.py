@@ -8,7 +8,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from isomorph.check.inputs.ports import Pairs
-from isomorph.programs.errors import ModelError
+from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.runtimes.runner import Port
 from isomorph.structure.traversal import UnionFind, fold
 
@@ -38,7 +38,7 @@ class Sizes:
     """The dimensions of the paired inputs: their axes, joined where they share a name in either model.
 
     `ports` are the joint ports of the `pairs`. The free dimensions are the `batches` and the `lengths`. Of
-    those, `pasts` are the lengths of a cache.
+    those, `pasts` are the lengths of a cache, and `tokens` has that of the `current` tokens.
     """
 
     def __init__(self, pairs: Pairs, ports: Sequence[Port], given: Mapping[str, int]) -> None:
@@ -71,9 +71,7 @@ class Sizes:
             key = self._sets.find(member)
             if self._fixed.setdefault(key, size) != size:
                 other = f"{reasons[key]} is {self._fixed[key]}"
-                raise ModelError(
-                    f"cannot decide: no inputs fit both models, since {other} and {reason} is {size}"
-                )
+                raise cannot_decide(f"no inputs fit both models, since {other} and {reason} is {size}")
             reasons.setdefault(key, reason)
         self.axes = [self._axes(pair) for pair in pairs]
         self._labels = {self._find((side, name)): name for side, name in self._named()}
@@ -96,6 +94,7 @@ class Sizes:
         self.batches = [key for key, is_batch in firsts.items() if is_batch and key not in derived]
         self.lengths = [key for key, is_batch in firsts.items() if not (is_batch or key in derived)]
         self.pasts = [key for key in self.lengths if key in caches]
+        self.tokens = [key for key in self.lengths if key == self.current]
         self._takes_images = any(
             len(keys) == 4
             and not port.role
@@ -169,7 +168,7 @@ class Sizes:
     def _axes(self, pair: tuple[Port, Port]) -> list[int]:
         ranks = {len(port.shape) for port in pair if port.shape is not None}
         if len(ranks) != 1:
-            raise ModelError(f"cannot decide: the input {pair[0].name} has another rank in each model")
+            raise cannot_decide(f"the input {pair[0].name} has another rank in each model")
         return [self._find((pair[0].name, axis)) for axis in range(ranks.pop())]
 
     def _named(self) -> list[tuple[int, str]]:

@@ -26,7 +26,7 @@ def from_text(
                 f"--text: the tokenizer gives {max(ids)}, and the table has {tokens.limit:,} rows"
             )
         own = dict.fromkeys(free.batches, 1) | dict.fromkeys(free.pasts, 0)
-        own |= {key: len(ids) for key in free.lengths if key == free.current}
+        own |= dict.fromkeys(free.tokens, len(ids))
         feeds = dict(generator.draw(Probe({**sizes, **own}, padding="none")))
         shape = feeds[tokens.name].shape
         padding = max(shape[-1] - len(ids), 0)  # If the length is fixed.
@@ -35,7 +35,7 @@ def from_text(
             if port is tokens:
                 array[...] = np.pad(ids, (0, padding))[: shape[-1]]
             elif array.shape == shape and port.role == "mask":
-                array[..., shape[-1] - padding :] = 0
+                array[..., shape[-1] - padding :] = generator.are_masks_inverted
             elif array.shape == shape and port.limit and not port.role:  # The types of tokens.
                 array[...] = 0
         runs.append(feeds)
@@ -43,7 +43,7 @@ def from_text(
 
 
 def _tokenised(sentences: Sequence[str], runners: Sequence[Runner]) -> list[list[int]]:
-    # A folder's is the original.
+    # A Hugging Face folder has the original tokenizer, so it comes first.
     ranked = sorted(runners, key=lambda each: not (each.is_file and Path(each.name).is_dir()))
     if (tokenizer := next(filter(None, (each.tokenizer for each in ranked)), None)) is None:
         raise ModelError("--text needs a tokenizer.json in a model's folder, or in the one above that")

@@ -111,7 +111,7 @@ class Uses:
             for indices, at in traits_of(node).lookups
             if indices == position
             and (table := self._constant(node.input[at], Trait.RETYPES)) is not None
-            and table.ndim > abs(attribute(node, "axis", 0))
+            and -table.ndim <= attribute(node, "axis", 0) < table.ndim
         ]
         channels = [
             kernel.shape[1] * attribute(node, "group", 1)

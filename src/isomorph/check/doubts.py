@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from isomorph.check.faults import Examiner
+from isomorph.check.inputs.ports import NAMES_SHOWN
 from isomorph.check.measures import MASKED, Standard, leaves, measure
 from isomorph.check.trials import Measures, Side, Trial
 from isomorph.programs.errors import cannot_decide
@@ -18,7 +19,6 @@ from isomorph.weights.relation import have_same_numbers
 
 _CONSTANT = 1e-6  # Outputs that vary less than this vary only by float32's rounding.
 _MOST_EXCUSED = 1e-2
-_NAMES_SHOWN = 4
 _PLAIN = Standard(is_plain=True)
 
 
@@ -36,12 +36,12 @@ def require_numbers(a: Side, trials: Sequence[Trial]) -> None:
 
 
 def require_repeatable(a: Side, trial: Trial, tolerance: float) -> None:
-    """Nor unless they follow from its inputs alone."""
+    """Agreement says nothing unless A's outputs follow from its inputs alone."""
     first, again = trial.outputs(a), trial.run(a)
     for output in first:
         found = measure(first[output], again.get(output), _PLAIN)
         if found.value > (min(tolerance, TOLERANCES["float32"]) or _CONSTANT):
-            random = first_few(a.runner.random_operators, _NAMES_SHOWN)
+            random = first_few(a.runner.random_operators, NAMES_SHOWN)
             cause = f", since it has {random}" if random else ""
             raise cannot_decide(
                 f"{a.runner.name} disagrees with itself: {output} differs between two runs on one "
@@ -134,7 +134,7 @@ def hidden_differences(examiner: Examiner, trial: Trial, constant: Sequence[str]
     with suppress(RunError):
         if constant and (place := examiner.investigation(trial).differing_before(constant)):
             yield (
-                f"the models differ at {place}, and the output {first_few(constant, _NAMES_SHOWN)} was "
+                f"the models differ at {place}, and the output {first_few(constant, NAMES_SHOWN)} was "
                 "constant; give real inputs with --inputs"
             )
 
@@ -171,7 +171,7 @@ def unseen_weights(examiner: Examiner, trials: Sequence[Trial]) -> Iterator[str]
                 pending = dict.fromkeys(name for name in pending if name not in seen)
     if pending:
         yield (
-            f"no run has shown the effect of the changed weight {first_few(list(pending), _NAMES_SHOWN)}; "
+            f"no run has shown the effect of the changed weight {first_few(list(pending), NAMES_SHOWN)}; "
             "--inputs that reach it would check it"
         )
 

@@ -4,7 +4,7 @@ Below float32 it takes the rounding away, and sees what is left: both models run
 same numbers. Where some rounding has to stay, each step is held to what its own rounding explains.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -14,15 +14,16 @@ from isomorph.check.locating.compiled import miscompiled
 from isomorph.check.locating.ranges import out_of_range, overflowing
 from isomorph.check.locating.suspects import Investigation, changed_weights, failing_step
 from isomorph.check.measures import Standard, measure
-from isomorph.check.trials import Measures, Outputs, Side, Trial
+from isomorph.check.trials import Measures, Side, Trial
 from isomorph.check.weights import ChangedTable, SharedNumbers, changed_tables
 from isomorph.programs.comparison import Comparison
-from isomorph.report.check.records import Evidence, Reason, Suspect
+from isomorph.report.check.records import Evidence, Measure, Reason, Suspect
 from isomorph.report.outline import counted
 from isomorph.report.records import Findings
 from isomorph.runtimes.runner import (
     TOLERANCES,
     Mismatch,
+    Outputs,
     Replaceable,
     Review,
     RunError,
@@ -45,7 +46,7 @@ class Fault(NamedTuple):
 
     trial: Trial
     measures: Measures  # Of the outputs as they are.
-    locate: Callable[[], list[Evidence]]  # Which may take many runs, and raise `RunError`.
+    locate: Callable[[], list[Evidence]]  # It may take many runs, and raise `RunError`.
     widened_error: float | None = None
     failure: str = ""
     reason: Reason = "fault"
@@ -60,8 +61,10 @@ class Examiner:
         self.notes: list[str] = []
         self.blindness = ""  # Why rounding could not be told from a fault, if so.
         self._wide: tuple[Side, Side] | None = None
-        self._has_widened = False  # Or has tried to.
-        self._residue: dict[str, float] = {}
+        self._has_tried_widening = False
+        self._residue: dict[
+            str, float
+        ] = {}  # What widening has left of each output's error on ordinary inputs.
         self.review: Review | None = None
 
     @cached_property
@@ -144,7 +147,7 @@ class Examiner:
             locate = partial(self._locate, self.plain, trial, as_run)
             return Fault(trial, as_run, locate, reason="fault" if is_sure else "unknown")
         fault = self._beyond_rounding(trial, as_run, exact)
-        if fault or (trial.probe and trial.probe.values == "large"):  # Which may well overflow 16 bits.
+        if fault or (trial.probe and trial.probe.values == "large"):  # Those may fairly overflow 16 bits.
             return fault
         fault = self._out_of_range(trial, as_run) or self._miscompiled(trial, as_run)
         return fault or self._unexplained(trial, as_run)
@@ -209,8 +212,8 @@ class Examiner:
 
     def _widened(self, trial: Trial) -> Sequence[Side]:
         """The widened models, or the plain ones if that cannot be done."""
-        if self.are_widenable and not self._has_widened:
-            self._has_widened = True
+        if self.are_widenable and not self._has_tried_widening:
+            self._has_tried_widening = True
             self._stage("taking the rounding away")
             try:
                 wide = self._widen(self.plain[0], trial), self._widen(self.plain[1], trial)
@@ -240,12 +243,7 @@ class Examiner:
         residue, is_exact = dict(self._residue), self.is_exact and sides is self._wide
         if not trial.is_probe:
             self._residue = {name: max(each.value, residue.get(name, 0)) for name, each in found.items()}
-        failing = [each for name, each in found.items() if each.fails]
-        if not is_exact:
-            failing = [
-                x for name, x in found.items() if x.fails and x.value > _RESIDUE_MARGIN * residue.get(name, 0)
-            ]
-        if not failing:
+        if not (failing := _beyond(found, {} if is_exact else residue)):
             return None
         error = max(each.value for each in failing) if sides is self._wide else None
         fault = Fault(trial, as_run, partial(self._locate, sides, trial, found), error)
@@ -303,10 +301,8 @@ class Examiner:
 
     def _unexplained(self, trial: Trial, as_run: Measures) -> Fault | None:
         """A probe that is far worse than the ordinary inputs, in models that cannot be looked into."""
-        if self.blindness and trial.is_probe and not self.is_exact:
-            usual = self._residue
-            if any(x.fails and x.value > _RESIDUE_MARGIN * usual.get(name, 0) for name, x in as_run.items()):
-                return Fault(trial, as_run, list, reason="unknown")
+        if self.blindness and trial.is_probe and not self.is_exact and _beyond(as_run, self._residue):
+            return Fault(trial, as_run, list, reason="unknown")
         return None
 
     def _locate(self, sides: Sequence[Side], trial: Trial, found: Measures) -> list[Evidence]:
@@ -328,11 +324,16 @@ class Examiner:
 def _setting(mismatch: Mismatch) -> Evidence:
     left, right, words, _ = mismatch
     title = words if left == right else f"{right}: {words}"
-    return Evidence(Suspect(left, right, None, None), 0.0, None, ("", ""), "", title=title)
+    return Evidence.titled(Suspect(left, right, None, None), title)
 
 
 def _failing(trial: Trial, found: Measures) -> dict[str, str]:
     return {name: other for name, other in trial.interface.outputs.items() if found[name].fails}
+
+
+def _beyond(found: Measures, residue: Mapping[str, float]) -> list[Measure]:
+    """Those that fail, by much more than the rounding that stays."""
+    return [x for name, x in found.items() if x.fails and x.value > _RESIDUE_MARGIN * residue.get(name, 0)]
 
 
 def _is_worse(after: Measures, before: Measures) -> bool:

@@ -5,21 +5,21 @@ from functools import partial
 
 import numpy as np
 
+from isomorph.check.inputs.ports import NAMES_SHOWN
 from isomorph.check.measures import leaves, scale_of
 from isomorph.check.options import Options
-from isomorph.check.trials import Interface, Outputs, Trial
+from isomorph.check.trials import Interface, Trial
 from isomorph.check.verdict import Checker
 from isomorph.check.weights import Twin, twins
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.report.check.records import Outcome
 from isomorph.report.outline import first_few
 from isomorph.runtimes.calls import Given, call_of, is_aside
-from isomorph.runtimes.runner import GRADIENT, Differentiable, Feeds, Runner, is_float
+from isomorph.runtimes.runner import GRADIENT, Differentiable, Feeds, Outputs, Runner, is_float
 from isomorph.weights.distance import distance
 from isomorph.weights.lazy import Array, Shape
 
 _COTANGENT = "the cotangent of "
-_NAMES_SHOWN = 4
 # Some gradients are zero but for rounding, as that of a bias before a softmax is. So an error is measured
 # against at least this share of a usual gradient.
 _FLOOR = 1e-2
@@ -102,7 +102,7 @@ class _BackwardChecker(Checker):
         for letter, names, paired in (("A", ours, pairs), ("B", theirs, set(pairs.values()))):
             if lone := [name.removeprefix(GRADIENT) for name in names if name not in paired]:
                 self._examiner.note(
-                    f"the parameters {first_few(lone, _NAMES_SHOWN)} of {letter} have no partner, so their "
+                    f"the parameters {first_few(lone, NAMES_SHOWN)} of {letter} have no partner, so their "
                     "gradients were not compared"
                 )
         interface.outputs = {name: pairs[name] for name in ours if name in pairs}

@@ -8,16 +8,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from isomorph.check.inputs.ports import NAMES_SHOWN
 from isomorph.check.measures import measure
 from isomorph.check.options import Options
-from isomorph.check.trials import Interface, Outputs
+from isomorph.check.trials import Interface
 from isomorph.programs.errors import cannot_decide
 from isomorph.report.outline import first_few
 from isomorph.runtimes.calls import is_aside
-from isomorph.runtimes.runner import Runner
+from isomorph.runtimes.runner import Outputs, Runner
 from isomorph.weights.nearest import ALIKE
-
-_NAMES_SHOWN = 4
 
 
 def pair_outputs(
@@ -47,12 +46,12 @@ def pair_outputs(
         pairs |= _renamed(ours, theirs) if may_lack else {}
         extra = [name for name in theirs if name not in pairs.values()]
         if extra and not (b.has_spare_outputs or options.outputs):
-            note(f"only B has the outputs {first_few(extra, _NAMES_SHOWN)}, which were not checked")
+            note(f"only B has the outputs {first_few(extra, NAMES_SHOWN)}, which were not checked")
     missing = [name for name in ours if name not in pairs]
     if missing and not may_lack:
         hint = "; --ignore-io-names matches them by position" if len(ours) == len(theirs) else ""
         hint += "; --output chooses among the others" if len(missing) < len(ours) else ""
-        words = first_few(missing, _NAMES_SHOWN)
+        words = first_few(missing, NAMES_SHOWN)
         raise cannot_decide(f"the outputs cannot be matched: B lacks {words}{hint}")
     interface.unpaired = missing
     interface.outputs = {name: pairs[name] for name in ours if name in pairs} | asides

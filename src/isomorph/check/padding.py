@@ -15,10 +15,8 @@ import numpy as np
 
 from isomorph.check.inputs.ports import role_by_name
 from isomorph.check.measures import scale_of
-from isomorph.runtimes.runner import Feeds, Port, is_float
+from isomorph.runtimes.runner import Feeds, Outputs, Port, is_float
 from isomorph.weights.lazy import Array, Shape
-
-Outputs = Mapping[str, Any]
 
 # A token may change how the others are rounded, as when it joins them in the batch of an expert.
 _NOISE = 1e-5

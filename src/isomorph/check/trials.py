@@ -23,10 +23,9 @@ from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.report.check.records import Measure
 from isomorph.report.outline import counted, first_few
 from isomorph.runtimes.calls import WRITTEN, Given, Opaque, call_of, is_aside
-from isomorph.runtimes.runner import Feeds, RunError, Runner, is_float
+from isomorph.runtimes.runner import Feeds, Outputs, RunError, Runner, is_float
 from isomorph.weights.lazy import Array
 
-Outputs = Mapping[str, Any]
 Measures = Mapping[str, Measure]  # By the outputs' names in A.
 
 # B may be so many times as far from A as one epsilon in the inputs moves A: it rounds at each step.
@@ -106,7 +105,7 @@ class Trial:
         return padding
 
     def _padding(self) -> Padding:
-        """A mask is tried on the first inputs on which it may mark any.
+        """Whether a mask marks padding is tested once, on the first inputs on which it masks anything.
 
         It may hold 0 for padding, or 1 as in PyTorch's own attention.
         """
@@ -169,11 +168,8 @@ class Trial:
         for name, other in self.interface.outputs.items():
             x, y = ours.get(name), theirs.get(other)
             found[name] = self._measure(name, x, y, standard, None)
-            if not self.padding or (
-                (found[name].error or 0) <= Standard().tolerance / 10 and not found[name].fails
-            ):
-                padded = None  # Which spares a run.
-            else:
+            padded = None  # Finding it takes a run, which so small an error is not worth.
+            if self.padding and (found[name].fails or (found[name].error or 0) > Standard().tolerance / 10):
                 padded = self.padded(a, name)
                 found[name] = self._measure(name, x, y, standard, padded)
             if found[name].differing:
@@ -207,7 +203,7 @@ class Trial:
         return measure(a, b, standard.of(name), padded, scale)
 
     def padded(self, a: Side, name: str) -> Array | None:
-        if a.runner.recorded:  # Which cannot be run on other tokens.
+        if a.runner.recorded:  # A recording cannot be run on other tokens.
             return self.padding.in_inner_value(np.shape(self.outputs(a).get(name, ())))
         altered = self._varied(a, "padding") if self.padding else None
         return (

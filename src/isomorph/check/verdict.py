@@ -8,21 +8,20 @@ from typing import Any, BinaryIO
 from isomorph.check import doubts
 from isomorph.check.faults import Examiner, Fault
 from isomorph.check.inputs.given import given, save
-from isomorph.check.inputs.ports import frozen_defaults, pair_inputs
+from isomorph.check.inputs.ports import NAMES_SHOWN, frozen_defaults, pair_inputs
 from isomorph.check.locating.suspects import changed_weights
 from isomorph.check.measures import Standard, pooled, scale_of
 from isomorph.check.options import Options
 from isomorph.check.outputs import pair_outputs
 from isomorph.check.precisions import output_precisions
 from isomorph.check.search import Search
-from isomorph.check.trials import Interface, Measures, Outputs, Side, Trial
+from isomorph.check.trials import Interface, Measures, Side, Trial
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.report.check.records import Evidence, Measure, Outcome, Output, Point, Reason
 from isomorph.report.outline import first_few
-from isomorph.runtimes.runner import TOLERANCES, Feeds, Precision, RunError, Runner, narrowest
+from isomorph.runtimes.runner import TOLERANCES, Feeds, Outputs, Precision, RunError, Runner, narrowest
 
-_NAMES_SHOWN = 4
-# That of the amino acids. A shorter table holds categories, and an output may be as wide by chance.
+# A protein model has 20 tokens. A shorter table holds categories, and an output may be as wide by chance.
 _SMALLEST_VOCABULARY = 20
 
 
@@ -45,7 +44,7 @@ class Checker:
         self._interface.live = self._b if a.recorded else self._a
         if frozen := frozen_defaults(a, b):
             self._examiner.note(
-                f"B lacks the inputs {first_few(frozen, _NAMES_SHOWN)}, which kept their defaults"
+                f"B lacks the inputs {first_few(frozen, NAMES_SHOWN)}, which kept their defaults"
             )
         self._search: Search | None = None  # Unless the user has given the inputs.
         self._fault: Fault | None = None
@@ -148,14 +147,14 @@ class Checker:
         return trials
 
     def _paired(self, trials: list[Trial], b: Side) -> list[Trial]:
-        """Those that give a chosen output, each with its outputs paired. Raises `RunError` if A fails."""
+        """The trials that give a chosen output, with their outputs paired. Raises `RunError` if A fails."""
         a, first = self._a, self._interface
         names = dict.fromkeys(name for each in trials for name in (*each.names(a), *each.names(a, True)))
         first.require_chosen(names)
         self._stage("running B")
         taken, shared = [], set[str]()
         for trial in trials:
-            with suppress(RunError):  # Which is reported later, unless A has a worse problem.
+            with suppress(RunError):  # B's failure is reported later, unless A has a worse problem.
                 shared |= {*trial.names(a, True)} & {*trial.names(b, True)}
                 taken.append(trial)
         first.asides = [name for name in names if name in shared]

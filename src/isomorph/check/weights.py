@@ -49,12 +49,8 @@ class SharedNumbers:
                 for each in sorted(rounded[side], key=lambda each: not each.is_plain):
                     if id(each) not in self._settled and each.weight.tensor:
                         self._pair(side, each, pool)
-                    if (
-                        id(each) not in self._settled
-                        and each.weight.step
-                        and len(each.weight.shape) == 2
-                        and each.weight.shape[0] % 3 == 0
-                    ):
+                    is_packed = len(each.weight.shape) == 2 and each.weight.shape[0] % 3 == 0
+                    if id(each) not in self._settled and each.weight.step and is_packed:
                         self._pair_packed(side, each, pool)
         for noise, members in zip(self.noise, rounded, strict=True):
             for each in members:
@@ -66,7 +62,8 @@ class SharedNumbers:
         for each in unrounded:
             if len(each.weight.shape) > 1:
                 for twin, _, error in pool.candidates(each, self._spoken_for)[:1]:
-                    self._spoken_for |= {id(twin)} if error == 0 else set()
+                    if error == 0:
+                        self._spoken_for.add(id(twin))
 
     def _pair(self, side: int, own: StoredWeight, pool: "_Pool") -> None:
         for twin, is_transposed, _ in pool.candidates(own, self._spoken_for):
@@ -87,7 +84,7 @@ class SharedNumbers:
                 )
                 self.noise[side][own.name] = _FITTED_NOISE
             elif (own.is_plain or may_take) and (spoilt := _spoilt_lines(theirs, ours)) is not None:
-                # They share all but those, or the rounding of the rest would hide them.
+                # They share all but the spoilt lines, which the rounding of the rest would hide.
                 x, y = (numbers(each, each.shape) for each in (theirs, ours))
                 if own.is_plain:
                     mixed = np.where(spoilt, y, x)
@@ -174,9 +171,9 @@ def changed_tables(ours: Sequence[StoredWeight], theirs: Sequence[StoredWeight])
         sides = [[each for each in side if each.is_table] for side in (lefts, rights)]
         for table in sides[0] or sides[1]:
             others = (sides[1] or rights) if sides[0] else lefts
-            samples = np.array([sample(_matrix(each.weight, False)) for each in (table, *others)])
             if not others:
                 continue
+            samples = np.array([sample(_matrix(each.weight, False)) for each in (table, *others)])
             twin = others[int(np.nan_to_num(error_table(samples[:1], samples[1:])[0]).argmin())]
             a, b = (table, twin) if sides[0] else (twin, table)
             errors, sizes = _row_errors(_matrix(a.weight, False), _matrix(b.weight, False))
@@ -196,7 +193,7 @@ def changed_rows(tables: Sequence[ChangedTable]) -> Mapping[int, Array]:
 
 def arrangements(weight: Weight, shape: Shape) -> Iterator[Array]:
     """A weight's numbers in another shape, as they are or transposed."""
-    for is_transposed in (False, True)[: len(_squeezed(shape)) if len(_squeezed(shape)) == 2 else 1]:
+    for is_transposed in (False, True) if len(_squeezed(shape)) == 2 else (False,):
         if weight.tensor and _squeezed(weight.shape)[:: -1 if is_transposed else 1] == _squeezed(shape):
             yield numbers(_matrix(weight, is_transposed), shape)
 

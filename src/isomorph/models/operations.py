@@ -260,7 +260,9 @@ def _settled(options: Options) -> tuple[Options, Settings]:
     if options.inputs is not None and (options.dims or options.text is not None):
         flag = "--dim chooses the sizes of" if options.dims else "--text goes into"
         raise ModelError(f"{flag} generated inputs, so it cannot go with --inputs")
-    skipped = [options.skip_probes] if isinstance(options.skip_probes, str) else list(options.skip_probes)
+    skipped, chosen = (
+        [x] if isinstance(x, str) else list(x or ()) for x in (options.skip_probes, options.outputs)
+    )
     if unknown := [name for name in skipped if name not in PROBES]:
         raise ModelError(f"there is no probe named {unknown[0]!r}; choose from {', '.join(PROBES)}")
     counts = {"runs": (options.runs, 1), "seed": (options.seed, 0)}
@@ -271,7 +273,6 @@ def _settled(options: Options) -> tuple[Options, Settings]:
     precision = next((each for each in TOLERANCES if each == options.precision), None)
     if options.precision != precision:
         raise ModelError(f"precision must be one of {', '.join(TOLERANCES)}, not {options.precision!r}")
-    chosen = [options.outputs] if isinstance(options.outputs, str) else list(options.outputs or ())
     text = [options.text] if isinstance(options.text, str) else options.text
     if text is not None and not all(isinstance(each, str) for each in text):
         raise ModelError("text must be a string, or a list of strings")

@@ -21,6 +21,7 @@ from isomorph.weights.weight import Weight
 
 Precision = Literal["float32", "tf32", "float16", "bfloat16", "quantised"]
 Feeds = Mapping[str, Array]
+Outputs = Mapping[str, Any]
 Tokenizer = Callable[[str, bool], list[int]]  # The flag says whether to add tokens such as the first.
 GRADIENT = "the gradient of "
 # From the widest to the narrowest, with the default tolerance for the outputs.
@@ -99,6 +100,9 @@ class Operation(NamedTuple):
     bounds: tuple[float, float] | None = None
     sample: Array | None = None  # If only so much is known of its result, whose array then holds zeros.
 
+    def spelled(self, in_full: bool = True) -> str:
+        return self.label(in_full) if self.label else self.operator
+
 
 # Takes each result of each operation: its name, its value, and if that was dequantised, the size of a step.
 Observer = Callable[[Operation, str, Array, float], object]
@@ -145,7 +149,7 @@ class Runner(ABC):
     tokenizer: Tokenizer | None = None
     passage: str | None = None  # The text to judge rounding on, if the user gives none.
     recorded: Sequence[Any] = ()  # Of a recording: the only arguments that it runs on, as users give them.
-    versions: Mapping[str, str] = Map()  # And those of the libraries that made it.
+    versions: Mapping[str, str] = Map()  # Of a recording: those of the libraries that made it.
 
     @abstractmethod
     def run(self, feeds: Feeds) -> dict[str, Any]:

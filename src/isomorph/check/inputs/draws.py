@@ -13,7 +13,7 @@ from isomorph.runtimes.runner import Feeds, Port
 from isomorph.weights.dtypes import is_inexact, is_integer, value_range
 from isomorph.weights.lazy import Array, Shape
 
-Padding = Literal["right", "left", "none", "row", "lengths"]
+Masking = Literal["right", "left", "none", "row", "lengths"]
 Values = Literal["normal", "large", "zeros", "ties", "negative", "defaults"]
 
 _MOST_ELEMENTS = 1 << 28
@@ -27,11 +27,11 @@ class Probe(NamedTuple):
     sizes: Choice
     name: str = ""
     words: str = ""  # What the verdict says if it shows a fault. For a probe of sizes, those say it.
-    padding: Padding = "right"
+    padding: Masking = "right"
     values: Values = "normal"
     rows: Mapping[int, Array] | None = None  # By the length of a table, rows that its indices must hold.
     run: int = 0
-    switches: Collection[str] | None = None  # Those that are on. Else all are, in every other run.
+    switches: Collection[str] | None = None  # Those that are on. If None, all are on in odd runs.
     highest_index: int = 3  # Of those whose table is not known, and of sizes and axes.
 
 
@@ -145,7 +145,7 @@ def _numbers(port: Port, shape: Shape, probe: Probe, random: np.random.Generator
     return random.integers(1, 4, size=shape)
 
 
-def _mask(shape: Shape, padding: Padding) -> Array:
+def _mask(shape: Shape, padding: Masking) -> Array:
     """Ones, but for some padding in the last item of the batch."""
     mask = np.ones(shape)
     if not mask.size or not shape or shape[-1] < 2:
@@ -160,7 +160,7 @@ def _mask(shape: Shape, padding: Padding) -> Array:
     return mask
 
 
-def _positions(shape: Shape, past: int, masks: list[Shape], padding: Padding) -> Array:
+def _positions(shape: Shape, past: int, masks: list[Shape], padding: Masking) -> Array:
     """They continue the past, and do not count padding on the left."""
     covering = (*shape[-2:-1], past + shape[-1])
     mask = _mask(covering, "left" if covering in masks and padding == "left" else "none")

@@ -13,9 +13,8 @@ from isomorph.weights.lazy import Array
 # Many models are traced or tested at 128 or less. Image models want a multiple of their strides.
 _LONG, _STRIDE = 128, 32
 _LONGEST = 1 << 14  # A larger constant is seldom a length, and attention over it would not fit in memory.
-_MOST_IN_A_LONG_BATCH = (
-    1 << 16
-)  # In elements. Rows seldom interact, so a long batch is only worth it if cheap.
+# In elements. Rows seldom interact, so a long batch is only worth it if cheap.
+_MOST_IN_A_LONG_BATCH = 1 << 16
 _OTHER_BATCH = 3
 _BEYOND = 4  # So many positions at least lie past a constant.
 
@@ -43,7 +42,7 @@ def probes(
     one_row = dict.fromkeys(free.batches, 1)
     ends = {limit: np.array([0, limit - 1]) for limit in limits}
     found = [
-        resized("ones", dict.fromkeys(sizes, 1), one_row | dict.fromkeys(_tokens(free), 1), one_row),
+        resized("ones", dict.fromkeys(sizes, 1), one_row | dict.fromkeys(free.tokens, 1), one_row),
         resized("batch", dict.fromkeys(free.batches, _OTHER_BATCH)),
         resized("empty-cache", dict.fromkeys(free.pasts, 0)),
         [Probe(sizes, "changed-rows", "with the rows in which a table differs", rows=changed_rows)],
@@ -71,17 +70,13 @@ def probes(
     return sorted(filter(None, found), key=lambda forms: PROBES.index(forms[0].name))
 
 
-def _tokens(free: Sizes) -> list[int]:
-    return [key for key in free.lengths if key == free.current]
-
-
 def _long(free: Sizes, sizes: Choice, length: int, tables: Collection[int]) -> Iterator[Choice]:
     """All lengths at once, or else one of them; and if A's tables are shorter, as long as those allow."""
     keys = free.lengths or free.batches
     most = MOST_ELEMENTS if free.lengths else _MOST_IN_A_LONG_BATCH
     base = dict.fromkeys(free.batches, 1) if free.lengths else {}
     # Some tables keep two rows for padding, and a past takes up others.
-    spare = {0, 2, free.past(sizes), *(sizes[key] for key in _tokens(free) if free.pasts)}
+    spare = {0, 2, free.past(sizes), *(sizes[key] for key in free.tokens if free.pasts)}
     shorter = sorted({rows - n for rows in tables for n in spare if rows <= length + _STRIDE}, reverse=True)
     for size in [length, *shorter[: 2 * len(spare)]]:
         alone = [[key] for key in sorted(keys, key=lambda key: key != free.current)]

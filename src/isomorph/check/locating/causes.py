@@ -25,7 +25,7 @@ from isomorph.runtimes.runner import (
 )
 from isomorph.weights.lazy import Array
 
-_LEFT = 0.01
+_LEFT = 0.01  # The share of the error that an explanation may leave.
 # Two large samples of one distribution are near each other once sorted. A permutation leaves only rounding.
 _ROUNDING = 1e-5
 _RUNS = 4  # So many explanations of one kind are tried, where each takes a run.
@@ -37,6 +37,11 @@ _MOST_SWAPPED = 16  # With more outputs that fail, their pairs are not searched.
 class Explanation(NamedTuple):
     cause: Cause
     words: str
+
+
+class _Run(NamedTuple):
+    outputs: Mapping[str, Any]
+    values: Mapping[str, Array]
 
 
 def inside_step(a: Trace, b: Trace, step: MeasuredStep, outputs: Mapping[str, str]) -> Explanation | None:
@@ -77,11 +82,6 @@ def inside_step(a: Trace, b: Trace, step: MeasuredStep, outputs: Mapping[str, st
         if any(x <= _LEFT * y < math.inf and y for x, y in zip(after, errors(runs[0], runs[1]), strict=True)):
             return found._replace(words=f"at {left}, {found.words}")
     return None
-
-
-class _Run(NamedTuple):
-    outputs: Mapping[str, Any]
-    values: Mapping[str, Array]
 
 
 def _values(runner: Observable, feeds: Feeds, wanted: Collection[str]) -> dict[str, Array]:
@@ -206,7 +206,7 @@ def swapped_outputs(
     for x, y in permutations(failing if len(failing) <= _MOST_SWAPPED else (), 2):
         if is_swapped(x, y) and is_swapped(y, x):
             suspect = Suspect(x, failing[x], None, measure(ours[x], theirs[failing[x]]).error, "permuted")
-            return [Evidence(suspect, 0.0, None, ("", ""), "", title=f"outputs {x} and {y} are swapped")]
+            return [Evidence.titled(suspect, f"outputs {x} and {y} are swapped")]
     return []
 
 

@@ -28,5 +28,5 @@ def miscompiled(sides: Sequence[Side], trial: Trial, standard: Standard) -> list
                 "it differs when it is compiled alone" if module else f"{letter} differs from its plain self"
             )
             suspect = Suspect(left, right, module or None, found.error)
-            return [Evidence(suspect, 0.0, None, ("", ""), remark, title=title)]
+            return [Evidence.titled(suspect, title, remark=remark)]
     return []

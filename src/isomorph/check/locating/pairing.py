@@ -16,7 +16,7 @@ _ALIKE = 0.7
 _FEWEST_ELEMENTS = 4  # Smaller values are too often alike by chance.
 # The numbers overrule the structure if they find a partner that is so many times nearer.
 _OVERRULES = 3
-_ROUNDING = 1e-5  # Values this near are equal, as far as float32 goes after some layers.
+EQUAL = 1e-5  # Values this near are equal, as far as float32 goes after some layers.
 _NARROW_ROUNDING = 1e-2  # In 16 bits. Only where no graph tells what a converter has folded.
 _ROWS = 512  # Of the table of distances at a time.
 
@@ -46,12 +46,12 @@ def pair_values(
         if left in ours and right in theirs and math.prod(a.shapes[left]) == math.prod(b.shapes[right]):
             error = sketch_error(a, b, left, right)
             nearest = min(best.get((0, left), error), best.get((1, right), error))
-            if left in a.outputs or error <= _ROUNDING + _OVERRULES * nearest:
+            if left in a.outputs or error <= EQUAL + _OVERRULES * nearest:
                 pairs[right] = Pair(left, right, error, by_structure=True)
             else:
                 overruled |= {(0, left), (1, right)}
     if 2 * len(pairs) >= len(alike):  # What the structure has left over is then mostly alike by chance.
-        rounding = _NARROW_ROUNDING if is_rounded and not has_graphs else _ROUNDING
+        rounding = _NARROW_ROUNDING if is_rounded and not has_graphs else EQUAL
         alike = [
             each for each in alike if each.error <= rounding or overruled & {(0, each.left), (1, each.right)}
         ]
@@ -116,15 +116,15 @@ def _mutually_nearest(
         least = np.full(len(lefts), np.inf)
         found = []
         for start in range(0, len(rights), _ROWS):
-            names_ = rights[start : start + _ROWS]
-            y = np.array([b.sketches[name] for name in names_], np.float64)
+            chunk = rights[start : start + _ROWS]
+            y = np.array([b.sketches[name] for name in chunk], np.float64)
             table = error_table(x, y).T
             least = np.minimum(least, table.min(0))
             # Of equal values the first is taken, which is the one that was computed.
             found += [
-                (name, int(np.argmax(row <= row.min() + _ROUNDING / 10)), row.min())
-                for name, row in zip(names_, table, strict=True)
+                (name, int(np.argmax(row <= row.min() + EQUAL / 10)), row.min())
+                for name, row in zip(chunk, table, strict=True)
             ]
         for right, at, error in found:
-            if error < _ALIKE and error <= least[at] + _ROUNDING / 10:
+            if error < _ALIKE and error <= least[at] + EQUAL / 10:
                 yield Pair(lefts[at], right, sketch_error(a, b, lefts[at], right), by_structure=False)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from isomorph.check.locating.suspects import label_of
 from isomorph.report.check.records import Evidence, Suspect
 from isomorph.runtimes.runner import Feeds, Operation, Replaceable
 from isomorph.weights.dtypes import value_range
@@ -57,8 +56,7 @@ def out_of_range(
             loss = float(np.linalg.norm(new - array) / np.linalg.norm(array)) if bounds else 0.0
             suspect = Suspect(None, name, operation.module or None, loss or None, "overflow")
             title = f"{operation.operator} reaches {peak:.2g}, past {past}".replace("e+0", "e")
-            lines = "", label_of(operation, in_full=True)
-            found.setdefault(name, (-loss, Evidence(suspect, 0.0, None, lines, "", title=title)))
+            found.setdefault(name, (-loss, Evidence.titled(suspect, title, b=operation.spelled())))
             return np.asarray(new, array.dtype)
 
         outputs = wide.replace(feeds, limit, in_bodies=True)

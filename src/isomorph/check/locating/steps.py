@@ -1,8 +1,6 @@
 """Local error: how much each step of B adds, when it is given A's values for its inputs.
 
 At low precision the error that flows through a step says little, since every earlier rounding adds to it.
-
-Where rounding stays, a quantised step may have five times the error of its levels, and at least 5%.
 """
 
 import math

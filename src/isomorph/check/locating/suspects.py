@@ -1,13 +1,11 @@
 """Suspects: the steps at which error arises, each put down to a module."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
-from itertools import takewhile
-from typing import NamedTuple
 
+from isomorph.check.locating.blame import Blame, Blamer, telling_values
 from isomorph.check.locating.causes import Explanation, explain, inside_step
-from isomorph.check.locating.pairing import module_results, pair_values, sketch_error
+from isomorph.check.locating.pairing import EQUAL, module_results, pair_values
 from isomorph.check.locating.pieces import Joined
 from isomorph.check.locating.steps import (
     MeasuredStep,
@@ -22,8 +20,8 @@ from isomorph.check.locating.traces import Trace
 from isomorph.check.trials import Side, Trial
 from isomorph.report.check.records import Evidence, Point, Suspect
 from isomorph.report.outline import first_few
-from isomorph.report.records import Findings, Tier, View
-from isomorph.runtimes.runner import Observable, Operation, Replaceable, RunError, shows_inner_values
+from isomorph.report.records import Findings, Tier
+from isomorph.runtimes.runner import Observable, Replaceable, RunError, shows_inner_values
 from isomorph.structure.traversal import reachable
 from isomorph.weights.lazy import Array
 
@@ -34,17 +32,9 @@ _NODES_SHOWN = 12
 _JUMP = 2
 # A model works in pieces if it has so many times the other's values, and they join to this share of those.
 _IN_PIECES, _JOINED_SHARE = 1.5, 0.3
-_EQUAL = 1e-5  # As far as float32 goes after some layers.
 
 # Gets the names of a step's constants in each model, its value's name in A, and that value in both models.
 WeightTest = Callable[[Sequence[str], Sequence[str], str, Array, Array], Explanation | None]
-
-
-class _Blame(NamedTuple):
-    step: MeasuredStep
-    module: str
-    remark: str
-    is_weight: bool = False
 
 
 class Investigation:
@@ -61,18 +51,11 @@ class Investigation:
         self._is_sampled = any(each.runner.sample_size for each in (a, b))
         self.is_replayed = isinstance(b.runner, Replaceable) and not self._is_sampled
         self._test_weights = test_weights
-        self._modules = {each.module for each in self._a.producers.values()}
-        self._edits: tuple[dict[str, View], dict[str, View]] = {}, {}
-        for view in (
-            change._view for change in found.changes if change._view.tier in (Tier.WEIGHT, Tier.EDIT)
-        ):
-            for edits, side in zip(self._edits, (view.a, view.b), strict=True):
-                if side.name:
-                    edits.setdefault(side.name, view)
         names = found.names if self._has_graphs else module_results(self._a, self._b)
         self.outputs = self._a.outputs, self._b.outputs
         self._outputs = {x: y for x, y in trial.interface.outputs.items() if y not in trial.interface.layouts}
         self._names = {**names, **self._outputs}
+        self._blamer = Blamer(a, b, found, self._names)
         is_rounded = any(noise) or any(side.runner.precision != "float32" for side in sides)
         pairs = pair_values(self._a, self._b, self._names, self._has_graphs, is_rounded)
         self._steps, self._made = measure_steps(
@@ -132,9 +115,8 @@ class Investigation:
 
     def explained(self) -> list[Evidence]:
         """The steps whose rounding does the most harm."""
-        return self._ranked([step for step in self._steps if step.error], is_explained=True)[
-            :_EXPLAINED_SHOWN
-        ]
+        steps = [step for step in self._steps if step.error]
+        return self._ranked(steps, is_explained=True)[:_EXPLAINED_SHOWN]
 
     def are_constant_in_b(self, outputs: Iterable[str]) -> bool:
         return all(name in self._b.constants for name in outputs)
@@ -151,8 +133,8 @@ class Investigation:
                 is_copy = a.producers[left].operator == "output" and origin in a.producers
                 ours = a.producers[origin if is_copy else left]
                 suspect = Suspect(left, right, ours.module or theirs.module or None, None)
-                lines = label_of(ours, in_full=True), label_of(theirs, in_full=True)
-                return [Evidence(suspect, 0.0, None, lines, "", title="its result is the first to differ")]
+                title = "its result is the first to differ"
+                return [Evidence.titled(suspect, title, ours.spelled(), theirs.spelled())]
         return []
 
     def _feeding(self, outputs: Container[str]) -> set[str]:
@@ -166,9 +148,9 @@ class Investigation:
 
     def _ranked(self, steps: list[MeasuredStep], is_explained: bool) -> list[Evidence]:
         """One for each module."""
-        by_module: dict[str, _Blame] = {}
+        by_module: dict[str, Blame] = {}
         for step in sorted(steps, key=lambda step: -(step.error if self.is_replayed else _jump(step))):
-            blame = self._blame(step)
+            blame = self._blamer.blame(step)
             by_module.setdefault(blame.module or step.pair.left, blame)
         ranked = {each.step.pair.right for each in list(by_module.values())[:_RANKED]}
         pairs = {step.pair.right: step.pair for step in self._steps}
@@ -205,65 +187,6 @@ class Investigation:
         found = found or explain(ours, made, batch, self._a.padding.in_inner_value(ours.shape))
         return found or inside_step(self._a, self._b, step, self._outputs)
 
-    def _parting(self, step: MeasuredStep) -> tuple[list[str], list[str]]:
-        """The values of a step that may be at fault, in each model."""
-        a, b = self._a, self._b
-        ours, theirs = _telling_values(a, step.a), _telling_values(b, step.b)
-        for name in step.a.values:  # An edited operator whose integers differ, such as an ArgMax.
-            other = self._names.get(name, "")
-            if (
-                name in self._edits[0]
-                and name not in a.shapes
-                and b.contents.get(other, a.contents[name]) != a.contents[name]
-            ):
-                return [name], [other]
-        # One model may go on from a value that is the other's result.
-        equal = [i for i, name in enumerate(ours[:-1]) if sketch_error(a, b, name, step.pair.right) <= _EQUAL]
-        ours = ours[equal[-1] + 1 :] if equal else ours
-        return ours, theirs
-
-    def _blame(self, step: MeasuredStep) -> _Blame:
-        """The module of a step, and what the diff knows of it."""
-        ours, theirs = self._parting(step)
-        constants = constants_of(self._a, Span(ours, []))
-        views = [self._edits[0][name] for name in (*constants, *ours) if name in self._edits[0]]
-        views = views or [self._edits[1][name] for name in theirs if name in self._edits[1]]
-        if weights := [view for view in views if view.tier == Tier.WEIGHT]:
-            worst = max(weights, key=lambda view: view.error)
-            words = ": ".join(filter(None, (f"weight {worst.a.name} has changed", worst.remark)))
-            return _Blame(step, worst.module, words, is_weight=True)
-        if modules := Counter(
-            filter(None, (view.group.module if view.group else view.module for view in views))
-        ):
-            module = modules.most_common(1)[0][0]
-            is_whole = any(view.group and view.group.is_module for view in views)
-            return _Blame(
-                step, module, f"only {'A' if views[0].a.name else 'B'} has this module" if is_whole else ""
-            )
-        if any(each.runner.lacks_operations for each in (self._a, self._b)):  # Any node may be at fault.
-            nodes = [self._a.producers[name] for name in ours] + [self._b.producers[name] for name in theirs]
-            paths = [node.module.split(".") for node in nodes if node.module and not node.only_moves]
-            shared = [parts[0] for parts in takewhile(lambda x: len({*x}) == 1, zip(*paths, strict=False))]
-            return _Blame(step, ".".join(shared or next(iter(paths), [])), "")
-        # A module that does nothing in A, as Dropout should, is known only to B.
-        first, *rest = (self._b.producers[name].module for name in theirs)
-        is_extra = first not in self._modules or self._goes_on_in_b(step, theirs[0])
-        if first and is_extra and self._modules.issuperset(rest) and any(rest):
-            return _Blame(step, first, "")
-        # The first node whose result B does not have is where the two part.
-        nodes = [self._a.producers[name] for name in ours] + [self._b.producers[name] for name in theirs]
-        return _Blame(
-            step, next((node.module for node in nodes if node.module and not node.only_moves), ""), ""
-        )
-
-    def _goes_on_in_b(self, step: MeasuredStep, name: str) -> bool:
-        """Whether this value of B changes what is the result of its module in A, by more than a cast."""
-        a, node = self._a, self._b.producers[name]
-        if node.only_moves or any(a.producers[each].module == node.module for each in step.a.values):
-            return False
-        results = [each for each in step.a.inputs if a.producers[each].module == node.module]
-        return any(step.allowed < sketch_error(a, self._b, each, name) < math.inf for each in results)
-
 
 def _traces(sides: Sequence[Side], trial: Trial) -> list[Trace]:
     runners = list(map(observable, sides))
@@ -284,7 +207,7 @@ def _traces(sides: Sequence[Side], trial: Trial) -> list[Trace]:
 
 
 def _jump(step: MeasuredStep) -> float:
-    return step.error / max(step.input_error, _EQUAL / 10)
+    return step.error / max(step.input_error, EQUAL / 10)
 
 
 def observable(side: Side) -> Observable:
@@ -304,11 +227,7 @@ def failing_step(b: Side, trial: Trial) -> list[Evidence]:
     except RunError as error:
         if operation := error.operation:
             suspect = Suspect(None, operation.results[0], operation.module or None, None)
-            return [
-                Evidence(
-                    suspect, 0.0, None, ("", label_of(operation, in_full=True)), "", title="B fails here"
-                )
-            ]
+            return [Evidence.titled(suspect, "B fails here", b=operation.spelled())]
     return []
 
 
@@ -331,22 +250,8 @@ def changed_weights(found: Findings) -> list[Evidence]:
     ]
 
 
-def _telling_values(trace: Trace, span: Span) -> list[str]:
-    """The values of a span that a weight has gone into, or all if there are none.
-
-    A mask that only one model computes in this way lies in many spans, and is seldom the cause.
-    """
-    return [name for name in span.values if name in trace.weighted] or span.values
-
-
 def _line(trace: Trace, span: Span) -> str:
-    names = _telling_values(trace, span)
-    nodes: list[Operation] = list(
-        {id(node): node for node in map(trace.producers.__getitem__, names)}.values()
-    )
+    producers = (trace.producers[name] for name in telling_values(trace, span))
+    nodes = list({id(node): node for node in producers}.values())
     nodes = [node for node in nodes if not node.only_moves] or nodes
-    return first_few([label_of(node, len(nodes) == 1) for node in nodes[: _NODES_SHOWN + 1]], _NODES_SHOWN)
-
-
-def label_of(operation: Operation, in_full: bool) -> str:
-    return operation.label(in_full) if operation.label else operation.operator
+    return first_few([node.spelled(len(nodes) == 1) for node in nodes[: _NODES_SHOWN + 1]], _NODES_SHOWN)

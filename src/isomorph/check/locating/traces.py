@@ -67,7 +67,7 @@ class Trace:
     def _sample(self, array: Array, stored: Array | None = None) -> Array:
         if stored is not None and stored.size:
             return stored
-        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat  # Which is slower.
+        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat  # `flat` is the slower.
         return np.asarray(flat[positions(array.size, self._sample_size or _SKETCH)])
 
     def _padded_sample(self, shape: Shape) -> Array | None:

@@ -26,10 +26,8 @@ class Measure(NamedTuple):
     is_not_finite: bool = False  # Whether the flaw is a NaN or an infinity.
     centred: float = 0.0  # The error with the last axis centred.
     cosine: float | None = None
-    kl: float | None = (
-        None  # For a vocabulary's logits: the mean divergence, and the share of equal top choices.
-    )
-    top1: float | None = None
+    kl: float | None = None  # For a vocabulary's logits, the mean divergence.
+    top1: float | None = None  # For those too, the share of equal top choices.
     by_kl: bool = False  # Whether the divergence decides, in place of the error.
     differing: int | None = None  # For labels, how many differ.
     total: int = 0  # Of the labels, or of the rows of logits.
@@ -71,6 +69,11 @@ class Evidence(NamedTuple):
     remark: str
     is_replayed: bool = True  # Whether B's step was given A's inputs. If not, its error includes theirs.
     title: str = ""  # What happens there, for a place that was not found by its error.
+
+    @classmethod
+    def titled(cls, suspect: Suspect, title: str, a: str = "", b: str = "", remark: str = "") -> "Evidence":
+        """For a place that was not found by its error. `a` and `b` are its nodes in each model."""
+        return cls(suspect, 0.0, None, (a, b), remark, title=title)
 
 
 class Point(NamedTuple):

@@ -108,7 +108,7 @@ class Widening:
         for each in node.attribute:
             if each.name in _TYPE_ATTRIBUTES and each.i in _NARROW_TYPES and node.op_type != "QuantizeLinear":
                 each.i = _FLOAT
-            elif each.name == "accuracy_level":  # Which lets MatMulNBits quantise its activations.
+            elif each.name == "accuracy_level":  # A higher one lets MatMulNBits quantise its activations.
                 each.i = 1
             elif each.HasField("t"):
                 self._retype_tensor(each.t, node.output[0])

@@ -23,10 +23,9 @@ from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.report.check.records import Measure
 from isomorph.report.outline import counted, first_few
 from isomorph.runtimes.calls import WRITTEN, Given, Opaque, call_of, is_aside
-from isomorph.runtimes.runner import Feeds, RunError, Runner, is_float
+from isomorph.runtimes.runner import Feeds, Outputs, RunError, Runner, is_float
 from isomorph.weights.lazy import Array
 
-Outputs = Mapping[str, Any]
 Measures = Mapping[str, Measure]  # By the outputs' names in A.
 
 # B may be so many times as far from A as one epsilon in the inputs moves A: it rounds at each step.
@@ -106,15 +105,15 @@ class Trial:
         return padding
 
     def _padding(self) -> Padding:
-        """A mask is tried on the first inputs on which it may mark any.
+        """Whether a mask marks padding is tested once, on the first inputs on which it masks anything.
 
         It may hold 0 for padding, or 1 as in PyTorch's own attention.
         """
         ports, known, live = self.interface.ports, self.interface.markers, self.interface.live
         for name in (name for name, each in self.feeds.items() if each.ndim in (1, 2) and name not in known):
             options = [Padding(self.feeds, ports, {name: marker}) for marker in (0, 1)]
-            # A mask of one value throughout would show nothing, in either reading.
-            if live and any(options) and (self.feeds[name].ndim == 1 or len(np.unique(self.feeds[name])) > 1):
+            mask = self.feeds[name]  # One value throughout would show nothing, in either reading.
+            if live and any(options) and (mask.ndim == 1 or mask.min() != mask.max()):
                 known[name] = next(
                     (i for i, x in enumerate(options) if x and self._is_padding(x, live)), None
                 )
@@ -169,11 +168,8 @@ class Trial:
         for name, other in self.interface.outputs.items():
             x, y = ours.get(name), theirs.get(other)
             found[name] = self._measure(name, x, y, standard, None)
-            if not self.padding or (
-                (found[name].error or 0) <= Standard().tolerance / 10 and not found[name].fails
-            ):
-                padded = None  # Which spares a run.
-            else:
+            padded = None  # Finding it takes a run, which so small an error is not worth.
+            if self.padding and (found[name].fails or (found[name].error or 0) > Standard().tolerance / 10):
                 padded = self.padded(a, name)
                 found[name] = self._measure(name, x, y, standard, padded)
             if found[name].differing:
@@ -204,10 +200,10 @@ class Trial:
         scale = (
             self.interface.scales.get(name, 0.0) if self.is_probe else self.interface.floors.get(name, 0.0)
         )
-        return measure(a, b, standard, padded, scale)
+        return measure(a, b, standard.of(name), padded, scale)
 
     def padded(self, a: Side, name: str) -> Array | None:
-        if a.runner.recorded:  # Which cannot be run on other tokens.
+        if a.runner.recorded:  # A recording cannot be run on other tokens.
             return self.padding.in_inner_value(np.shape(self.outputs(a).get(name, ())))
         altered = self._varied(a, "padding") if self.padding else None
         return (

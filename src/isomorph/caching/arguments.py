@@ -6,6 +6,8 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
 
 def _signature(function: Callable[..., Any], follow_wrapped: bool) -> inspect.Signature:
     # A wrapper may claim a `__signature__` and yet have defaults of its own.
@@ -48,18 +50,17 @@ class Binder:
         """A valid call of a function with only ordinary parameters, for which `inspect` is too slow."""
         if type(function := self._function) is not FunctionType:
             return None
-        code, defaults = function.__code__, function.__defaults__ or ()
-        is_starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-        if (
-            is_starred
-            or code.co_kwonlyargcount
-            or code.co_posonlyargcount
-            or len(arguments) > code.co_argcount
-        ):
+        code = function.__code__
+        count, has_others = code.co_argcount, code.co_flags & _STARRED or code.co_kwonlyargcount
+        if has_others or code.co_posonlyargcount or len(arguments) > count:
             return None
-        names = code.co_varnames[: code.co_argcount]
-        bound, used = dict(zip(names, arguments, strict=False)), 0
-        for at in range(len(arguments) - len(names), 0):  # From the end, as the defaults are.
+        names, bound = code.co_varnames, {}
+        for at, argument in enumerate(arguments):
+            bound[names[at]] = argument
+        if len(arguments) == count:
+            return None if keywords else bound
+        names, defaults, used = names[:count], function.__defaults__ or (), 0
+        for at in range(len(arguments) - count, 0):  # From the end, as the defaults are.
             if names[at] in keywords:
                 bound[names[at]] = keywords[names[at]]
                 used += 1

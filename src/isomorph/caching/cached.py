@@ -23,7 +23,7 @@ from isomorph.caching.snapshot.walk import Declares, Snapshot
 from isomorph.caching.variables import MISSING
 from isomorph.structure import StructureError, fingerprint
 from isomorph.structure.printing import brief, escaped
-from isomorph.structure.storage import dumps, loads
+from isomorph.structure.storage import dumps
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -165,8 +165,7 @@ class Cached(Declares, Generic[P, R]):
                 if facts is not header.facts:
                     entry.refresh(facts)
                 entries.touch(entry.path, is_exact=self._max_bytes is not None)
-                if facts or header.generators:
-                    replay(facts, loads(header.generators) if header.generators else {})
+                replay(facts, header.generators)
                 return result
         return MISSING
 

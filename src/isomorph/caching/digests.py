@@ -16,6 +16,10 @@ _MOST_KNOWN = 1 << 17
 _known: dict[tuple[int, Stamp], str] = {}
 
 
+def digest(*parts: object) -> str:
+    return blake3(ascii(parts).encode()).hexdigest(16)
+
+
 def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 

@@ -28,6 +28,7 @@ from isomorph.structure.storage.table import from_sections, to_sections
 NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{64}-\d\.iso")
 SLOTS = 4  # Enough to go back and forth between branches or targets. The first is the latest.
 _PREFIX = struct.Struct("<QQ")  # The header's size and checksum.
+_FORMAT = 1  # Seeds the checksum. It goes up when calls record more, so that older entries are misses.
 _SMALL = 1 << 16  # A file under this size is read in one go. A larger one is read straight into its tensors.
 _MINUTE, _MOST_TOUCHED = 60 * 10**9, 1 << 14
 _touched: dict[str, int] = {}
@@ -68,7 +69,7 @@ class Entry:
                 data += os.read(descriptor, start - len(data))
         finally:
             os.close(descriptor)
-        if xxh3_64_intdigest(packed := data[_PREFIX.size : start]) != checksum or len(data) < start:
+        if xxh3_64_intdigest(packed := data[_PREFIX.size : start], _FORMAT) != checksum or len(data) < start:
             raise ValueError("the entry is damaged")
         self.path, self.header, self._data, self._start = path, _decode(packed), data, start
         if self.header.is_escaped:
@@ -160,7 +161,7 @@ def _write_header(stream: BinaryIO, header: Header) -> None:
         packed = _encode(header)
     except UnicodeEncodeError:
         packed = _encode(_renamed(header, lambda name: os.fsencode(name).decode("latin-1")))
-    stream.write(_PREFIX.pack(len(packed), xxh3_64_intdigest(packed)) + packed)
+    stream.write(_PREFIX.pack(len(packed), xxh3_64_intdigest(packed, _FORMAT)) + packed)
 
 
 def _renamed(header: Header, rename: Callable[[str], str]) -> Header:

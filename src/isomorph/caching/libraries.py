@@ -18,6 +18,7 @@ class Watched(NamedTuple):
     action: Literal[
         "read", "write", "hdf5", "onnx", "sql", "stat", "lstat", "fstat", "access", "open", "cwd", "clock",
         "input", "network", "process", "variable", "set variable", "environment", "seed", "get state",
+        "module", "lines",
     ]  # fmt: skip
     position: int = 0
 
@@ -41,6 +42,8 @@ WATCHED: Mapping[str, Watched] = {
     **_all("time", "time time_ns localtime gmtime ctime asctime", "clock"),
     **_all("time", "strftime", "clock", 1),
     **_all("time", "clock_gettime clock_gettime_ns", "clock"),  # For these, 0 stands for the wall clock.
+    **_all("importlib.util", "find_spec", "module"),
+    **_all("linecache", "getlines", "lines"),
     **_all("fileinput.FileInput", "__init__", "input", 1),
     **_all("socket.socket", "send sendall", "network"),
     **_all("ssl.SSLSocket", "send", "network"),

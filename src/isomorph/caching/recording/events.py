@@ -10,6 +10,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from importlib.util import resolve_name
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -29,6 +30,7 @@ _ASK_KIND = frozenset(
     """exists lexists isfile isdir islink ismount realpath _joinrealpath is_file is_dir is_symlink resolve
     readlink samefile glob iglob _iglob walk _walk""".split()  # noqa: SIM905
 )
+_LOCAL_TIME = "time.localtime", "time.ctime", "time.strftime"
 _TABLE_FILE = re.compile(r"(?i)\bread_\w+\s*\(\s*'([^']+)'")  # In a query.
 _LOCATION = re.compile(rb"\n\x08location\x12([\x80-\xff]?[\x00-\x7f])")  # Of a tensor's external data.
 
@@ -72,8 +74,18 @@ class Event:
             case "set variable":
                 for log in self._logs:
                     log.write("variable", os.fsdecode(arguments[1]), "replace", self._origin.is_direct)
-            case "clock" if self._origin.is_direct and first == (0 if "gettime" in name else None):
-                self._refuse(f"it uses {name}: {CLOCK}", "time")
+            case "clock":
+                if self._origin.is_direct and first == (0 if "gettime" in name else None):
+                    self._refuse(f"it uses {name}: {CLOCK}", "time")
+                if name in _LOCAL_TIME:
+                    self._read("zone", "")
+            case "module":
+                package = arguments[1] if arguments[1:] else keywords.get("package")
+                with suppress(ImportError):  # `find_spec` will raise the same.
+                    self._read("module", resolve_name(str(first), package))
+            case "lines" if self._origin.is_direct:  # Its cache may hold other lines than the file.
+                self._read_path("file", self._at(first))
+                self._read("lines", str(first))
             case "input" if not first:
                 self._refuse("it reads the standard input, or the files in sys.argv", "")
             case "network" if getattr(first, "family", None) != getattr(socket, "AF_UNIX", False):
@@ -88,7 +100,8 @@ class Event:
     def _read_path(self, kind: str, path: str | None, is_incidental: bool = False) -> None:
         if path is None or is_own(os.path.basename(path)) or _SINKS.fullmatch(path):
             return
-        if not self._origin.is_direct and (_SYSTEM.match(path) or is_installed(path)):
+        is_metadata = f".dist-info{os.sep}" in path  # It may be that of a package which is not in the key.
+        if not (self._origin.is_direct or is_metadata) and (_SYSTEM.match(path) or is_installed(path)):
             return
         if kind == "file" and observe("kind", path).value == SPECIAL:
             self._refuse(f"it reads {path}, which is {SPECIAL}", "")

@@ -1,18 +1,18 @@
 """`Fact`: one thing that a call has seen or left outside the program, and whether it still holds."""
 
 import glob
+import linecache
 import os
 import shutil
 import stat
-import sys
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
-from blake3 import blake3
 
-from isomorph.caching.digests import Stamp, file_digest, stamp_of, stamped_digest, walk
+from isomorph.caching.digests import Stamp, digest, file_digest, stamp_of, stamped_digest, walk
 from isomorph.caching.libraries import original
-from isomorph.caching.recording import generators
+from isomorph.caching.recording import generators, settings
+from isomorph.caching.snapshot.imports import spec_of
 
 ABSENT, FOLDER, SPECIAL, UNSET = "absent", "a folder", "no regular file", "unset"
 OWN_FILES = (".iso", ".iso.lock")  # With the prefix below, the names of a cache's files.
@@ -28,10 +28,6 @@ class Fact(msgspec.Struct, array_like=True, frozen=True, gc=False):
     value: str
     stamp: Stamp | None = None
     is_output: bool = False
-
-
-def digest(*parts: object) -> str:
-    return blake3(ascii(parts).encode()).hexdigest(16)
 
 
 def _kind(path: str) -> str:
@@ -57,24 +53,9 @@ def _program(name: str) -> str:
     return file_digest(path) if (path := shutil.which(name)) else ABSENT
 
 
-def _settings(library: str) -> str:
-    """What a library's results depend on, unless it is at its default, as it is before the import."""
-    module = sys.modules.get(library)
-    found: list[tuple[object, object]] = []  # Each with its default.
-    if module and library == "torch":
-        devices = ("cpu", "cuda")
-        found = [
-            (str(module.get_default_dtype()), "torch.float32"),
-            (str(module.get_default_device()), "cpu"),
-            (module.is_grad_enabled(), True),
-            (module.backends.cuda.matmul.fp32_precision in ("none", "ieee"), True),
-            *[(module.is_autocast_enabled(x) and str(module.get_autocast_dtype(x)), False) for x in devices],
-        ]
-    elif module and library == "jax":
-        found = [(module.config.jax_enable_x64, False), (module.config.jax_default_matmul_precision, None)]
-    elif module and library == "decimal":
-        found = [(module.getcontext().prec, 28), (module.getcontext().rounding, "ROUND_HALF_EVEN")]
-    return "default" if all(value == default for value, default in found) else digest(found)
+def _module(name: str) -> str:
+    spec = spec_of(name)
+    return digest(spec.origin) if spec else ABSENT
 
 
 _OBSERVERS: dict[str, Callable[[str], str]] = {
@@ -91,7 +72,9 @@ _OBSERVERS: dict[str, Callable[[str], str]] = {
     "variable": lambda name: digest(name, os.environ[name]) if name in os.environ else UNSET,
     "environment": lambda _: digest(sorted(os.environ.items())),
     "cwd": lambda _: digest(os.getcwd()),
-    "settings": _settings,
+    "module": _module,
+    "lines": lambda path: digest(linecache.getlines(path)),
+    **settings.OBSERVERS,
     "generator": lambda library: digest(generators.state(library)),
 }
 PATH_KINDS = frozenset(("file", "journal", "kind", "link", "size", "status", "access", "listing", "pattern"))
@@ -100,6 +83,11 @@ _TITLES = {
     "environment": "the environment",
     "cwd": "the current folder",
     "settings": "the settings of {}",
+    "locale": "the locale",
+    "zone": "the time zone",
+    "dialect": "the CSV dialect {}",
+    "logger": "the level of the logger {}",
+    "module": "the module {}",
     "generator": "the global generator of {}",
     "listing": "the names in {}",
 }
@@ -122,6 +110,10 @@ def confirmed(facts: list[Fact]) -> list[Fact] | None:
     """None if one no longer holds. Else the same list, or a new one if a file has a better stamp by now."""
     found = facts
     for position, fact in enumerate(facts):
+        if (read := settings.OBSERVERS.get(fact.kind)) is not None:  # Each hit has some, so skip `observe`.
+            if read(fact.name) != fact.value:
+                return None
+            continue
         if (stamp := fact.stamp) is not None:
             try:
                 now = stamp_of(_stat(fact.name))

@@ -8,7 +8,8 @@ from isomorph.caching.snapshot.releases import release_in
 
 # Code that only passes the user's request on.
 _PLUMBING = frozenset(
-    "os posixpath ntpath genericpath pathlib collections _collections_abc glob codecs gzip bz2 lzma".split()  # noqa: SIM905
+    """os posixpath ntpath genericpath pathlib collections _collections_abc glob codecs gzip bz2 lzma
+    linecache""".split()  # noqa: SIM905
 )
 _REPORTING = frozenset(("warnings", "_py_warnings", "traceback"))  # These read source to show a line of it.
 

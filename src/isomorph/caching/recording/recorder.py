@@ -6,16 +6,17 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Protocol
 
-from isomorph.caching.libraries import UNDERSTOOD, WATCHED, forget_loaded
-from isomorph.caching.recording import generators
+from isomorph.caching.digests import digest
+from isomorph.caching.libraries import WATCHED, forget_loaded
+from isomorph.caching.recording import generators, settings
 from isomorph.caching.recording._audit import listen
 from isomorph.caching.recording.events import AUDITED, Event
-from isomorph.caching.recording.facts import Fact, below, digest
+from isomorph.caching.recording.facts import Fact, below
 from isomorph.caching.recording.log import Log
 from isomorph.caching.recording.memos import memo_of
 from isomorph.caching.recording.origin import boundary, origin_of, running
@@ -24,6 +25,7 @@ from isomorph.caching.snapshot.inputs import Declared
 from isomorph.caching.snapshot.releases import release_of
 from isomorph.caching.snapshot.walk import Snapshot
 from isomorph.structure import StructureError, fingerprint
+from isomorph.structure.storage import loads
 
 _ATTACH = re.compile(r"(?i)\battach\s(?!(database\s+)?'[^']+'\s+as\b)")  # Of a name that is not spelled out.
 
@@ -113,19 +115,16 @@ class Recording:
         for wrapper in snapshot.outside.memos:
             if wrapper not in self.memos:
                 self._watch(wrapper)
-        packages, others = snapshot.outside.packages(), _others(snapshot)
-        for library in ("torch", "jax", "decimal"):
-            if library in packages or (others and library != "decimal"):
-                self.log.read("settings", library)
+        for kind, name in settings.reached(snapshot.outside):
+            self.log.read(kind, name)
+        packages = snapshot.outside.packages()
         is_sql = "_sqlite3" in packages or "sqlite3" in packages
         if is_sql and any(map(_ATTACH.search, snapshot.outside.texts())):
             self.log.problems["it attaches a database whose name it computes"] = ""
-        if (
-            others
-            or is_sql
-            or packages - sys.stdlib_module_names - {"isomorph"}
-            or "subprocess" in self.allowed
-        ):
+        has_library = snapshot.outside.has_unknown_library() or packages - sys.stdlib_module_names - {
+            "isomorph"
+        }
+        if has_library or is_sql or "subprocess" in self.allowed:
             for log in _logs(_audience(), sys._getframe()):
                 _name(log, snapshot)
 
@@ -137,7 +136,9 @@ class Recording:
         with _lock:
             (memo := memo_of(wrapper)).watch(wrapper, fingerprint(own.root) if own else "")
         self.memos[wrapper] = wrapper.cache_info(), own.outside.memos if own else []
-        if own and _others(own):
+        for kind, name in settings.reached(own.outside) if own else ():
+            memo.log.read(kind, name)
+        if own and own.outside.has_unknown_library():
             memo.reads_unseen = True
             _name(memo.log, own)
 
@@ -168,17 +169,11 @@ class Recording:
                 self.log.problems[f"{memo.name}() {words}; call {memo.name}.cache_clear() first"] = ""
 
 
-def _others(snapshot: Snapshot) -> bool:
-    """Whether it reaches a library whose use of files cannot be watched."""
-    packages = snapshot.outside.packages() - UNDERSTOOD
-    return any(each not in sys.stdlib_module_names or "ctypes" in each for each in packages)
-
-
 def _name(log: Log, snapshot: Snapshot) -> None:
     """Count the files that a snapshot names, other than its own sources and the logs."""
     outside, logs = snapshot.outside, _log_files()
     sources = {each.get("__file__") for each in outside.spaces.values()} | logs
-    log.name((x for x in outside.texts() if x not in sources), outside.paths, _others(snapshot))
+    log.name((x for x in outside.texts() if x not in sources), outside.paths, outside.has_unknown_library())
     for path in logs:
         log.write("file", path, "replace", counts=False)
 
@@ -195,7 +190,7 @@ def record(declared: Declared) -> None:
                 log.read("variable", name)
 
 
-def replay(facts: list[Fact], states: Mapping[str, Any]) -> None:
+def replay(facts: list[Fact], states: bytes) -> None:
     """A hit hands its manifest to the calls around it, and leaves the generators as the call did."""
     if not (_active or states):
         return
@@ -205,7 +200,7 @@ def replay(facts: list[Fact], states: Mapping[str, Any]) -> None:
         for fact in facts:
             if fact.kind == "generator":
                 _on_generator("get state", fact.name)
-        for name, state in states.items():
+        for name, state in loads(states).items() if states else ():
             _on_generator("seed", name)
             generators.restore(name, state)
 
@@ -291,8 +286,11 @@ def _importing(name: str) -> Iterator[None]:
             module = sys.modules.get(name)
             path = None if module is None or release_of(module) else vars(module).get("__file__")
             for each in audience:
-                if path and name not in each.snapshot.unloaded:  # It was found by a string.
-                    each.log.read("file", path)
+                if name not in each.snapshot.unloaded:  # A library imports it, or it was found by a string.
+                    if path:
+                        each.log.read("file", path)
+                    elif module is None:
+                        each.log.read("module", name)
             for each in _active[::-1]:
                 each.cover(each.listener.after_import(name) if each in told else None)
 

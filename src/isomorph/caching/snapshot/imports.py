@@ -92,7 +92,7 @@ class Imports:
         members = vars(sys.modules[name]) if self._is_loaded(name) else {}
         for each in statement.names or ():
             inner = f"{name}.{each}"
-            if inner in self._as_unloaded or (each not in members and _spec(inner)):
+            if inner in self._as_unloaded or (each not in members and spec_of(inner)):
                 found.append(inner)
         return tuple(found)
 
@@ -103,7 +103,7 @@ class Imports:
                 closure.parts.append(Installed(name, release))
             return []
         self.unloaded[name] = None
-        if (spec := _spec(name)) is None:
+        if (spec := spec_of(name)) is None:
             closure.parts.append(Summary("absent"))
         elif release := _release(name, spec):
             closure.parts.append(Installed(name, release))
@@ -135,7 +135,7 @@ class Imports:
         return found
 
 
-def _spec(name: str) -> ModuleSpec | None:
+def spec_of(name: str) -> ModuleSpec | None:
     """As `importlib.util.find_spec`, which would import the parents."""
     parent, _, last = name.rpartition(".")
     if name in sys.modules:
@@ -144,7 +144,7 @@ def _spec(name: str) -> ModuleSpec | None:
         finders = (getattr(each, "find_spec", None) for each in sys.meta_path)
         return next(filter(None, (find(name, None) for find in finders if find)), None)
     folders = getattr(sys.modules.get(parent), "__dict__", {}).get("__path__")
-    folders = folders or getattr(_spec(parent), "submodule_search_locations", None)
+    folders = folders or getattr(spec_of(parent), "submodule_search_locations", None)
     return PathFinder.find_spec(last, list(folders)) if folders else None
 
 

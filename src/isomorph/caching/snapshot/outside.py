@@ -13,6 +13,7 @@ from isomorph.caching.libraries import (
     PARSES_ARGUMENTS,
     PARSES_TIMES,
     READS_CALLER,
+    UNDERSTOOD,
     UNSEEN,
     WATCHED,
     loaded,
@@ -51,6 +52,10 @@ class Outside:
     def packages(self) -> set[str]:
         """The installed ones, and the modules of the standard library."""
         return {name.partition(".")[0] for name in self.installed}
+
+    def has_unknown_library(self) -> bool:
+        """Whether it reaches one whose use of files cannot be watched."""
+        return any(x not in sys.stdlib_module_names or "ctypes" in x for x in self.packages() - UNDERSTOOD)
 
     def read_for(self, function: FunctionType, declared: Declared) -> dict[str, object]:
         """What libraries may read on a function's behalf: its variables, and the command line."""

@@ -81,11 +81,8 @@ def _own_digest() -> str:
 def release_of_function(function: FunctionType) -> str | None:
     """By the module whose globals it has. Its `__module__` may be that of a function that it wraps."""
     space = function.__globals__
-    return (
-        release_in(space)
-        if getattr(sys.modules.get(space.get("__name__", "")), "__dict__", None) is space
-        else None
-    )
+    name = space.get("__name__", "")
+    return release_in(space) if getattr(sys.modules.get(name), "__dict__", None) is space else None
 
 
 def _is_foreign(cls: type) -> bool:

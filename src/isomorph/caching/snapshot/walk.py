@@ -13,6 +13,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from logging import Logger
 from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -121,7 +122,7 @@ class Snapshot:
         self._walk(function, declared, arguments or {})
         if self._marks:
             guard.check(self.root, self._mentions_by_node, UNKNOWN in self._marks)
-        self._class_names: list[object] = list(map(qualified_name, self.classes))
+        self._class_names: list[object] = list(map(qualified_name, self.classes)) if self.classes else []
         if self.classes and len(set(self._class_names)) < len(self._class_names):
             # Of several with one name, as `dataclass(slots=True)` leaves them, a saved file takes the last.
             self._class_names += map(found_by_name, self.classes)
@@ -393,6 +394,8 @@ class Snapshot:
             state = state._replace(attributes=[pair for pair in state.attributes if pair[0] != LAYOUT])
         elif issubclass(cls, PurePath):
             self.outside.paths.append(value)
+        elif issubclass(cls, Logger):
+            self.outside.strings.append(value.name)
         elif cls is _MEMO:
             self.outside.memos.append(value)
         if reader.caches or (state.attributes and callable(value)) or cls in definitions.METHODS:
@@ -422,7 +425,7 @@ class Snapshot:
     def _function(self, function: FunctionType, node: Value) -> list[object]:
         form, space = form_of(function.__code__), function.__globals__
         state = definitions.function_state(function)
-        parts: list[object] = [Attribute(name, self._take(value)) for name, value in state]
+        parts: list[object] = [Attribute(name, self._take(value)) for name, value in state] if state else []
         if release := self._release(function):
             # A closure of a library, such as a decorator's wrapper. It may have captured the user's code.
             name = f"{space['__name__']}.{function.__code__.co_qualname}"

@@ -58,6 +58,16 @@ def test_a_lost_gradient_of_a_parameter():
     assert result.suspects[0].module == "layers.1.up"
 
 
+def test_a_parameter_that_only_one_model_trains():
+    b = copy.deepcopy(a := network())
+    b.layers[1].up.weight.requires_grad_(False)
+    for pair in ((a, b), (b, a), (a, copy.deepcopy(b).bfloat16())):
+        result = models.check(*pair, inputs=(X,), gradients=True)
+        assert result.reason == "fault" and "the gradient of layers.1.up.weight" in str(result)
+    assert models.check(b, copy.deepcopy(b), inputs=[(X,), (-X,)], gradients=True)
+    assert models.check(b, copy.deepcopy(b).bfloat16(), inputs=[(X,), (-X,)], gradients=True)
+
+
 def test_gradients_in_16_bits():
     a = spoilt(network(), "layers.2.act", nn.SiLU())
     assert models.check(a, copy.deepcopy(a).bfloat16(), inputs=(X,), gradients=True)

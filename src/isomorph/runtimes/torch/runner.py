@@ -315,13 +315,12 @@ class TorchRunner(Replaceable, Differentiable):
         if self._cotangents is None:
             return named_outputs(self._call(feeds, tensors, places)) | written(feeds, tensors)
         given = {name: each for name, each in tensors.items() if name not in self._cotangents.values()}
-        leaves = {
-            name: x.requires_grad_()
-            for name, x in given.items()
-            if is_tensor(x) and (x.is_floating_point() or x.is_complex())
-        }
+        leaves = {name: x.requires_grad_() for name, x in given.items() if is_tensor(x) and _is_inexact(x)}
+        # A frozen parameter counts too, with a gradient of zero, since the other model may train it.
         trained = {
-            id(x): (name, x) for name, x in reversed([*self._state.named_tensors()]) if x.requires_grad
+            id(x): (name, x)
+            for name, x in reversed([*self._state.named_tensors()])
+            if x.requires_grad or (isinstance(x, torch.nn.Parameter) and _is_inexact(x))
         }
         # On the calling thread, where the modes and the hooks are.
         with torch.enable_grad(), torch.autograd.set_multithreading_enabled(False), _limits_named():
@@ -330,8 +329,8 @@ class TorchRunner(Replaceable, Differentiable):
             leaves |= dict(reversed(trained.values()))
             roots = {x: outputs[x] for x in self._cotangents if getattr(outputs[x], "requires_grad", False)}
             cotangents = [torch.as_tensor(tensors[self._cotangents[name]]).to(x) for name, x in roots.items()]
-            found = _gradients(list(roots.values()), list(leaves.values()), cotangents)
-        return {GRADIENT + name: each for name, each in zip(leaves, found, strict=True)}
+            found = _gradients(list(roots.values()), leaves, cotangents)
+        return {GRADIENT + name: each for name, each in found.items()}
 
     def _call(self, feeds: Feeds, tensors: Tensors, places: Places | None) -> Any:
         """`places` is given in a traced run. A search of the stack ends at a method of this name."""
@@ -364,19 +363,25 @@ def _are_same(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
     return ours.keys() == theirs.keys() and all(is_same(each, theirs[name]) for name, each in ours.items())
 
 
-def _gradients(roots: list[Any], leaves: list[Any], cotangents: list[Any]) -> list[Any]:
+def _is_inexact(tensor: Any) -> bool:
+    return bool(tensor.is_floating_point() or tensor.is_complex())
+
+
+def _gradients(roots: list[Any], leaves: Tensors, cotangents: list[Any]) -> Tensors:
     """Not by `backward`, which would run the hooks that step an optimiser or reduce across processes."""
-    if not (roots and leaves):
-        return list(map(torch.zeros_like, leaves))
-    accumulating = [each for each in leaves if each.is_leaf]
-    for each in accumulating:
-        each.grad = None  # `State` puts it back.
-    # A function mode is off within a call that takes tensors, and it must reach a custom backward.
-    edges = (list(map(torch.autograd.graph.get_gradient_edge, each)) for each in (roots, leaves))
-    found = torch.autograd.grad(*edges, cotangents, allow_unused=True)
-    if any(each.grad is not None for each in accumulating):
-        raise RunError(_REENTRANT, is_about_inputs=False)
-    return [torch.zeros_like(x) if y is None else y.to_dense() for x, y in zip(leaves, found, strict=True)]
+    found, live = {}, {name: each for name, each in leaves.items() if each.requires_grad}
+    if roots and live:
+        accumulating = [each for each in live.values() if each.is_leaf]
+        for each in accumulating:
+            each.grad = None  # `State` puts it back.
+        # A function mode is off within a call that takes tensors, and it must reach a custom backward.
+        edges = (list(map(torch.autograd.graph.get_gradient_edge, each)) for each in (roots, live.values()))
+        found = dict(zip(live, torch.autograd.grad(*edges, cotangents, allow_unused=True), strict=True))
+        if any(each.grad is not None for each in accumulating):
+            raise RunError(_REENTRANT, is_about_inputs=False)
+    return {
+        x: torch.zeros_like(y) if found.get(x) is None else found[x].to_dense() for x, y in leaves.items()
+    }
 
 
 @contextmanager

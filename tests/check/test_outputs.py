@@ -1,5 +1,8 @@
 """What counts as an output, and how the outputs of each run pair up."""
 
+from collections import namedtuple
+from dataclasses import make_dataclass
+from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -87,6 +90,43 @@ def test_a_cache_s_counters_count_where_both_have_them():
 
     assert check(lambda x: Cache(x, 3), lambda x: x * 2, (X,))
     assert check(lambda x: Cache(x, 3), lambda x: Cache(x, 4), (X,)).reason == "fault"
+
+
+D = torch.distributions
+
+
+def transformed(transform):
+    return lambda x: D.TransformedDistribution(D.Normal(x, 1.0), transform)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (lambda x: D.Normal(x, 1.0), lambda x: D.Laplace(x, 1.0)),
+        (lambda x: (D.Normal(x, 1.0), x), lambda x: {"policy": D.Laplace(x, 1.0), "value": x}),
+        (lambda x: (D.Normal(x, 1.0), D.Cauchy(x, 1.0)), lambda x: (D.Cauchy(x, 1.0), D.Normal(x, 1.0))),
+        (lambda x: D.Independent(D.Normal(x, 1.0), 1), lambda x: D.Independent(D.Laplace(x, 1.0), 1)),
+        (transformed(D.ExpTransform()), transformed(D.SigmoidTransform())),
+        (transformed(D.AffineTransform(0.0, 2.0)), transformed(D.AffineTransform(0.0, 3.0))),
+        (lambda x: SimpleNamespace(y=x, f=torch.relu), lambda x: SimpleNamespace(y=x, f=torch.tanh)),
+    ],
+)
+def test_a_class_with_methods_counts(a, b, tmp_path):
+    inputs = [(torch.tensor(X),), (torch.tensor(-X),)]
+    assert check(a, a, inputs) and check(a, b, inputs).reason == "fault"
+    models.record(a, path := tmp_path / "a.safetensors", inputs=inputs)
+    assert check(path, a) and not check(path, b)
+
+
+def test_a_mere_container_s_class_does_not_count():
+    output = pytest.importorskip("transformers.modeling_outputs").BaseModelOutput
+    record, pair = make_dataclass("Record", ["y"]), namedtuple("Pair", ["z"])
+    kinds = output, record, pair, lambda x: [x], lambda x: (x,), lambda x: {"last_hidden_state": x}
+    for a, b in combinations(kinds, 2):
+        assert check(lambda x, a=a: a(x * 2), lambda x, b=b: b(x * 2), (torch.tensor(X),))
+    normal, laplace = (lambda x: D.Normal(x, 1.0)), (lambda x: D.Laplace(x, 1.0))
+    assert check(normal, lambda x: (x, torch.ones_like(x)), (torch.tensor(X),))
+    assert check(normal, laplace, (torch.tensor(X),), outputs=["loc", "scale"])
 
 
 def test_two_folders_with_different_heads(tmp_path):

@@ -10,7 +10,8 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from numbers import Number
-from typing import Any, NamedTuple
+from types import FunctionType
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from isomorph.runtimes.runner import Feeds, RunError
 from isomorph.structure.naming import is_instance_of
 from isomorph.weights.lazy import Array
 
-# How the names of *asides* begin. Those are outputs that count only where both models have them.
-WRITTEN, _COUNTER = "the written input ", "the counter "
+# These mark the names of *asides*: outputs that count only where both models have them.
+WRITTEN, _COUNTER, _CLASS, _CLASSES = "the written input ", "the counter ", "__class__", "the list of classes"
 _LONGEST = 300
 _BY_NAME = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 _LACKING = "not implemented for", "can't allocate memory", "out of memory", "Out of memory"
@@ -87,33 +88,60 @@ def leaves_of(value: object, name: str) -> Iterator[tuple[str, Any]]:
 
     Of an object that is no record, only the arrays, numbers and strings are data.
     """
-    return ((path, leaf) for path, leaf, is_own in _leaves(value, name) if not is_own)
+    return ((path, leaf) for path, leaf, role in _leaves(value, name) if role == "data")
 
 
-def _leaves(value: object, name: str) -> Iterator[tuple[str, Any, bool]]:
-    """Each with whether it is an object's own bookkeeping: a plain value in a cache or a private field."""
+def _leaves(value: object, name: str) -> Iterator[tuple[str, Any, Literal["data", "counter", "class"]]]:
+    """Each with its role. A counter is an integer in an object's bookkeeping: a cache, or a private field.
+
+    Other plain values there are settings, which are left out. A class comes as its name.
+    """
     pending: list[tuple[str, Any, tuple[int, ...], bool, bool]] = [(name, value, (), False, False)]
     while pending:
-        path, item, above, is_in_object, is_own = pending.pop()
+        path, item, above, is_in_object, is_bookkeeping = pending.pop()
         if item is None or id(item) in above:
             continue
-        parts, is_object = _parts(item)
+        is_code = callable(item) and (not is_in_object or _is_function_or_module(item))
+        parts, is_object = _parts(item, is_code)
+        is_bookkeeping |= is_object and any("Cache" in each.__name__ for each in type(item).__mro__)
         # By itself, one that holds only plain values may well keep its state where it cannot be seen.
         is_plain = is_object and all(x is None or isinstance(x, int | str | bytes) for _, x in parts or ())
         if parts is not None and (is_in_object or not is_plain):
             inside = (*above, id(item)), is_in_object or is_object
-            is_own |= is_object and any("Cache" in each.__name__ for each in type(item).__mro__)
             pending += [
-                (path + step, part, *inside, is_own or (is_object and step.startswith("._")))
+                (path + step, part, *inside, is_bookkeeping or (is_object and step.startswith("._")))
                 for step, part in reversed(parts)
             ]
         elif not is_in_object or is_array(item) or isinstance(item, float):
-            yield path, item, False
+            yield path, item, "data"
+            continue
         elif isinstance(item, Number | str | list):
-            yield path, item, is_own
+            if not is_bookkeeping or type(item) is int:
+                yield path, item, "counter" if is_bookkeeping else "data"
+            continue
+        if not is_bookkeeping and (is_code or _has_methods(item)):
+            yield (
+                f"{path}.{_CLASS}",
+                (is_code and getattr(item, "__name__", "")) or type(item).__name__,
+                "class",
+            )
 
 
-def _parts(item: Any) -> tuple[list[tuple[str, Any]] | None, bool]:
+def _is_function_or_module(item: object) -> bool:
+    """As against a callable that is made of data, such as the transform of a distribution."""
+    return hasattr(item, "__name__") or is_instance_of(item, "torch.nn", "Module")
+
+
+def _has_methods(item: object) -> bool:
+    """Then its class says what its fields mean. A mapping or a bare record is only a container."""
+    return not isinstance(item, Mapping) and any(
+        isinstance(member, FunctionType | property) and (name == "__call__" or not name.startswith("_"))
+        for base in type(item).__mro__
+        for name, member in vars(base).items()
+    )
+
+
+def _parts(item: Any, is_code: bool) -> tuple[list[tuple[str, Any]] | None, bool]:
     """Its parts with their steps, if it has any, and whether it is an object that is no record."""
     if is_array(item):
         return None, False
@@ -125,7 +153,7 @@ def _parts(item: Any) -> tuple[list[tuple[str, Any]] | None, bool]:
         return None, False
     if isinstance(item, list | tuple):
         return [(f"[{number}]", each) for number, each in enumerate(item)], False
-    if callable(item) or inspect.ismodule(item):
+    if is_code or inspect.ismodule(item):
         return None, False
     if dataclasses.is_dataclass(item):
         return [(f".{each.name}", getattr(item, each.name)) for each in dataclasses.fields(item)], False
@@ -138,20 +166,21 @@ def _parts(item: Any) -> tuple[list[tuple[str, Any]] | None, bool]:
 def named_outputs(result: object) -> dict[str, Any]:
     """The leaves of a result. An entry of a dict or a field is called by its key, as exporters do.
 
-    Exporters drop an object's bookkeeping, so its integers are asides. The rest of that is settings.
+    Exporters drop an object's class and its counters, so those are asides.
     """
-    found = {
-        (_COUNTER if is_own else "") + (path[1:] if path.startswith(".") else f"output{path}"): leaf
-        for path, leaf, is_own in _leaves(result, "")
-        if not is_own or type(leaf) is int
-    }
+    found, classes = {}, []
+    for path, leaf, role in _leaves(result, ""):
+        name = path[1:] if path.startswith(".") else f"output{path}"
+        found[_COUNTER + name if role == "counter" else name] = leaf
+        classes += [leaf] if role == "class" else []
     if all(map(is_aside, found)):
         raise RunError("it returns no array", is_about_inputs=False)
-    return found
+    # Asides pair only by name, and this one also pairs if the objects go by position.
+    return found | {_CLASSES: " ".join(sorted(classes))} if classes else found
 
 
 def is_aside(name: str) -> bool:
-    return name.startswith((WRITTEN, _COUNTER))
+    return name.startswith((WRITTEN, _COUNTER, _CLASSES)) or name.endswith(_CLASS)
 
 
 def written(feeds: Feeds, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -47,6 +47,7 @@ class Run(Struct, frozen=True):
     inputs: list[str]
     outputs: list[str]
     values: list[Value]
+    texts: dict[str, str] = {}  # The asides that are strings: the names of classes.
 
 
 class Header(Struct, frozen=True):

@@ -39,7 +39,8 @@ class RecordingRunner(Observable):
 
     def run(self, feeds: Feeds) -> dict[str, Any]:
         number = self._run_on(feeds)
-        return self._named("output", number, self._runs[number].outputs)
+        texts = {name: np.array(each, object) for name, each in self._runs[number].texts.items()}
+        return self._named("output", number, self._runs[number].outputs) | texts
 
     def observe(self, feeds: Feeds, observer: Observer) -> dict[str, Any]:
         number, start, outputs = self._run_on(feeds), 0, self.run(feeds)

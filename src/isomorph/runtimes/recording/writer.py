@@ -14,6 +14,7 @@ import isomorph
 from isomorph.formats.checkpoint.read.safetensors import DTYPE_CODES
 from isomorph.formats.containers.tensors import DTYPES
 from isomorph.programs.errors import ModelError
+from isomorph.runtimes.calls import is_aside
 from isomorph.runtimes.recording.arguments import flattened
 from isomorph.runtimes.recording.layout import FORMAT, KEY, MOST_VALUES, SAMPLE_SIZE, Header, Run, Value, key
 from isomorph.runtimes.runner import Feeds, Observable, Operation, Runner, is_float
@@ -38,7 +39,9 @@ def write(runner: Runner, runs: Sequence[tuple[Feeds, dict[str, Any]]], stream: 
     described = []
     for number, (feeds, outputs) in enumerate(runs):
         values, arrays[key("samples", number)] = _inner_values(runner, feeds)
-        described.append(Run(flattened(feeds), list(feeds), list(outputs), values))
+        texts = {name: x.item() for name, x in outputs.items() if is_aside(name) and x.dtype.kind == "O"}
+        outputs = {name: each for name, each in outputs.items() if name not in texts}
+        described.append(Run(flattened(feeds), list(feeds), list(outputs), values, texts))
         for kind, named in (("input", feeds), ("output", outputs)):
             for name, array in named.items():
                 if not isinstance(array, np.ndarray) or array.dtype.name not in _CODES:

@@ -67,6 +67,27 @@ def test_an_input_that_both_write_counts(kind, tmp_path):
     assert check(path, caching(0, 1)) and not check(path, caching(0, 2))
 
 
+@KINDS
+@pytest.mark.parametrize(
+    "assign",
+    [
+        lambda state, x: state.update(keys=x),
+        lambda state, x: state.update(values=x),
+        lambda state, x: state["layers"].append(x),
+        lambda state, x: state["sums"].append(float(x.sum())),
+        lambda state, x: setattr(state["cache"], "keys", x),
+    ],
+)
+def test_what_both_assign_inside_an_argument_counts(kind, assign):
+    def model(factor):
+        return lambda x, state: (assign(state, x * factor), x * 2)[1]
+
+    state = {"keys": kind(X), "layers": [], "sums": [1.0], "cache": SimpleNamespace(keys=kind(-X))}
+    assert check(model(2), model(2), inputs := (kind(X), state))
+    assert "the written input 1." in str(result := check(model(2), model(3), inputs))
+    assert result.reason == "fault" and state["layers"] == []
+
+
 def test_working_in_place_is_no_fault():
     plain, in_place, inputs = torch.nn.ReLU(), torch.nn.ReLU(inplace=True), (torch.tensor(X),)
     assert check(plain, in_place, inputs) and check(in_place, plain, inputs)

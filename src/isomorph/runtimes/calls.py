@@ -183,9 +183,9 @@ def is_aside(name: str) -> bool:
     return name.startswith((WRITTEN, _COUNTER, _CLASSES)) or name.endswith(_CLASS)
 
 
-def written(feeds: Feeds, values: Mapping[str, Any]) -> dict[str, Any]:
-    """As asides, those of the `values` for the feeds that a call has written into."""
-    found = {}
+def with_writes(outputs: Mapping[str, Any], feeds: Feeds, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds, as asides, those of the `values` for the feeds whose elements a call has changed."""
+    found = dict(outputs)
     for name, value in values.items():
         array = value
         if is_tensor(value):
@@ -201,7 +201,7 @@ def written(feeds: Feeds, values: Mapping[str, Any]) -> dict[str, Any]:
                     array.shape != before.shape
                     or ((array != before) & ((array == array) | (before == before))).any()
                 ):
-                    found[WRITTEN + name] = value
+                    found.setdefault(WRITTEN + name, value)
     return found
 
 
@@ -215,6 +215,32 @@ def output_arrays(outputs: Mapping[str, Any]) -> dict[str, Any]:
         else:
             found[name] = Opaque(f"a {type(leaf).__name__}")
     return found
+
+
+def outputs_of(
+    function: Callable[..., Any], feeds: Feeds, values: Mapping[str, Any], signed: Any = None
+) -> dict[str, Any]:
+    """Call it, by the signature of `signed` if that is given.
+
+    What it assigns inside an argument, as in `cache["keys"] = keys`, comes as asides.
+    """
+    arguments, keywords = arguments_for(function if signed is None else signed, feeds, values)
+    keys = _by_key(call) if (call := call_of(feeds)) else ()
+    given = dict(zip(keys, (*arguments, *keywords.values()), strict=False))
+
+    def contents() -> dict[str, Any]:
+        found = (each for key, argument in given.items() for each in _leaves(argument, str(key)))
+        return {path: x.copy() if type(x) is list else x for path, x, role in found if role != "class"}
+
+    before = contents()
+    outputs = named_outputs(function(*arguments, **keywords))
+    after = contents()
+    for path in before | after:
+        old, new = before.get(path), after.get(path, [])
+        is_plain = type(old) is type(new) and type(new) in (int, float, str, list)
+        if old is not new and not (is_plain and old == new):
+            outputs[WRITTEN + path] = new
+    return outputs
 
 
 def arguments_for(
@@ -251,10 +277,13 @@ def arguments_for(
     return tuple(given.values()), {}
 
 
+def _by_key(call: Call) -> dict[Any, Any]:
+    return dict(call.arguments if isinstance(call.arguments, Mapping) else enumerate(call.arguments))
+
+
 def _filled(call: Call, values: Mapping[str, Any]) -> dict[Any, Any]:
-    items = call.arguments.items() if isinstance(call.arguments, Mapping) else enumerate(call.arguments)
     filled = {}
-    for key, argument in items:
+    for key, argument in _by_key(call).items():
         memo = {id(leaf): values[name] for name, (owner, leaf) in call.leaves.items() if owner == key}
         try:
             filled[key] = argument if callable(argument) and not memo else copy.deepcopy(argument, memo)

@@ -2,14 +2,7 @@
 
 from typing import Any
 
-from isomorph.runtimes.calls import (
-    arguments_for,
-    in_one_line,
-    like_given,
-    named_outputs,
-    output_arrays,
-    written,
-)
+from isomorph.runtimes.calls import in_one_line, like_given, output_arrays, outputs_of, with_writes
 from isomorph.runtimes.runner import Feeds, Runner, Runtime, Settings
 
 
@@ -35,7 +28,4 @@ class CallableRunner(Runner):
     def run(self, feeds: Feeds) -> dict[str, Any]:
         with in_one_line():
             values = {name: like_given(feeds, name) for name in feeds}
-            arguments, keywords = arguments_for(self._function, feeds, values)
-            return output_arrays(
-                named_outputs(self._function(*arguments, **keywords)) | written(feeds, values)
-            )
+            return output_arrays(with_writes(outputs_of(self._function, feeds, values), feeds, values))

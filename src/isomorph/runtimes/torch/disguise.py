@@ -8,16 +8,21 @@ If that path does not run widened, or TorchScript compares the type, agreement d
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
+from isomorph.runtimes.runner import is_float
 from isomorph.runtimes.torch.library import FunctionMode, torch
 from isomorph.runtimes.torch.modes import NARROW
 
 # For each instruction that has asked, the answers in their order.
 Answers = dict[tuple[CodeType, int], list[Any]]
 
+_SAME = 1e-5  # Two runs in float32 that differ by less have computed the same.
+_MASKED = 9e3  # A larger element is taken for a mask, which must not hide the others.
 _TENSOR = torch.Tensor
 _QUESTIONS = {_TENSOR.dtype.__get__, _TENSOR.itemsize.__get__, _TENSOR.element_size, _TENSOR.type}
 _QUESTIONS |= {torch.result_type}
@@ -67,6 +72,21 @@ class Disguise(FunctionMode):  # type: ignore[misc]
 
 def _widened(argument: Any) -> Any:
     return torch.float32 if isinstance(argument, torch.dtype) and argument in NARROW else argument
+
+
+def are_same(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
+    """Whether two runs in float32 have given the same outputs."""
+
+    def is_same(a: Any, b: Any) -> bool:
+        if not (all(isinstance(x, np.ndarray) and is_float(x) for x in (a, b)) and a.shape == b.shape):
+            return np.array_equal(a, b)
+        a, b = (np.asarray(each, np.complex64 if each.dtype.kind == "c" else np.float32) for each in (a, b))
+        sizes = np.abs(a)
+        sizes = sizes[sizes < _MASKED]
+        usual = np.median(sizes) if sizes.size else 0
+        return np.allclose(a, b, _SAME, _SAME * usual, equal_nan=True)
+
+    return ours.keys() == theirs.keys() and all(is_same(each, theirs[name]) for name, each in ours.items())
 
 
 def asks_in_script(modules: Iterable[Any]) -> bool:

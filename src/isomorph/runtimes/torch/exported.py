@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from isomorph.runtimes.calls import named_outputs
 from isomorph.runtimes.runner import Feeds, RunError
-from isomorph.runtimes.torch.library import torch
+from isomorph.runtimes.torch.library import Tensors, torch
 from isomorph.runtimes.torch.places import Places
-from isomorph.runtimes.torch.runner import Tensors, TorchRunner
+from isomorph.runtimes.torch.runner import TorchRunner
 
 
 class ProgramRunner(TorchRunner):
@@ -19,11 +20,11 @@ class ProgramRunner(TorchRunner):
             each.arg for each in specs if each.kind == torch.export.graph_signature.InputKind.USER_INPUT
         ]
 
-    def _call(self, feeds: Feeds, tensors: Tensors, places: Places | None) -> Any:
+    def _call(self, feeds: Feeds, tensors: Tensors, places: Places | None) -> Tensors:
         module, flat = self._function, self._flat(tensors)
         if places is None:
             arguments, keywords = torch.utils._pytree.tree_unflatten(flat, self._spec)
-            return module(*arguments, **keywords)
+            return named_outputs(module(*arguments, **keywords))
         paths = places.paths
 
         class Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
@@ -31,7 +32,8 @@ class ProgramRunner(TorchRunner):
                 paths[:] = [[("",), *(node.meta.get("nn_module_stack") or {}).values()][-1][0]]
                 return super().run_node(node)
 
-        return module.graph.process_outputs(Interpreter(module).run(*flat, enable_io_processing=False))
+        results = Interpreter(module).run(*flat, enable_io_processing=False)
+        return named_outputs(module.graph.process_outputs(results))
 
     def _flat(self, tensors: Tensors) -> list[Any]:
         kinds = torch.export.graph_signature

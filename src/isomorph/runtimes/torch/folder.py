@@ -13,12 +13,12 @@ import numpy as np
 from isomorph.formats.containers.json import parse_json
 from isomorph.programs.errors import ModelError
 from isomorph.report.outline import first_few
-from isomorph.runtimes.calls import in_one_line
+from isomorph.runtimes.calls import in_one_line, named_outputs
 from isomorph.runtimes.runner import Feeds, Port, RunError
 from isomorph.runtimes.text import tokenizer_in
-from isomorph.runtimes.torch.library import torch
+from isomorph.runtimes.torch.library import Tensors, torch
 from isomorph.runtimes.torch.places import Places
-from isomorph.runtimes.torch.runner import Tensors, TorchRunner
+from isomorph.runtimes.torch.runner import TorchRunner
 
 transformers: Any = import_module("transformers")
 
@@ -40,10 +40,10 @@ class FolderRunner(TorchRunner):
         self._cache_name = "past_key_values" if "past_key_values" in self._parameters else "cache"
         self.default_inputs = list(_ports(model, self._parameters)) or None
 
-    def _call(self, feeds: Feeds, tensors: Tensors, places: Places | None) -> Any:
+    def _call(self, feeds: Feeds, tensors: Tensors, places: Places | None) -> Tensors:
         model, keywords = self._function, dict(tensors)
         uses_cache = bool(keywords.pop("use_cache_branch", True))
-        if (cache := _cache(model.config, keywords)) is not None and uses_cache:
+        if (cache := _cache(keywords)) is not None and uses_cache:
             keywords[self._cache_name] = cache
         if "use_cache" in self._parameters:
             keywords["use_cache"] = True
@@ -58,8 +58,9 @@ class FolderRunner(TorchRunner):
                 raise RunError(f"{type(model).__name__} takes no {first_few(unknown, _NAMES_SHOWN)}", False)
         outputs = _fields(result)
         outputs |= _present(outputs.pop(self._cache_name, None))
-        # Those come last, since outputs may pair by position.
-        return outputs | {x: each for x, each in inner.items() if x not in outputs and x != self._cache_name}
+        # The base model's come last, since outputs may pair by position.
+        outputs |= {x: each for x, each in inner.items() if x not in outputs and x != self._cache_name}
+        return named_outputs(outputs)
 
 
 def _fields(result: Any) -> dict[str, Any]:
@@ -93,7 +94,7 @@ def _load(path: str) -> Any:
             )
     except RunError as error:
         raise ModelError(f"transformers cannot load it: {error}") from error
-    # They would be random. These two go unused, or into an output that few export.
+    # A missing weight would be random. Those of a pooler or a training mask reach no usual output.
     lacking = [x for x in sorted(report["missing_keys"]) if "pooler" not in x and "masked_spec" not in x]
     if lacking:
         raise ModelError(f"{names[0]} needs the weights {first_few(lacking, _NAMES_SHOWN)}, which it lacks")
@@ -117,12 +118,8 @@ def _quiet() -> Iterator[None]:
 
 def _ports(model: Any, parameters: Any) -> Iterator[Port]:
     """The inputs that follow from its class and config."""
-    config, main, integer, real = (
-        model.config,
-        model.main_input_name,
-        np.dtype(np.int64),
-        np.dtype(np.float32),
-    )
+    config, main = model.config, model.main_input_name
+    integer, real = np.dtype(np.int64), np.dtype(np.float32)
     words = getattr(config.get_text_config(), "vocab_size", None)
     if main == "input_ids":
         yield Port(main, integer, ("batch", "sequence"), words)
@@ -145,7 +142,7 @@ def _ports(model: Any, parameters: Any) -> Iterator[Port]:
         yield Port("decoder_input_ids", integer, ("batch", "decoder_sequence"), words)
 
 
-def _cache(config: Any, keywords: Tensors) -> Any:
+def _cache(keywords: Tensors) -> Any:
     """Takes the parts of a cache out of `keywords`, and makes one of them. None if there are none."""
     caches: dict[str | None, Any] = {}
     found = sorted(filter(None, map(_PAST.fullmatch, keywords)), key=lambda each: int(each[1]))

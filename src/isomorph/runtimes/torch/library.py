@@ -10,6 +10,8 @@ WeakTable: Any = import_module("torch.utils.weak").WeakIdKeyDictionary
 FunctionMode: Any = torch.overrides.TorchFunctionMode
 _DispatchMode: Any = import_module("torch.utils._python_dispatch").TorchDispatchMode
 
+Tensors = dict[str, Any]
+
 
 class Mode(_DispatchMode):  # type: ignore[misc]
     """Sees each call of an operator. One such as `cond` arrives whole."""

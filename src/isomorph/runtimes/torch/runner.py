@@ -10,7 +10,6 @@ import numpy as np
 
 from isomorph.runtimes.calls import (
     Given,
-    arguments_for,
     as_array,
     as_tensor,
     call_of,
@@ -18,12 +17,11 @@ from isomorph.runtimes.calls import (
     in_one_line,
     is_tensor,
     like_given,
-    named_outputs,
     output_arrays,
-    written,
+    outputs_of,
+    with_writes,
 )
 from isomorph.runtimes.runner import (
-    GRADIENT,
     Differentiable,
     Feeds,
     Precision,
@@ -31,12 +29,12 @@ from isomorph.runtimes.runner import (
     Replacer,
     RunError,
     StoredWeight,
-    is_float,
     narrowest,
 )
 from isomorph.runtimes.torch.compiled import smallest_miscompiled
-from isomorph.runtimes.torch.disguise import Answers, Disguise, asks_in_script
-from isomorph.runtimes.torch.library import torch
+from isomorph.runtimes.torch.disguise import Answers, Disguise, are_same, asks_in_script
+from isomorph.runtimes.torch.gradients import gradients
+from isomorph.runtimes.torch.library import Tensors, torch
 from isomorph.runtimes.torch.modes import NARROW, Widening
 from isomorph.runtimes.torch.places import Places
 from isomorph.runtimes.torch.recorder import Recorder
@@ -46,12 +44,6 @@ from isomorph.runtimes.torch.survey import Survey
 from isomorph.silence import warnings_silenced
 from isomorph.weights.lazy import Array, Lazy
 from isomorph.weights.weight import Weight
-
-Tensors = dict[str, Any]
-
-_SAME = 1e-5  # Two runs in float32 that differ by less have computed the same.
-_MASKED = 9e3  # A larger element is taken for a mask, which must not hide the others.
-_REENTRANT = "its backward pass calls backward() itself; give its checkpoints use_reentrant=False"
 
 
 class TorchRunner(Replaceable, Differentiable):
@@ -69,7 +61,8 @@ class TorchRunner(Replaceable, Differentiable):
         self._survey: Survey | None = None
         self._replaced: Tensors = {}  # What stands in for its own tensors when it is widened.
         self._is_widened = self._needs_widening = self._is_eager = False
-        self._is_twin = self._takes_arrays = False
+        self._is_twin = False  # Whether it is the widened or backward form of another runner.
+        self._takes_arrays = False  # Whether it has refused tensors.
         self._needs_graph = False  # Whether it differentiates, so that autograd must keep its tensors.
         self._cotangents: Mapping[str, str] | None = None
         self._uncompiled: TorchRunner | None = None
@@ -82,7 +75,7 @@ class TorchRunner(Replaceable, Differentiable):
         if self._survey is None:
             outputs = self._first_run_on_either(feeds)
         else:
-            with suppress(RunError):  # It may only be the guard that it cannot bear.
+            with suppress(RunError):  # It may run without a dispatch mode, below.
                 outputs = self._guarded(feeds)
         if self._narrow and outputs and (disguised := self._as_in_16_bits(self._narrow, feeds, outputs)):
             return disguised
@@ -155,9 +148,8 @@ class TorchRunner(Replaceable, Differentiable):
                     new = tensor.detach().float()
                 else:
                     continue
-                if id(tensor) not in copies or not torch.equal(
-                    copies[id(tensor)], new
-                ):  # Else it stays tied.
+                # Tied weights stay tied, unless they are given different numbers.
+                if id(tensor) not in copies or not torch.equal(copies[id(tensor)], new):
                     copies[id(tensor)] = _stand_in(tensor, new)
                 wide._replaced[name] = copies[id(tensor)]
         return wide
@@ -182,10 +174,10 @@ class TorchRunner(Replaceable, Differentiable):
             if not plain.truths:
                 return None
             disguised = self._guarded(feeds, disguise := Disguise(plain.truths))
-            if not disguise.has_acted or _are_same(outputs, disguised):
+            if not disguise.has_acted or are_same(outputs, disguised):
                 return None
             # Any function mode turns fast paths off, which may be all that has changed.
-            if _are_same(self._guarded(feeds, Disguise({})), disguised):
+            if are_same(self._guarded(feeds, Disguise({})), disguised):
                 return None
         except RunError as error:
             self.doubt = f"{self.name} cannot be widened on the path that it takes in 16 bits: {error}"
@@ -215,16 +207,13 @@ class TorchRunner(Replaceable, Differentiable):
             if self._is_module or is_compiled or self._is_twin or not is_refusal:
                 raise
             self._takes_arrays = True
-            with suppress(RunError), self._running(is_eager=False, keeps_graph=True):
-                outputs = output_arrays(self._outputs(feeds, self._tensors(feeds)))
-                self._survey = Survey(self._state, ())
-                self._hide()
-                return outputs
+            with suppress(RunError):
+                return self._unsurveyed(feeds)
             self._takes_arrays = False
             raise
 
     def _first_run(self, feeds: Feeds) -> dict[str, Any]:
-        """Survey it."""
+        """Tries it without autograd's saved tensors, then with them, and last without the survey."""
         self._types = {name: each.dtype for name, each in feeds.items()}
         try:
             return self._surveyed(feeds)
@@ -238,11 +227,13 @@ class TorchRunner(Replaceable, Differentiable):
             self._needs_graph = False
             if self._is_widened:
                 raise
-        with self._running(
-            is_eager=False, keeps_graph=True
-        ):  # It may only be the survey that it cannot bear.
+        outputs, self._needs_graph = self._unsurveyed(feeds), True
+        return outputs
+
+    def _unsurveyed(self, feeds: Feeds) -> dict[str, Any]:
+        with self._running(is_eager=False, keeps_graph=True):
             outputs = output_arrays(self._outputs(feeds, self._tensors(feeds)))
-        self._survey, self._needs_graph = Survey(self._state, ()), True
+        self._survey = Survey(self._state, ())
         self._hide()
         return outputs
 
@@ -268,12 +259,13 @@ class TorchRunner(Replaceable, Differentiable):
         return arrays
 
     def _hide(self) -> None:
+        """It computes where no operator can be seen."""
         self.is_opaque, self.knows_precision = True, bool(self._declared)
         self.precision = narrowest(self.precision, self._declared or "float32")
 
     @contextmanager
     def _running(self, is_eager: bool, keeps_graph: bool = False) -> Iterator[None]:
-        """Autograd stays on or off as the user has it, which chooses fast paths. But it keeps nothing."""
+        """Autograd stays on or off, since that chooses fast paths. It saves tensors only if it must."""
         with in_one_line(), ExitStack() as stack:
             if self._cotangents is not None:  # `enable_grad` alone does nothing in inference mode.
                 stack.enter_context(torch.inference_mode(False))
@@ -313,29 +305,13 @@ class TorchRunner(Replaceable, Differentiable):
 
     def _outputs(self, feeds: Feeds, tensors: Tensors, places: Places | None = None) -> Tensors:
         if self._cotangents is None:
-            return named_outputs(self._call(feeds, tensors, places)) | written(feeds, tensors)
-        given = {name: each for name, each in tensors.items() if name not in self._cotangents.values()}
-        leaves = {name: x.requires_grad_() for name, x in given.items() if is_tensor(x) and _is_inexact(x)}
-        # A frozen parameter counts too, with a gradient of zero, since the other model may train it.
-        trained = {
-            id(x): (name, x)
-            for name, x in reversed([*self._state.named_tensors()])
-            if x.requires_grad or (isinstance(x, torch.nn.Parameter) and _is_inexact(x))
-        }
-        # On the calling thread, where the modes and the hooks are.
-        with torch.enable_grad(), torch.autograd.set_multithreading_enabled(False), _limits_named():
-            copies = {name: each.clone() for name, each in leaves.items()}  # It may write to its inputs.
-            outputs = named_outputs(self._call(feeds, given | copies, places))
-            leaves |= dict(reversed(trained.values()))
-            roots = {x: outputs[x] for x in self._cotangents if getattr(outputs[x], "requires_grad", False)}
-            cotangents = [torch.as_tensor(tensors[self._cotangents[name]]).to(x) for name, x in roots.items()]
-            found = _gradients(list(roots.values()), leaves, cotangents)
-        return {GRADIENT + name: each for name, each in found.items()}
+            return with_writes(self._call(feeds, tensors, places), feeds, tensors)
+        forward = partial(self._call, feeds, places=places)
+        return gradients(forward, tensors, self._cotangents, self._state)
 
-    def _call(self, feeds: Feeds, tensors: Tensors, places: Places | None) -> Any:
+    def _call(self, feeds: Feeds, tensors: Tensors, places: Places | None) -> Tensors:
         """`places` is given in a traced run. A search of the stack ends at a method of this name."""
-        arguments, keywords = arguments_for(with_signature(self._function), feeds, tensors)
-        return self._function(*arguments, **keywords)
+        return outputs_of(self._function, feeds, tensors, with_signature(self._function))
 
 
 def _stand_in(old: Any, numbers: Any) -> Any:
@@ -348,53 +324,6 @@ def _stand_in(old: Any, numbers: Any) -> Any:
         for hook in (old._backward_hooks or {}).values():
             new.register_hook(hook)
     return new
-
-
-def _are_same(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
-    def is_same(a: Any, b: Any) -> bool:
-        if not (all(isinstance(x, np.ndarray) and is_float(x) for x in (a, b)) and a.shape == b.shape):
-            return np.array_equal(a, b)
-        a, b = (np.asarray(each, np.complex64 if each.dtype.kind == "c" else np.float32) for each in (a, b))
-        sizes = np.abs(a)
-        sizes = sizes[sizes < _MASKED]
-        usual = np.median(sizes) if sizes.size else 0
-        return np.allclose(a, b, _SAME, _SAME * usual, equal_nan=True)
-
-    return ours.keys() == theirs.keys() and all(is_same(each, theirs[name]) for name, each in ours.items())
-
-
-def _is_inexact(tensor: Any) -> bool:
-    return bool(tensor.is_floating_point() or tensor.is_complex())
-
-
-def _gradients(roots: list[Any], leaves: Tensors, cotangents: list[Any]) -> Tensors:
-    """Not by `backward`, which would run the hooks that step an optimiser or reduce across processes."""
-    found, live = {}, {name: each for name, each in leaves.items() if each.requires_grad}
-    if roots and live:
-        accumulating = [each for each in live.values() if each.is_leaf]
-        for each in accumulating:
-            each.grad = None  # `State` puts it back.
-        # A function mode is off within a call that takes tensors, and it must reach a custom backward.
-        edges = (list(map(torch.autograd.graph.get_gradient_edge, each)) for each in (roots, live.values()))
-        found = dict(zip(live, torch.autograd.grad(*edges, cotangents, allow_unused=True), strict=True))
-        if any(each.grad is not None for each in accumulating):
-            raise RunError(_REENTRANT, is_about_inputs=False)
-    return {
-        x: torch.zeros_like(y) if found.get(x) is None else found[x].to_dense() for x, y in leaves.items()
-    }
-
-
-@contextmanager
-def _limits_named() -> Iterator[None]:
-    """What keeps us from taking gradients is no fault of the model."""
-    try:
-        yield
-    except RuntimeError as error:
-        if "use_reentrant" in str(error):
-            raise RunError(_REENTRANT, is_about_inputs=False) from error
-        if "inference tensor" in str(error).lower():
-            raise RunError("it holds tensors from inference mode, which have no gradients", False) from error
-        raise
 
 
 def _forget(tensor: Any) -> None:

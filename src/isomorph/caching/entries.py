@@ -32,7 +32,7 @@ _FORMAT = 1  # Seeds the checksum. It goes up when calls record more, so that ol
 _SMALL = 1 << 16  # A file under this size is read in one go. A larger one is read straight into its tensors.
 _MINUTE, _MOST_TOUCHED = 60 * 10**9, 1 << 14
 _touched: dict[str, int] = {}
-_FEW = 16  # Containers. With more, those that are shared might spell out to any size.
+_FEW = 16  # Containers in a plain result. MessagePack repeats shared ones, so more could explode.
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
@@ -145,11 +145,8 @@ def write(stems: list[str], header: Header, result: object) -> int:
 
 def _plain(result: object) -> bytes:
     flat = flatten(result)
-    if (
-        flat.count < _FEW
-        and not (flat.odd or flat.has_cycle)
-        and all(x in (list, dict) for x, _ in flat.kinds)
-    ):
+    is_simple = not (flat.odd or flat.has_cycle) and all(x in (list, dict) for x, _ in flat.kinds)
+    if is_simple and flat.count < _FEW:
         with suppress(TypeError, ValueError, OverflowError):
             if len(packed := _encode(result)) < _SMALL and dumps(_decode_plain(packed)) == dumps(result):
                 return packed

@@ -122,12 +122,9 @@ def _line(old: list[tuple[Any, Any]], new: list[tuple[Any, Any]]) -> str:
     if len(place) > _LONGEST_PLACE:
         place = f"{place[: _LONGEST_PLACE // 2]}...{place[-_LONGEST_PLACE // 2 :]}"
     if not (old and new):
-        is_input = type(trail[-1][1]) is Input and function
-        return (
-            f"the code of {function} changed"
-            if is_input
-            else f"{place}: {'added' if new else 'removed'}{reader}"
-        )
+        if type(trail[-1][1]) is Input and function:
+            return f"the code of {function} changed"
+        return f"{place}: {'added' if new else 'removed'}{reader}"
     # A summary or a name is shown whole.
     ends = [
         next((v for _, v in each[-2:] if type(v) in (Summary, Installed)), each[-1][1]) for each in (old, new)

@@ -84,9 +84,8 @@ WATCHED: Mapping[str, Watched] = {
     **_all("polars.SQLContext", "execute", "sql", 1),
     **_all("polars", "read_database_uri scan_iceberg", "network"),
     **_all("scipy.io", "mmread", "read"),
-    **_all(
-        "scipy.io", "mmwrite _fast_matrix_market._fmm_core.open_write_file", "write"
-    ),  # It may add a suffix.
+    # `mmwrite` may add a suffix to the name, which the second then gets.
+    **_all("scipy.io", "mmwrite _fast_matrix_market._fmm_core.open_write_file", "write"),
     **_all("cv2", "imread", "read"),
     **_all("cv2", "imwrite", "write"),
 }
@@ -180,4 +179,4 @@ def _loaded(_module_count: int) -> Loaded:
     return Loaded(watched, natives, {id(each.function): each for each in filter(None, map(find, READERS))})
 
 
-forget_loaded = _loaded.cache_clear  # After an import, since it may have been asked half way through that.
+forget_loaded = _loaded.cache_clear  # For after an import, during which a module may have been half filled.

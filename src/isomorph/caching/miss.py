@@ -19,7 +19,7 @@ class NotStored(Exception):
 
 
 class Miss:
-    """`take` takes the call's snapshot again, as an earlier one saw the modules, or with None as they are."""
+    """`take` takes the call's snapshot again. Its argument is the `earlier` of `Snapshot`."""
 
     def __init__(
         self, before: Snapshot, declared: Declared, take: Callable[[Snapshot | None], Snapshot]

@@ -31,17 +31,14 @@ def round_trip(result: object, classes: list[type]) -> Any:
         raise _unknown_class(result, classes) or StructureError(str(error)) from error
     try:
         mismatch = get_first_structural_mismatch(result, copy)
+        place = mismatch[0] if mismatch else None
     except CycleError:  # Saved files keep such cycles, though equality refuses them.
-        mismatch = next(
-            ((path,) for part, path in _parts(result) if layout_of(type(part)).kind == "var"), None
-        )  # type: ignore[assignment]
-    if mismatch is not None:
-        part = mismatch[0].resolve(result)
-        is_variable = layout_of(type(part)).kind == "var"
-        cause = (
-            "is a free variable, and would come back as a new one" if is_variable else "would not come back"
-        )
-        raise StructureError(f"{brief(part, 60)} {cause}")._at(mismatch[0])
+        place = next((path for part, path in _parts(result) if layout_of(type(part)).kind == "var"), None)
+    if place is not None:
+        part, cause = place.resolve(result), "would not come back"
+        if layout_of(type(part)).kind == "var":
+            cause = "is a free variable, and would come back as a new one"
+        raise StructureError(f"{brief(part, 60)} {cause}")._at(place)
     if any(layout.opaque for _, layout in flatten(result).kinds):
         _check_tensors(result, copy)
     return copy

@@ -116,7 +116,7 @@ def _leaves(value: object, name: str) -> Iterator[tuple[str, Any, Literal["data"
             yield path, item, "data"
             continue
         elif isinstance(item, Number | str | list):
-            if not is_bookkeeping or type(item) is int:
+            if not is_bookkeeping or (isinstance(item, int) and not isinstance(item, bool)):
                 yield path, item, "counter" if is_bookkeeping else "data"
             continue
         if not is_bookkeeping and (is_code or _has_methods(item)):

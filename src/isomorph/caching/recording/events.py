@@ -113,15 +113,12 @@ class Event:
                 log.write("file", path, how, counts=not self._origin.is_logging)
 
     def _at(self, path: Any, folder: int | None = None) -> str | None:
-        """A path as text. For a descriptor, and for a path that starts at one, only Linux can tell."""
-        if isinstance(path, str | bytes | os.PathLike):
-            text = os.fsdecode(path)
-            if "\0" in text:
-                return None
-            if folder is None or folder < 0 or os.path.isabs(text):
-                return text
-            return os.path.join(os.readlink(f"/proc/self/fd/{folder}"), text)
-        return None
+        """A path as text, or None for anything else. A `folder` descriptor is resolved only on Linux."""
+        if not isinstance(path, str | bytes | os.PathLike) or "\0" in (text := os.fsdecode(path)):
+            return None
+        if folder is None or folder < 0 or os.path.isabs(text):
+            return text
+        return os.path.join(os.readlink(f"/proc/self/fd/{folder}"), text)
 
     def _open(self, path: Any, _: object, flags: int) -> None:
         if path == 0:
@@ -166,10 +163,9 @@ class Event:
             path = None if "mode=memory" in path else unquote(urlsplit(path).path)
         if path not in (None, "", ":memory:"):
             self._open(path, None, os.O_RDWR)
+            target = os.path.realpath(path) if os.path.islink(path) else path
             for suffix in ("-wal", "-journal"):
-                self._read_path(
-                    "journal", os.path.realpath(path) + suffix if os.path.islink(path) else path + suffix
-                )
+                self._read_path("journal", target + suffix)
 
     def _native(self, action: str, source: Any, mode: str, file_system: Any) -> None:
         if getattr(file_system, "type_name", "local" if file_system is None else "") != "local":

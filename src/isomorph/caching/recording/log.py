@@ -51,7 +51,7 @@ class _Output(NamedTuple):
 
 
 class Log:
-    """Its methods may be called from any thread. `problems` has, by its words, what `allow=` would need."""
+    """Any thread may call it. `problems` maps each refusal to the word of `allow=` that lifts it."""
 
     def __init__(self) -> None:
         self.problems: dict[str, str] = {}
@@ -97,7 +97,7 @@ class Log:
             self._made_folders.add(place)
 
     def inherit(self, facts: Iterable[Fact]) -> None:
-        """Take over the manifest of a result that this call uses. Libraries' state it follows itself."""
+        """Take over the manifest of a result that this call uses. Library state is watched anew."""
         for fact in facts:
             if fact.is_output:
                 self.write(fact.kind, fact.name, "replace")

@@ -35,11 +35,8 @@ class _Native(StandIn):
         return self._call(*arguments, **keywords)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return (
-            MethodType(self, instance)
-            if instance is not None and hasattr(self.__wrapped__, "__get__")
-            else self
-        )
+        binds = instance is not None and hasattr(self.__wrapped__, "__get__")
+        return MethodType(self, instance) if binds else self
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)

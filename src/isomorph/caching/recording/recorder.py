@@ -143,7 +143,7 @@ class Recording:
             _name(memo.log, own)
 
     def _hand_over(self) -> None:
-        """To the older calls of other threads, which may be waiting for this one's result."""
+        """Give the record to the older calls of other threads, which may be waiting for this result."""
         older = [each for each in _audience() if each.thread != self.thread and each.number < self.number]
         if older:
             facts, changed = self.log.manifest()
@@ -206,17 +206,15 @@ def replay(facts: list[Fact], states: bytes) -> None:
 
 
 def _audience() -> list[Recording]:
-    """The calls of this thread, the innermost first. Without any, all others, as it may be in their pool."""
+    """The calls of this thread, innermost first. If it has none, all calls: it may be a pool's thread."""
     thread, active = threading.get_ident(), _active[::-1]
     return [each for each in active if each.thread == thread] or active
 
 
 def _logs(audience: list[Recording], frame: FrameType) -> list[Log]:
-    """Theirs, and those of the memos that may be computing a value."""
-    thread, memos = (
-        threading.get_ident(),
-        {memo_of(x): each.thread for each in audience for x in list(each.memos)},
-    )
+    """The logs of these calls, and of their memos that may be computing a value."""
+    thread = threading.get_ident()
+    memos = {memo_of(x): each.thread for each in audience for x in list(each.memos)}
     codes = running(frame) if memos else set()
     computing = (x for x, owner in memos.items() if x.code is None or x.code in codes or owner != thread)
     return [*[each.log for each in audience], *[each.log for each in computing]]

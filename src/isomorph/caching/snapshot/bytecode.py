@@ -108,9 +108,8 @@ def _steps(code: CodeType) -> Iterator[_Instruction]:
             else:
                 yield _Instruction(_SYNONYMS.get(name, name), each.argval, at, True)
         elif each.opcode in dis.hasconst:
-            yield _Instruction(
-                "LOAD_CONST", code.co_consts[each.arg or 0], at
-            )  # `dis` does not decode them all.
+            # Not `argval`, which `dis` leaves unknown for KW_NAMES.
+            yield _Instruction("LOAD_CONST", code.co_consts[each.arg or 0], at)
             if name != "LOAD_CONST":
                 yield _Instruction(name, None, at)
         elif name == "LOAD_SMALL_INT":
@@ -138,8 +137,7 @@ class _Reader:
     """Makes the form of one code object, together with the functions and classes that it defines."""
 
     def __init__(self, root: CodeType) -> None:
-        self.codes: list[tuple[CodeType, dict[str, Variable]]] = []  # Each with the variables it captures.
-        self.codes.append((root, {name: (-1, name) for name in root.co_freevars}))
+        self.codes = [(root, {name: (-1, name) for name in root.co_freevars})]  # Each with what it captures.
         self.imports: dict[Variable, list[Import]] = defaultdict(list)
         self.stores: Counter[Variable] = Counter()
         self.variables: dict[Variable, int] = {}

@@ -89,12 +89,8 @@ def check(root: tuple[Any, ...], mentions: Mapping[int, frozenset[str]], has_unk
 def problem(root: tuple[Any, ...], mentions: Mapping[int, frozenset[str]]) -> str | None:
     """For a snapshot that was not refused: why a result must not be stored under it."""
     for mark, link in _reached(root, mentions, False):
-        advice = (
-            "\nIf the result does not depend on that, pass allow=['time']"
-            if mark.reason.endswith(CLOCK)
-            else ""
-        )
-        return f"{mark.reason}\n  {_chain(link)}{advice}"
+        advice = "\nIf the result does not depend on that, pass allow=['time']"
+        return f"{mark.reason}\n  {_chain(link)}{advice if mark.reason.endswith(CLOCK) else ''}"
     return None
 
 
@@ -122,10 +118,9 @@ def _reached(
             mentioned |= mentions.get(id(node), frozenset())
             is_plain_class = node.kind == "class" and not _has_installed_base(node)
             for step, part, name in _steps(node):
-                is_dormant = name == "__annotations__" or (
-                    is_plain_class and name and not name.endswith("__")
-                )
-                (dormant[name] if is_dormant and not has_unknown else queue).append((link, step, part))
+                is_method = is_plain_class and name and not name.endswith("__")
+                waits = (is_method or name == "__annotations__") and not has_unknown
+                (dormant[name] if waits else queue).append((link, step, part))
         if not queue:
             for name in [name for name in dormant if _may_be_read(name, mentioned)]:
                 queue += dormant.pop(name)

@@ -15,7 +15,7 @@ from isomorph.caching.libraries import NOW
 from isomorph.caching.snapshot.bytecode import Import
 from isomorph.caching.snapshot.definitions import module_members
 from isomorph.caching.snapshot.guard import BY_NAME, CLOCK, GUARDED_ATTRIBUTES
-from isomorph.caching.snapshot.nodes import Installed, Summary
+from isomorph.caching.snapshot.nodes import ABSENT, Installed, Summary
 from isomorph.caching.snapshot.releases import PYTHON, release_at, release_of
 from isomorph.structure import fingerprint
 from isomorph.structure.traversal import reachable
@@ -46,7 +46,7 @@ class Closure:
         self.reads_date = False
 
     def guarded(self, is_recorded: bool) -> list[tuple[str, str]]:
-        """A recorded call is judged once it has loaded the modules, but for what it does to load them."""
+        """What the guard must hear of. A recorded call is watched, except while these modules load."""
         if is_recorded:
             return [("the date while it imports", CLOCK)] if self.reads_date else []
         names = sorted(self.names & _GUARDED.keys())
@@ -104,7 +104,7 @@ class Imports:
             return []
         self.unloaded[name] = None
         if (spec := spec_of(name)) is None:
-            closure.parts.append(Summary("absent"))
+            closure.parts.append(ABSENT)
         elif release := _release(name, spec):
             closure.parts.append(Installed(name, release))
         elif spec.has_location:

@@ -64,3 +64,6 @@ class Guarded(Node, name="isomorph.caching.Guarded"):
 
     what: str
     reason: str = field(role="ignore")
+
+
+ABSENT, IGNORED, STREAM = Summary("absent"), Summary("ignored"), Summary("a standard stream")

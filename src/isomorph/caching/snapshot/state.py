@@ -27,6 +27,7 @@ from isomorph.structure.tensors import tensor_layout
 from isomorph.structure.tensors.labels import tensor_label
 
 PLAIN = frozenset({type(None), bool, int, float, type(...), str, bytes})
+CONTAINERS = tuple, list, dict, set, frozenset
 
 
 class State(NamedTuple):
@@ -112,7 +113,7 @@ def is_standard_input(value: object) -> bool:
 
 
 def is_constant(value: Any) -> bool:
-    """Whether an object that cannot be read is all said by its name: a sentinel, or a function in C."""
+    """Whether its name identifies an object that cannot be read: a sentinel, or a function in C."""
     try:
         return (
             callable(value)

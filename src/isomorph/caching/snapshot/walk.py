@@ -8,7 +8,6 @@ import builtins
 import enum
 import inspect
 import marshal
-import os
 import sys
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,15 +17,13 @@ from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from isomorph.caching.libraries import IDLE_WRAPPER, loaded, original
+from isomorph.caching.libraries import IDLE_WRAPPER, original
 from isomorph.caching.snapshot import definitions, guard
-from isomorph.caching.snapshot.bytecode import Import, Reference, form_of
+from isomorph.caching.snapshot.bytecode import form_of
+from isomorph.caching.snapshot.functions import annotation_parts, function_parts
 from isomorph.caching.snapshot.guard import (
-    BY_NAME,
     CLOCK,
-    ENVIRONMENT,
     FILES,
-    GUARDED_ATTRIBUTES,
     GUARDED_FUNCTIONS,
     GUARDED_OBJECTS,
     PATH_READERS,
@@ -36,6 +33,8 @@ from isomorph.caching.snapshot.guard import (
 from isomorph.caching.snapshot.imports import Imports
 from isomorph.caching.snapshot.inputs import Declared, file_input, variable_input
 from isomorph.caching.snapshot.nodes import (
+    ABSENT,
+    STREAM,
     Attribute,
     Entry,
     Guarded,
@@ -45,7 +44,7 @@ from isomorph.caching.snapshot.nodes import (
     Summary,
     Value,
 )
-from isomorph.caching.snapshot.outside import Outside, reads_date, use_of
+from isomorph.caching.snapshot.outside import Outside, use_of
 from isomorph.caching.snapshot.releases import (
     PYTHON,
     by_name,
@@ -56,6 +55,7 @@ from isomorph.caching.snapshot.releases import (
 )
 from isomorph.caching.snapshot.sets import ordered
 from isomorph.caching.snapshot.state import (
+    CONTAINERS,
     PLAIN,
     Reader,
     State,
@@ -64,7 +64,7 @@ from isomorph.caching.snapshot.state import (
     is_standard_output,
 )
 from isomorph.caching.snapshot.tensors import LAYOUT, SEES_LAYOUT, Memory
-from isomorph.caching.variables import MISSING, global_reader, name_reader
+from isomorph.caching.variables import MISSING
 from isomorph.structure import StructuralKey, StructureError, fingerprint
 from isomorph.structure._engine import flatten
 from isomorph.structure.classes.records import IMMUTABLE_TYPE
@@ -72,11 +72,9 @@ from isomorph.structure.classes.registry import registrations
 from isomorph.structure.naming import found_by_name, qualified_name
 
 _LONGEST = 1000  # A longer string, or a longer run of atoms, is kept as its digest.
-_ABSENT, _IGNORED, _STREAM = Summary("absent"), Summary("ignored"), Summary("a standard stream")
 _MEMO = type(cache(len))
-_STREAM_FACTS = ("isatty", "fileno", "encoding", "errors", "closed")
-_CONTAINERS = {cls: Reader(cls, None) for cls in (tuple, list, dict, set, frozenset)}
-# By address. They are met most often, and cannot change.
+_CONTAINER_READERS = {cls: Reader(cls, None) for cls in CONTAINERS}
+# The nodes of built-in functions and types, by address. They are met most often, and cannot change.
 _BUILT_IN = {
     id(value): (by_name(value), value)
     for value in (*vars(builtins).values(), type(None))
@@ -85,7 +83,7 @@ _BUILT_IN = {
         and value.__module__ == "builtins"
         and id(value) not in GUARDED_OBJECTS
     )
-    or (type(value) is type and (value in PLAIN or value in _CONTAINERS or value in (object, type, range)))
+    or (type(value) is type and (value in PLAIN or value in CONTAINERS or value in (object, type, range)))
 }
 
 Task = tuple[Any, Value, Declared]  # A value, its empty node, and the declarations under which it was met.
@@ -102,8 +100,8 @@ class Declares:
 class Snapshot:
     """One walk. Its result `root` has Python's version, the function, the declared inputs and the arguments.
 
-    Given an `earlier` walk, it leaves out the cached properties that have been computed since, and counts the
-    modules that have been loaded since as that did.
+    Given an `earlier` walk, it leaves out the cached properties that have been computed since, and takes the
+    modules that have been loaded since for unloaded. So the two differ only if the call has changed data.
     """
 
     root: tuple[Any, ...]
@@ -117,11 +115,11 @@ class Snapshot:
         earlier: "Snapshot | None" = None,
     ) -> None:
         self._computed_since: set[tuple[int, str]] = earlier._uncomputed if earlier else set()
-        self._imports = Imports(earlier.unloaded if earlier else ())
-        self.unloaded = self._imports.unloaded
+        self.imports = Imports(earlier.unloaded if earlier else ())
+        self.unloaded = self.imports.unloaded
         self._walk(function, declared, arguments or {})
         if self._marks:
-            guard.check(self.root, self._mentions_by_node, UNKNOWN in self._marks)
+            guard.check(self.root, self.mentions_by_node, UNKNOWN in self._marks)
         self._class_names: list[object] = list(map(qualified_name, self.classes)) if self.classes else []
         if self.classes and len(set(self._class_names)) < len(self._class_names):
             # Of several with one name, as `dataclass(slots=True)` leaves them, a saved file takes the last.
@@ -137,7 +135,7 @@ class Snapshot:
 
     def problem(self) -> str | None:
         """Why no result may be stored under it."""
-        return guard.problem(self.root, self._mentions_by_node) if self._marks else None
+        return guard.problem(self.root, self.mentions_by_node) if self._marks else None
 
     def reaches(self, value: object) -> bool:
         """Whether this class or function counts in it."""
@@ -154,27 +152,27 @@ class Snapshot:
         self._uncomputed: set[tuple[int, str]] = set()
         self._marks: set[str] = set()
         self._seen: dict[Declared, dict[int, tuple[Any, int, object]]] = {}  # The node, a number, the value.
-        self._readers = _CONTAINERS.copy()
+        self._readers = _CONTAINER_READERS.copy()
         self._memory: Memory = {}
         self._releases: dict[int, str | None] = {}
-        self._mentions_by_node: dict[int, frozenset[str]] = {}
+        self.mentions_by_node: dict[int, frozenset[str]] = {}
         self._names_in_data: set[str] = set()
         self._data: deque[Task] = deque()
-        self._sets: deque[Task] = deque()  # They wait, as members that were met elsewhere are easy to order.
+        self._sets: deque[Task] = deque()  # After the data, since members met there are easy to order.
         self._code: deque[Task] = deque()
         self._definitions: list[tuple[Task, list[object], dict[str, object]]] = []
 
         self._enter(declared)
-        given = tuple([Attribute(name, self._take(value)) for name, value in arguments.items()])
+        given = tuple([Attribute(name, self.take(value)) for name, value in arguments.items()])
         among_arguments = set()
         if self._data or self._sets or self._code:
             self._drain(with_code=False)
             among_arguments = {id(value) for value, _, _ in self._code}
             self._enter(declared)
-        self.root = PYTHON, self._take(function), self._declared_inputs(), given
+        self.root = PYTHON, self.take(function), self._declared_inputs(), given
         while True:
             self._drain(with_code=True)
-            mentions = frozenset(self._names_in_data).union(*self._mentions_by_node.values())
+            mentions = frozenset(self._names_in_data).union(*self.mentions_by_node.values())
             # Most code neither looks at definitions nor uses a library, and a hit must be quick.
             is_plain = not (
                 among_arguments or self.outside.installed
@@ -182,7 +180,7 @@ class Snapshot:
             for (value, node, declared), _, extras in () if is_plain else self._definitions:
                 if found := self._on_mention(value, node, declared, mentions, id(value) in among_arguments):
                     self._enter(declared)
-                    extras |= {name: self._take(each) for name, each in found.items() if name not in extras}
+                    extras |= {name: self.take(each) for name, each in found.items() if name not in extras}
             if not (self._data or self._sets or self._code):
                 break
         for (_, node, _), parts, extras in self._definitions:
@@ -199,7 +197,7 @@ class Snapshot:
         if node.kind == "installed class":
             return definitions.settings(value, mentions)
         found = definitions.on_mention(value, mentions, is_argument)
-        if (own := self._mentions_by_node.get(id(node))) is None:
+        if (own := self.mentions_by_node.get(id(node))) is None:
             return found
         if (
             self.classes
@@ -207,42 +205,44 @@ class Snapshot:
             and any(issubclass(cls, PurePath) for cls in self.classes)
         ):
             for name in own & PATH_READERS:
-                found[name] = self._mark(f"Path{name}", f"it uses Path.{name.lstrip('.')}: {FILES}")
+                found[name] = self.mark(f"Path{name}", f"it uses Path.{name.lstrip('.')}: {FILES}")
         if self.outside.installed:
             found |= self.outside.read_for(value, declared)
             if "pandas" in self.outside.packages():
                 found |= definitions.additions_to_frames(own)
             if self.outside.reads_now(own, self.classes) and not declared.covers(CLOCK):
-                found["now"] = self._mark("now", f"it asks for 'now' or 'today': {CLOCK}")
+                found["now"] = self.mark("now", f"it asks for 'now' or 'today': {CLOCK}")
         return found
 
     def _enter(self, declared: Declared) -> None:
-        self._declared, self._known = declared, self._seen.setdefault(declared, {})
+        self.declared, self.known = declared, self._seen.setdefault(declared, {})
 
     def _drain(self, with_code: bool) -> None:
         while queue := self._data or self._sets or (with_code and self._code):
             value, node, declared = task = queue.popleft()
-            if declared is not self._declared:
+            if declared is not self.declared:
                 self._enter(declared)
             try:
                 parts = self._fill(value, node)
             except StructureError as error:
-                parts = [self._mark(UNKNOWN, str(error))]
+                parts = [self.mark(UNKNOWN, str(error))]
             if queue is self._code:
                 self._definitions.append((task, parts, {}))
             else:
                 _assign(node, parts)
 
-    def _mark(self, what: str, reason: str) -> Guarded:
+    def mark(self, what: str, reason: str) -> Guarded:
+        """Stands for something that the guard must judge."""
         self._marks.add(what)
         return Guarded(what, reason)
 
-    def _use(self, name: str, reason: str) -> object:
-        is_allowed = self._declared.covers(reason)
-        return Installed(name, PYTHON) if is_allowed else self._mark(name, f"it uses {name}: {reason}")
+    def use(self, name: str, reason: str) -> object:
+        """As `mark`, unless the declarations cover the reason."""
+        is_allowed = self.declared.covers(reason)
+        return Installed(name, PYTHON) if is_allowed else self.mark(name, f"it uses {name}: {reason}")
 
     def _declared_inputs(self) -> tuple[Input, ...]:
-        files, env, _, allow, is_recorded = self._declared
+        files, env, _, allow, is_recorded = self.declared
         if not (files or env or allow):
             return ()
         if is_recorded:  # Then the files' contents are in the manifest.
@@ -252,7 +252,7 @@ class Snapshot:
             )
         return (*map(file_input, files), *map(variable_input, env))
 
-    def _take(self, value: Any) -> object:
+    def take(self, value: Any) -> object:
         """What stands for `value` in the snapshot. If that is a new node, it is filled later."""
         cls = type(value)
         if cls is str or cls is bytes:
@@ -266,13 +266,13 @@ class Snapshot:
         if cls in PLAIN or cls is Summary or cls is Guarded:
             return value if value == value else Summary("nan", _bits(value))
         value = value if cls is FunctionType else original(value)
-        known = _BUILT_IN.get(id(value)) or self._known.get(id(value))
+        known = _BUILT_IN.get(id(value)) or self.known.get(id(value))
         if known is None:
             try:
                 node = self._named(value) or self._queued(value)
             except StructureError as error:
-                node = self._mark(UNKNOWN, str(error))
-            known = self._known[id(value)] = node, len(self._known), value
+                node = self.mark(UNKNOWN, str(error))
+            known = self.known[id(value)] = node, len(self.known), value
         return known[0]
 
     def _named(self, value: Any) -> object:
@@ -280,45 +280,45 @@ class Snapshot:
         cls = type(value)
         if cls is tuple or cls is list:
             return None
-        if cls is FunctionType and value.__name__ != "open" and not self._release(value):
+        if cls is FunctionType and value.__name__ != "open" and not self.release(value):
             return None
         if cls is FunctionType and value.__code__.co_qualname == IDLE_WRAPPER:
-            return self._take(value.__wrapped__)
+            return self.take(value.__wrapped__)
         if value is MISSING:
-            return _ABSENT
+            return ABSENT
         # IPython has a wrapper in the place of `open`.
         is_wrapper = cls is FunctionType and value.__name__ == "open"
         if guarded := GUARDED_OBJECTS.get(id(inspect.unwrap(value) if is_wrapper else value)):
-            return self._use(*guarded)
+            return self.use(*guarded)
         if cls is dict or issubclass(cls, Declares):
             return None
         if cls is not FunctionType and is_standard_output(value):
-            return _STREAM
+            return STREAM
         if cls is not FunctionType and is_standard_input(value):
-            return self._use("sys.stdin", READS_STDIN)
-        if use := use_of(value, self._declared):
-            return self._use(*use)
-        if self._declared.is_recorded and "Random" in cls.__name__ and (found := global_generator(value)):
+            return self.use("sys.stdin", READS_STDIN)
+        if use := use_of(value, self.declared):
+            return self.use(*use)
+        if self.declared.is_recorded and "Random" in cls.__name__ and (found := global_generator(value)):
             return found  # The recording follows its state.
         if installed := by_name(value):
             self.outside.installed.append(installed.name)
         if issubclass(cls, type):
             self.classes.append(value)
             if installed and (not value.__flags__ & IMMUTABLE_TYPE or value in registrations):
-                self._code.append((value, node := Object("installed class", value.__name__), self._declared))
+                self._code.append((value, node := Object("installed class", value.__name__), self.declared))
                 return node
         elif installed and installed.name in GUARDED_FUNCTIONS:
-            return self._use(installed.name, GUARDED_FUNCTIONS[installed.name])
+            return self.use(installed.name, GUARDED_FUNCTIONS[installed.name])
         return installed
 
-    def _release(self, function: FunctionType) -> str | None:
+    def release(self, function: FunctionType) -> str | None:
         """As `release_of_function`, once for each module. The walk keeps the function, and so its globals."""
         if (space := id(function.__globals__)) not in self._releases:
             self._releases[space] = release_of_function(function)
         return self._releases[space]
 
     def _queued(self, value: Any) -> Value:
-        cls, declared, queue = type(value), self._declared, self._data
+        cls, declared, queue = type(value), self.declared, self._data
         node: Value
         if cls is FunctionType:
             node, queue = Object("function", form_of(value.__code__).label), self._code
@@ -343,29 +343,29 @@ class Snapshot:
             case "instance":
                 return self._instance(value, node)
             case "function":
-                return self._function(value, node)
+                return function_parts(self, value, node)
             case "class":
                 space = getattr(sys.modules.get(value.__module__), "__dict__", {})
-                return self._parts(definitions.class_state(value)) + self._annotations(value, space)
+                return self.parts(definitions.class_state(value)) + annotation_parts(self, value, space)
             case "installed class":
-                return [by_name(value), *self._parts(definitions.additions(value))]
+                return [by_name(value), *self.parts(definitions.additions(value))]
             case "module":
                 members = definitions.module_members(value)
-                counted = [pair for pair in members if not self._declared.ignores(vars(value), pair[0])]
-                return self._parts(State(counted))
+                counted = [pair for pair in members if not self.declared.ignores(vars(value), pair[0])]
+                return self.parts(State(counted))
             case "cached":
                 state = State([("__wrapped__", value.__wrapped__)], value._bound)
-                return [*self._parts(state), *self._declared_inputs()]
+                return [*self.parts(state), *self._declared_inputs()]
             case "code":
                 form, place = form_of(value), (value.co_filename, value.co_firstlineno, value.co_linetable)
                 return [form.body, repr(form.references), fingerprint((value.co_qualname, form.names, place))]
         return self._key(value)
 
-    def _parts(self, state: State) -> list[object]:
-        take = self._take
+    def parts(self, state: State) -> list[object]:
+        take = self.take
         parts: list[object] = [Attribute(str(name), take(value)) for name, value in state.attributes]
         if state.members or state.items:
-            parts += self._items(ordered(state.members, self._known) if state.members else state.items)
+            parts += self._items(ordered(state.members, self.known) if state.members else state.items)
         if state.entries:
             parts += [Entry(take(key), take(value)) for key, value in state.entries]
         return parts
@@ -374,12 +374,12 @@ class Snapshot:
         if len(items) > _LONGEST and PLAIN.issuperset(map(type, items)):
             self.outside.long_runs.append(items)
             return [Summary(f"{len(items):,} items", _bits(list(items)))]
-        return map(self._take, items)
+        return map(self.take, items)
 
     def _instance(self, value: Any, node: Value) -> list[object]:
         cls = type(value)
         if cls is tuple or cls is list:
-            return [Attribute("__class__", self._take(cls)), *self._items(value[:])]
+            return [Attribute("__class__", self.take(cls)), *self._items(value[:])]
         reader = self._readers[cls]
         try:
             state = reader(value)
@@ -405,7 +405,7 @@ class Snapshot:
             left_out = {*definitions.NAMES} if "__wrapped__" in names or cls is property else set()
             left_out.update(name for name in reader.caches if (id(value), name) in self._computed_since)
             state = state._replace(attributes=[pair for pair in state.attributes if pair[0] not in left_out])
-        parts = [Attribute("__class__", self._take(cls)), *self._parts(state)]
+        parts = [Attribute("__class__", self.take(cls)), *self.parts(state)]
         if (
             len(parts) == 1
             and reader.has_identity
@@ -419,128 +419,8 @@ class Snapshot:
         """A key counts by its structure, and by the code of the classes in it."""
         return [
             Summary("structure", fingerprint(key)),
-            *self._parts(State(members=classes_in(key.key, False))),
+            *self.parts(State(members=classes_in(key.key, False))),
         ]
-
-    def _function(self, function: FunctionType, node: Value) -> list[object]:
-        form, space = form_of(function.__code__), function.__globals__
-        state = definitions.function_state(function)
-        parts: list[object] = [Attribute(name, self._take(value)) for name, value in state] if state else []
-        if release := self._release(function):
-            # A closure of a library, such as a decorator's wrapper. It may have captured the user's code.
-            name = f"{space['__name__']}.{function.__code__.co_qualname}"
-            cells = () if definitions.is_dispatcher(function) else function.__code__.co_freevars
-            captured = State([(cell, name_reader(function, cell)()) for cell in cells])
-            return [Installed(name, release), fingerprint(form.body), *self._parts(captured), *parts]
-        self._mentions_by_node[id(node)], self.outside.spaces[id(space)] = form.mentions, space
-        self.outside.forms.append(form)
-        parts = [form.body, *[self._input(function, each) for each in form.references], *parts]
-        for name in form.writes:
-            if not self._declared.ignores(space, name):
-                parts.append(self._assignment(name))
-        if not form.mentions.isdisjoint(GUARDED_ATTRIBUTES):
-            guarded = sorted(form.mentions.intersection(GUARDED_ATTRIBUTES))
-            parts += [self._use(f".{name}", GUARDED_ATTRIBUTES[name]) for name in guarded]
-        return parts + self._annotations(function, space)
-
-    def _assignment(self, name: str) -> Guarded:
-        return self._mark("assignment", f"it assigns {name}, which a hit would not do")
-
-    def _annotations(self, owner: object, space: dict[str, Any]) -> list[object]:
-        annotations = definitions.annotations_of(owner)
-        if not annotations:
-            return []
-        # A string that names a built-in, such as "open", is only a word.
-        named = [each for each in definitions.quoted_references(annotations) if each.source in space]
-        parts = self._parts(State(list(annotations.items())))
-        parts += [self._read(space, each.source, space[each.source], each) for each in named]
-        return [Attribute("__annotations__", Value("annotations", "", tuple(parts)))]
-
-    def _input(self, function: FunctionType, reference: Reference) -> Input:
-        kind, source, space = reference.kind, reference.source, function.__globals__
-        if kind == "global" and source in space:
-            return self._read(space, source, space[source], reference)
-        if kind == "cell" and source == "__classdict__":  # Where a class's annotations look names up first.
-            members = name_reader(function, source)()
-            names = [name for name in function.__code__.co_names if name in members]
-            return Input(source, self._take({name: members[name] for name in names}))
-        if kind == "global" or kind == "cell":
-            read = global_reader if kind == "global" else name_reader
-            return self._read(space, source, read(function, source)(), reference, is_global=kind == "global")
-        name = source.module if source.names else source.module.partition(".")[0]
-        if (module := self._imports.loaded(source, space)) is None:
-            spelled = name, *source.path, *reference.attributes
-            prefixes = (".".join(spelled[: at + 1]) for at in range(len(spelled)))
-            unloaded: object = self._unloaded(source, space)
-            if guarded := next((each for each in prefixes if each in BY_NAME), None):
-                unloaded = Value("read", "", (unloaded, self._use(guarded, BY_NAME[guarded])))
-            return Input(name, unloaded, spelled[1:])
-        if kind == "import":
-            whole = reference._replace(attributes=source.path + reference.attributes)
-            return self._read({}, name or module.__name__, module, whole)
-        for attribute in source.path:
-            module = module if module is MISSING else definitions.module_attribute(module, attribute)
-        return Input(name, _ABSENT if module is MISSING else None)
-
-    def _unloaded(self, statement: Import, space: dict[str, Any]) -> Value:
-        """An import that has yet to run counts by the files that it would run, and what those can reach."""
-        found = self._imports.closure(statement, space)
-        if (key := id(found)) not in self._known:
-            self.outside.installed += [each.name for each in found.parts if type(each) is Installed]
-            self.outside.strings += found.texts
-            parts = [*found.parts, *self._parts(State(found.reached))]
-            parts += [self._use(name, reason) for name, reason in found.guarded(self._declared.is_recorded)]
-            self._known[key] = (
-                Value("unloaded", "module that is not loaded", tuple(parts)),
-                len(self._known),
-                found,
-            )
-        return self._known[key][0]  # type: ignore[no-any-return]
-
-    def _read(
-        self, space: dict[str, Any], name: str, value: Any, reference: Reference, is_global: bool = True
-    ) -> Input:
-        """A variable, followed through the modules whose attributes are read from it."""
-        rest, ignores = reference.attributes, self._declared.ignores
-        if ignores(space, name):
-            return Input(name, _IGNORED, rest)
-        if type(value) in PLAIN:
-            return Input(name, self._take(value), rest)
-        value = definitions.resolved(value)
-        while issubclass(type(value), ModuleType) and (attribute := rest[0] if rest else reference.assigned):
-            if attribute == "__dict__" or (not rest and release_of(value)):
-                break
-            name = f"{name}.{attribute}"
-            if ignores(vars(value), attribute):
-                return Input(name, _IGNORED, rest[1:])
-            if not rest:
-                return Input(name, self._assignment(name))
-            if not release_of(value):
-                self.outside.spaces[id(vars(value))] = vars(value)
-            value, rest, is_global = definitions.module_attribute(value, attribute), rest[1:], True
-        if self._declared.is_recorded and is_global and (native := loaded().natives.get(id(original(value)))):
-            self.outside.installed.append(native.name)
-            return Input(name, Installed(native.name, release_of(native.owner) or ""), rest)
-        if rest and is_standard_input(value) and rest[0] in _STREAM_FACTS:
-            return Input(name, _STREAM, rest)
-        node = self._take(value)
-        if rest and reads_date(value, rest[0]):
-            node = Value("read", "", (node, self._use(f"{name}.{rest[0]}", CLOCK)))
-        elif reference.literal and type(node) is Installed and not self._declared.is_recorded:
-            node = self._with_literal(node, reference.literal)
-        elif rest and type(node) is Object and node.kind == "installed class":
-            table = inspect.getattr_static(value, rest[0], None)  # The user may have added to it.
-            if type(table) in _CONTAINERS:
-                node = Value("read", "", (node, Attribute(rest[0], self._take(table))))
-        return Input(name, node, reference.attributes if value is MISSING else rest)
-
-    def _with_literal(self, used: Installed, literal: str) -> object:
-        """A variable or a file whose name is in plain sight counts, even if the declarations leave it out."""
-        if guard.REASONS.get(used.name) is ENVIRONMENT:
-            return Value("read", "", (used, variable_input(literal)))
-        if guard.REASONS.get(used.name) is FILES and os.path.isfile(literal):
-            return Value("read", "", (used, file_input(literal)))
-        return used
 
 
 def classes_in(value: object, with_ignored: bool = True) -> set[type]:
@@ -557,4 +437,4 @@ def _bits(atoms: Any) -> str:
 
 
 def _assign(node: Value, parts: list[object]) -> None:
-    object.__setattr__(node, "parts", tuple(parts))  # Without the lock of a late field: no one else has it.
+    object.__setattr__(node, "parts", tuple(parts))  # A late field's lock is not needed, as only we hold it.

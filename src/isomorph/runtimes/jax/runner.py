@@ -91,13 +91,12 @@ class JaxRunner(Replaceable, Differentiable):
             return traced.graph.thresholds
 
     def weights(self) -> Sequence[StoredWeight]:
-        return list(
-            {
-                name: StoredWeight(name, Weight.of(np.asarray(x), object()), is_table=name in graph.tables)
-                for graph in (each.graph for each in self._traces.values())
-                for name, x in (graph.parameters | graph.numbers).items()
-            }.values()
-        )
+        found = {
+            name: StoredWeight(name, Weight.of(np.asarray(x), object()), is_table=name in graph.tables)
+            for graph in (each.graph for each in self._traces.values())
+            for name, x in (graph.parameters | graph.numbers).items()
+        }
+        return list(found.values())
 
     def widened(self, taken: Mapping[str, Array]) -> "JaxRunner":
         wide = copy.copy(self)

@@ -58,9 +58,7 @@ class Node(ctypes.Structure):
 
     @classmethod
     def at(cls, address: int) -> "Node":
-        if (
-            _name(address) != address + cls.raw_name.offset
-        ):  # Then no field after the change could be trusted.
+        if _name(address) != address + cls.raw_name.offset:  # The last field moves if any other does.
             raise RunError("this release of llama.cpp lays its tensors out in another way", False)
         return cls.from_address(address)
 

@@ -53,11 +53,9 @@ class RecordingRunner(Observable):
             if self.lacks_operations:
                 array = outputs[each.name] if each.operator == "output" else self._arrays[each.name]
             else:
-                sample, start = (
-                    self._arrays[key("samples", number)][start : start + each.count],
-                    start + each.count,
-                )
-                operation = operation._replace(sample=sample)
+                samples = self._arrays[key("samples", number)]
+                operation = operation._replace(sample=samples[start : start + each.count])
+                start += each.count
                 array = np.broadcast_to(np.zeros((), dtype_named(each.dtype)), each.shape)
             observer(operation, each.name, array, each.step)
         return outputs

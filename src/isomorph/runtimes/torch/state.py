@@ -186,12 +186,11 @@ def _put_back(data: Any, contents: Any) -> None:
 
 
 def _put_back_if_changed(data: Any, contents: Any) -> None:
-    """Its memory may be read-only, so bytes are compared: NaN is not equal to itself."""
+    """Its memory may be read-only, so a needless write must be avoided. As bytes, NaN equals itself."""
     if data.is_quantized or data.is_conj() or data.is_neg() or not data.numel():
         return
-    if not torch.equal(
-        *(each.as_strided((data.numel(),), (1,)).view(torch.uint8) for each in (data, contents))
-    ):
+    ours, theirs = (each.as_strided((data.numel(),), (1,)).view(torch.uint8) for each in (data, contents))
+    if not torch.equal(ours, theirs):
         _put_back(data, contents)
 
 

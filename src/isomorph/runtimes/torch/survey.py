@@ -14,20 +14,7 @@ from isomorph.runtimes.torch.recorder import is_quantised
 from isomorph.runtimes.torch.state import State
 
 # With these a model sets a position against a number. A window is often added, and then compared.
-_COMPARISONS = {
-    "add",
-    "clamp",
-    "clamp_max",
-    "clamp_min",
-    "eq",
-    "ge",
-    "gt",
-    "le",
-    "lt",
-    "remainder",
-    "rsub",
-    "sub",
-}
+_COMPARISONS = frozenset("add clamp clamp_max clamp_min eq ge gt le lt remainder rsub sub".split())  # noqa: SIM905
 _QUANTISED_MODULES = tuple(f"torch.ao.nn.{each}quantized." for each in ("", "intrinsic.", "sparse."))
 
 
@@ -50,17 +37,15 @@ class Survey(Guard):
         return narrowest(*self.precisions)
 
     def enter(self, module: Any, is_outermost: bool) -> None:
-        if is_outermost:  # One that another calls and does not hold is only a part of that.
+        if is_outermost:  # An unknown inner module counts as part of the one that calls it.
             self._state.meet(module)
         if type(module).__module__.startswith(_QUANTISED_MODULES):
             self.precisions.add("quantised")
         for each in module.parameters(recurse=False):
-            parts = (
-                each.__tensor_flatten__()[0] if hasattr(each, "__tensor_flatten__") else ()
-            )  # As in torchao.
-            if any(
-                x.itemsize == 1 and x.dtype != torch.bool for x in (each, *(getattr(each, y) for y in parts))
-            ):
+            # A quantised tensor of torchao wraps the ones that hold its numbers.
+            names = each.__tensor_flatten__()[0] if hasattr(each, "__tensor_flatten__") else ()
+            parts = each, *(getattr(each, name) for name in names)
+            if any(x.itemsize == 1 and x.dtype != torch.bool for x in parts):
                 self.precisions.add("quantised")
         if id(module) in self._state.paths and (compiler := _compiler()) is not None:
             self.compilers.setdefault(self._state.paths[id(module)], compiler)

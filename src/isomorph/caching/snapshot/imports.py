@@ -15,7 +15,7 @@ from isomorph.caching.libraries import NOW
 from isomorph.caching.snapshot.bytecode import Import
 from isomorph.caching.snapshot.definitions import module_members
 from isomorph.caching.snapshot.guard import BY_NAME, CLOCK, GUARDED_ATTRIBUTES
-from isomorph.caching.snapshot.nodes import Installed, Summary
+from isomorph.caching.snapshot.nodes import ABSENT, Installed, Summary
 from isomorph.caching.snapshot.releases import PYTHON, release_at, release_of
 from isomorph.structure import fingerprint
 from isomorph.structure.traversal import reachable
@@ -46,7 +46,7 @@ class Closure:
         self.reads_date = False
 
     def guarded(self, is_recorded: bool) -> list[tuple[str, str]]:
-        """A recorded call is judged once it has loaded the modules, but for what it does to load them."""
+        """What the guard must hear of. A recorded call is watched, except while these modules load."""
         if is_recorded:
             return [("the date while it imports", CLOCK)] if self.reads_date else []
         names = sorted(self.names & _GUARDED.keys())
@@ -92,7 +92,7 @@ class Imports:
         members = vars(sys.modules[name]) if self._is_loaded(name) else {}
         for each in statement.names or ():
             inner = f"{name}.{each}"
-            if inner in self._as_unloaded or (each not in members and _spec(inner)):
+            if inner in self._as_unloaded or (each not in members and spec_of(inner)):
                 found.append(inner)
         return tuple(found)
 
@@ -103,8 +103,8 @@ class Imports:
                 closure.parts.append(Installed(name, release))
             return []
         self.unloaded[name] = None
-        if (spec := _spec(name)) is None:
-            closure.parts.append(Summary("absent"))
+        if (spec := spec_of(name)) is None:
+            closure.parts.append(ABSENT)
         elif release := _release(name, spec):
             closure.parts.append(Installed(name, release))
         elif spec.has_location:
@@ -135,7 +135,7 @@ class Imports:
         return found
 
 
-def _spec(name: str) -> ModuleSpec | None:
+def spec_of(name: str) -> ModuleSpec | None:
     """As `importlib.util.find_spec`, which would import the parents."""
     parent, _, last = name.rpartition(".")
     if name in sys.modules:
@@ -144,7 +144,7 @@ def _spec(name: str) -> ModuleSpec | None:
         finders = (getattr(each, "find_spec", None) for each in sys.meta_path)
         return next(filter(None, (find(name, None) for find in finders if find)), None)
     folders = getattr(sys.modules.get(parent), "__dict__", {}).get("__path__")
-    folders = folders or getattr(_spec(parent), "submodule_search_locations", None)
+    folders = folders or getattr(spec_of(parent), "submodule_search_locations", None)
     return PathFinder.find_spec(last, list(folders)) if folders else None
 
 

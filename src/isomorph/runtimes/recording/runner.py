@@ -39,7 +39,8 @@ class RecordingRunner(Observable):
 
     def run(self, feeds: Feeds) -> dict[str, Any]:
         number = self._run_on(feeds)
-        return self._named("output", number, self._runs[number].outputs)
+        texts = {name: np.array(each, object) for name, each in self._runs[number].texts.items()}
+        return self._named("output", number, self._runs[number].outputs) | texts
 
     def observe(self, feeds: Feeds, observer: Observer) -> dict[str, Any]:
         number, start, outputs = self._run_on(feeds), 0, self.run(feeds)
@@ -52,11 +53,9 @@ class RecordingRunner(Observable):
             if self.lacks_operations:
                 array = outputs[each.name] if each.operator == "output" else self._arrays[each.name]
             else:
-                sample, start = (
-                    self._arrays[key("samples", number)][start : start + each.count],
-                    start + each.count,
-                )
-                operation = operation._replace(sample=sample)
+                samples = self._arrays[key("samples", number)]
+                operation = operation._replace(sample=samples[start : start + each.count])
+                start += each.count
                 array = np.broadcast_to(np.zeros((), dtype_named(each.dtype)), each.shape)
             observer(operation, each.name, array, each.step)
         return outputs

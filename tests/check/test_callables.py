@@ -42,7 +42,9 @@ def test_each_run_gets_copies_of_a_nest():
         return batch["x"].pop().mul_(scale)
 
     inputs = {"flag": None, "scale": 2, "batch": {"x": [x := X.clone()]}}
-    assert models.check(function, lambda batch, scale, flag: batch["x"][0] * 2, inputs=inputs)
+    assert models.check(
+        function, lambda batch, scale, flag: batch["x"][0] * 2, inputs=inputs, outputs=["output"]
+    )
     assert set(seen) == {(torch.Tensor, 2, None)} and torch.equal(x, X) and inputs["batch"]["x"] == [x]
 
 

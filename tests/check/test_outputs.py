@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 from dataclasses import make_dataclass
-from itertools import combinations
+from itertools import combinations, permutations
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 
 from isomorph import models
 from tests.check.decoders import decoder, torch
+from tests.check.test_pytorch import to_onnx
 from tests.check.twins import normal
 
 X = normal(3, 8)
@@ -86,11 +87,17 @@ def test_what_both_assign_inside_an_argument_counts(kind, assign):
     assert check(model(2), model(2), inputs := (kind(X), state))
     assert "the written input 1." in str(result := check(model(2), model(3), inputs))
     assert result.reason == "fault" and state["layers"] == []
+    for pair in permutations((model(2), lambda x, state: x * 2)):
+        assert check(*pair, inputs).reason == "fault"
 
 
-def test_working_in_place_is_no_fault():
+def test_a_write_that_only_one_model_makes(tmp_path):
     plain, in_place, inputs = torch.nn.ReLU(), torch.nn.ReLU(inplace=True), (torch.tensor(X),)
-    assert check(plain, in_place, inputs) and check(in_place, plain, inputs)
+    models.record(plain, path := tmp_path / "a.safetensors", inputs=inputs)
+    for pair in ((plain, in_place), (in_place, plain), (path, in_place)):
+        assert "fault: the written input 0" in (text := str(check(*pair, inputs))) and "unsure" not in text
+        assert check(*pair, inputs, outputs=["output"])
+    assert check(in_place, to_onnx(plain, inputs), inputs)
     assert check(in_place, in_place, inputs, gradients=True)
 
 

@@ -343,7 +343,7 @@ def _is_worse(after: Measures, before: Measures) -> bool:
 def _is_reproduced(trial: Trial, side: Side, traced: Outputs) -> bool:
     """Whether tracing has left the outputs as they were, as far as the model's precision goes."""
     standard = Standard(TOLERANCES[side.runner.precision], side.runner.precision, is_plain=True)
-    plain, traced = trial.outputs(side), trial.interface.adapted(traced, side.number)
+    plain, traced = trial.outputs(side), trial.interface.adapted(traced, side.number, trial.feeds)
     names = trial.interface.outputs.values() if side.number else trial.interface.outputs
     floor = max(trial.interface.floors.values(), default=0.0)
     return not any(measure(plain.get(x), traced.get(x), standard, scale=floor).fails for x in names)

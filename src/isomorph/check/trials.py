@@ -2,8 +2,8 @@
 
 Each run pairs its own outputs, so a flag may add some. It is a fault if the number that B has beyond A's
 changes between runs, and for gradients all runs must give the same outputs. The integers in a cache or a
-private field count where both models have them, and the other plain values there do not. An input that only
-one model ever writes, as `ReLU(inplace=True)` does, is no output.
+private field count where both models have them, and the other plain values there do not. A write to an input
+counts unless the other model has no way to write, as an ONNX graph and a jitted function have none.
 """
 
 import math
@@ -52,7 +52,7 @@ class Interface:
         self.markers: dict[str, int | None] = {}
         # The rest is known once both models have run on an ordinary input.
         self.all_outputs: list[str] = []  # Of A, chosen or not, but for asides.
-        self.asides: Collection[str] = ()  # Those that both models have on some ordinary input.
+        self.asides: Collection[str] = ()  # Those that count, as the ordinary inputs have shown.
         self.surplus: int | None = None  # How many more outputs B has than A, if that must not change.
         self.outputs: Mapping[str, str] = {}
         self.unpaired: Collection[str] = ()  # Those of A's that have no partner, and need none.
@@ -68,7 +68,8 @@ class Interface:
 
     def adapted(self, outputs: Outputs, side: int, feeds: Feeds | None = None) -> Outputs:
         """The chosen outputs of A, or those of B in A's layout. `feeds` stand for inputs left unwritten."""
-        known = {WRITTEN + name: each for name, each in (feeds or {}).items()} | dict(outputs)
+        known: dict[str, Any] = {name: [] for name in self.asides if name.startswith(WRITTEN)}
+        known |= {WRITTEN + name: each for name, each in (feeds or {}).items()} | dict(outputs)
         outputs = {name: each for name, each in outputs.items() if not is_aside(name)}
         outputs |= {name: known[name] for name in self.asides if name in known}
         if self.token_count and "logits" in outputs:

@@ -19,6 +19,7 @@ from isomorph.check.trials import Interface, Measures, Side, Trial
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.report.check.records import Evidence, Measure, Outcome, Output, Point, Reason
 from isomorph.report.outline import first_few
+from isomorph.runtimes.calls import WRITTEN
 from isomorph.runtimes.runner import TOLERANCES, Feeds, Outputs, Precision, RunError, Runner, narrowest
 
 # A protein model has 20 tokens. A shorter table holds categories, and an output may be as wide by chance.
@@ -152,12 +153,16 @@ class Checker:
         names = dict.fromkeys(name for each in trials for name in (*each.names(a), *each.names(a, True)))
         first.require_chosen(names)
         self._stage("running B")
-        taken, shared = [], set[str]()
+        taken, asides = [], dict[str, None]()
         for trial in trials:
             with suppress(RunError):  # B's failure is reported later, unless A has a worse problem.
-                shared |= {*trial.names(a, True)} & {*trial.names(b, True)}
+                for side, other in ((a, b), (b, a)):
+                    theirs = set(trial.names(other, True))
+                    for name in trial.names(side, True):
+                        if name in theirs or (other.runner.can_write and name.startswith(WRITTEN)):
+                            asides[name] = None
                 taken.append(trial)
-        first.asides = [name for name in names if name in shared]
+        first.asides = list(asides)
         trials = [each for each in trials if each.outputs(a)] or trials
         layouts: dict[tuple[tuple[str, ...], ...], Interface] = {}
         for trial in (each for each in trials if each in taken):

@@ -19,7 +19,7 @@ class Python(Runtime):
 class CallableRunner(Runner):
     """Gives the callable the kind of array that the user gave."""
 
-    names_outputs = False
+    names_outputs, can_write = False, True
 
     def __init__(self, function: Any, settings: Settings) -> None:
         self._function = function

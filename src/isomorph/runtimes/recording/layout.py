@@ -56,6 +56,7 @@ class Header(Struct, frozen=True):
     names_outputs: bool
     has_spare_outputs: bool
     runs: Annotated[list[Run], Meta(min_length=1)]
+    can_write: bool = False
 
 
 class Recording(NamedTuple):

@@ -35,7 +35,7 @@ class RecordingRunner(Observable):
         self.is_opaque = all(each.operator == "output" for run in self._runs for each in run.values)
         self._feeds = [self._named("input", number, run.inputs) for number, run in enumerate(self._runs)]
         self.recorded = [nested(run.call, x) for run, x in zip(self._runs, self._feeds, strict=True)]
-        self.versions = header.versions
+        self.versions, self.can_write = header.versions, header.can_write
 
     def run(self, feeds: Feeds) -> dict[str, Any]:
         number = self._run_on(feeds)

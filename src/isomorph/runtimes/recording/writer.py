@@ -52,7 +52,9 @@ def write(runner: Runner, runs: Sequence[tuple[Feeds, dict[str, Any]]], stream: 
     versions = {"isomorph": isomorph.__version__, "python": platform.python_version()}
     versions |= {x: str(sys.modules[x].__version__) for x in _LIBRARIES if sys.modules.get(x)}
     precision = runner.precision if runner.knows_precision else None
-    header = Header(versions, precision, runner.names_outputs, runner.has_spare_outputs, described)
+    header = Header(
+        versions, precision, runner.names_outputs, runner.has_spare_outputs, described, runner.can_write
+    )
     _save({KEY: str(FORMAT), "header": msgspec.json.encode(header).decode()}, arrays, stream)
 
 

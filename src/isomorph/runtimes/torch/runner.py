@@ -49,7 +49,7 @@ from isomorph.weights.weight import Weight
 class TorchRunner(Replaceable, Differentiable):
     """It takes the other model's inputs, or the user's. `declared` is the precision of what is not seen."""
 
-    names_outputs = False
+    names_outputs, can_write = False, True
 
     def __init__(self, function: Any, declared: Precision | None = None) -> None:
         self._function, self._declared = function, declared

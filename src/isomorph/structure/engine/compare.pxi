@@ -7,11 +7,20 @@ cdef enum Outcome:
     UNMATCHED  # The children that were read last are unordered fields, and these differ.
     WAITING  # For the comparison in `inner`.
 
+# Two nodes that the fast path has open.
+cdef struct OpenPair:
+    PyObject* a
+    PyObject* b
+    Plan* plan
+    Py_ssize_t index
+    uint64_t steps  # The walk's cost before the open child, if that is a variable or a dag node.
+    uint8_t mode
+
 
 cdef inline bint same_short_atom(PyObject* a, PyObject* b, uint8_t shape) noexcept:
     """Whether two atoms are equal floats, equal ints that fit a machine word, or equal short ASCII texts."""
     cdef int a_overflow = 0, b_overflow = 0
-    if shape != INT:
+    if unlikely(shape != INT):
         return float_bits(a) == float_bits(b) if shape == FLOAT else shape == STR and same_short_text(a, b)
     if int_word(a, &a_overflow) != int_word(b, &b_overflow):
         return False
@@ -250,8 +259,8 @@ cdef class Comparison:
     cdef inline int declare(
         self, Py_ssize_t depth, PyObject* a, PyObject* b, Plan* plan, uint8_t mode, uint8_t site
     ) except -1:
-        """Recurse into two declarations. They need levels only if the fast path stops."""
-        if not self.recurse(IN_SCOPE, depth, self.room() - 1, a, b, plan, mode):
+        """Take the fast path into two declarations. They need levels only if it stops."""
+        if not self.descend(IN_SCOPE, depth, self.room() - 1, a, b, plan, mode):
             self.enter_scopes(depth, site)
         return SAME
 
@@ -388,7 +397,7 @@ cdef class Comparison:
         cdef Py_ssize_t depth = self.left.top + 1 - self.left.frames
         cdef bint done = False
         if plan.fast_path and room:
-            done = self.recurse(context, depth, room - 1, a, b, plan, mode_inside(plan, mode))
+            done = self.descend(context, depth, room - 1, a, b, plan, mode_inside(plan, mode))
         elif type_of(a) == <PyObject*>dict and same_flat_dicts(<object>a, <object>b):
             self.steps += 2 * len(<dict>a)
             done = True
@@ -402,43 +411,58 @@ cdef class Comparison:
         self.left.frames[depth].steps = steps
         return True
 
-    cdef bint recurse(
+    cdef bint descend(
         self, Context context, Py_ssize_t depth, Py_ssize_t room, PyObject* a, PyObject* b, Plan* plan,
         uint8_t mode,
     ) noexcept:
-        """Compare two nodes by recursion. True if they are equal.
+        """Compare two nodes on the fast path. True if they are equal.
 
         False if it met a pair that needs the main loop. The stacks then have the frames down to that pair.
         """
-        cdef Py_ssize_t index, number
-        cdef bint deepest = True
+        cdef OpenPair above[FAST_PATH_DEPTH]
+        cdef OpenPair* top = above
+        cdef OpenPair* last = above + room
+        cdef Py_ssize_t number, other, index = 0
+        cdef uint64_t steps = self.steps + plan.count
         cdef PyObject* x
         cdef PyObject* y
         cdef Plan* inner
-        self.steps += plan.count
-        prefetch_successors(a)
-        prefetch_successors(b)
-        for index in range(plan.count):
+        while True:
+            if index == plan.count:
+                if top == above:
+                    self.steps = steps
+                    return True
+                top -= 1
+                if plan.kind >= DAG:
+                    steps = top.steps
+                a, b, plan, index, mode = top.a, top.b, top.plan, top.index, top.mode
+                continue
             x = slot_at(a, plan.offsets[index])[0]
             y = slot_at(b, plan.offsets[index])[0]
-            if x == NULL or y == NULL or type_of(x) != type_of(y):
+            if unlikely(x == NULL or y == NULL or type_of(x) != type_of(y)):
                 break
             inner = known_plan(x)
-            if inner == NULL:
+            if unlikely(inner == NULL):
                 break
             if inner.shape != NODE:
                 if inner.shape > IDENTITY or not (x == y or same_short_atom(x, y, inner.shape)):
                     break
-            elif inner.kind >= DAG:
+                index += 1
+                continue
+            if inner.kind < DAG:
+                if unlikely(top == last or Py_REFCNT(x) > inner.fast_path or Py_REFCNT(y) > 1):
+                    break
+            else:
                 if Context is InScope:
                     if index == plan.declares:
-                        if self.pass_binders(x, y, inner):
-                            continue
-                        break
-                    number = self.left_scope.glance(x, inner)
-                    other = self.right_scope.glance(y, inner)
+                        if not self.pass_binders(x, y, inner):
+                            break
+                        index += 1
+                        continue
+                    number, other = self.left_scope.glance(x, inner), self.right_scope.glance(y, inner)
                     if number >= 0 and other >= 0:
                         if self.left_scope.position(number) == self.right_scope.position(other):
+                            index += 1
                             continue
                     if number != NO_BINDING or other != NO_BINDING:
                         break
@@ -446,46 +470,39 @@ cdef class Comparison:
                 if number != self.right_numbers.find(y, inner):
                     break
                 if number >= 0:
-                    continue
-                if room == 0 or not self.can_define(x, y, inner, max(mode, plan.modes[index])):
-                    break
-                if not self.define(context, depth + 1, room - 1, x, y, inner, max(mode, plan.modes[index])):
                     index += 1
-                    deepest = False
+                    continue
+                if top == last or not self.can_define(x, y, inner, max(mode, plan.modes[index])):
                     break
-            elif room == 0 or Py_REFCNT(x) > inner.fast_path or Py_REFCNT(y) > 1:
-                break
-            elif not self.recurse(context, depth + 1, room - 1, x, y, inner, max(mode, plan.modes[index])):
-                index += 1
-                deepest = False
-                break
-        else:
-            return True
-        surface(self.left.frames + depth, a, plan, mode, index)
-        surface(self.right.frames + depth, b, plan, mode, index)
-        self.left.frames[depth].state = plan.count
-        if deepest:
-            self.left.top, self.right.top = self.left.frames + depth, self.right.frames + depth
+                self.left_numbers.add_node(x)
+                self.right_numbers.add_node(y)
+                top.steps = steps
+            top.a, top.b, top.plan, top.index, top.mode = a, b, plan, index + 1, mode
+            top += 1
+            mode = mode_inside(inner, max(mode, plan.modes[index]))
+            a, b, plan, index = x, y, inner, 0
+            steps += plan.count
+            prefetch_successors(a)
+            prefetch_successors(b)
+        top.a, top.b, top.plan, top.index, top.mode = a, b, plan, index, mode
+        self.steps = steps
+        self.surface_pairs(depth, above, top - above + 1)
         return False
+
+    cdef void surface_pairs(self, Py_ssize_t depth, OpenPair* pairs, Py_ssize_t count) noexcept:
+        cdef Py_ssize_t at
+        for at in range(count):
+            self.left.top, self.right.top = self.left.frames + depth + at, self.right.frames + depth + at
+            surface(self.left.top, pairs[at].a, pairs[at].plan, pairs[at].mode, pairs[at].index)
+            surface(self.right.top, pairs[at].b, pairs[at].plan, pairs[at].mode, pairs[at].index)
+            self.left.top.state = pairs[at].plan.count
+            if at and pairs[at].plan.kind >= DAG:
+                self.left.top.steps = pairs[at - 1].steps
 
     cdef inline bint can_define(self, PyObject* a, PyObject* b, Plan* plan, uint8_t mode) noexcept:
         if not plan.fast_path or (plan.kind == VAR and mode == USE and a != b):
             return False
         return self.left_numbers.has_room_for_node() and self.right_numbers.has_room_for_node()
-
-    cdef inline bint define(
-        self, Context context, Py_ssize_t depth, Py_ssize_t room, PyObject* a, PyObject* b, Plan* plan,
-        uint8_t mode,
-    ) noexcept:
-        """Number two variables or dag nodes, and recurse into them."""
-        cdef uint64_t steps = self.steps
-        self.left_numbers.add_node(a)
-        self.right_numbers.add_node(b)
-        if plan.count == 0 or self.recurse(context, depth, room, a, b, plan, mode_inside(plan, mode)):
-            self.steps = steps
-            return True
-        self.left.frames[depth].steps = steps
-        return False
 
     cdef inline bint pass_binders(self, PyObject* a, PyObject* b, Plan* plan) noexcept:
         """Go past the binders of two declarations, if they are plainly equal."""

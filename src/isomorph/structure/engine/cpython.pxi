@@ -49,6 +49,8 @@ cdef extern from "Python.h":
     #define iso_prefetch(address) ((void)(address))
     #endif
     """
+    bint likely(bint)  # Cython defines these two.
+    bint unlikely(bint)
     bint is_one_digit "iso_is_one_digit"(PyObject*)
     Py_ssize_t one_digit "iso_one_digit"(PyObject*)
     void prefetch "iso_prefetch"(void*)
@@ -116,7 +118,9 @@ cdef int enlarge(void** block, Py_ssize_t* room, Py_ssize_t count, size_t size) 
 
 cdef inline int64_t int_word(PyObject* number, int* overflow) noexcept:
     """`overflow` must be 0, and is set if the int does not fit."""
-    return one_digit(number) if is_one_digit(number) else PyLong_AsLongLongAndOverflow(number, overflow)
+    if likely(is_one_digit(number)):
+        return one_digit(number)
+    return PyLong_AsLongLongAndOverflow(number, overflow)
 
 
 cdef inline uint64_t float_bits(PyObject* number) noexcept:

@@ -31,7 +31,8 @@ def number_forms(list terms not None, dict numbers not None, atom_key, irregular
                 is_repeated += bytes(known + 1)
             is_repeated[form] = True
     known = len(is_repeated)
-    return [term for term in terms if 0 <= term.form < known and is_repeated[term.form] and not term.is_pattern]
+    repeated = [term for term in terms if 0 <= term.form < known and is_repeated[term.form]]
+    return [term for term in repeated if not term.is_pattern]
 
 
 cdef inline object number_in(dict numbers, object key):

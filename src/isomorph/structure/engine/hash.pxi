@@ -147,8 +147,8 @@ cdef class Hasher:
     cdef inline int declare(
         self, Frame* frame, PyObject* node, Plan* plan, uint8_t mode, uint8_t site
     ) except -1:
-        """Recurse into a declaration. It needs a level only if the fast path stops."""
-        if self.recurse(IN_SCOPE, frame, recursion_room(&self.stack) - 1, node, plan, mode, plan.seed):
+        """Take the fast path into a declaration, which needs a level only if that stops."""
+        if self.descend(IN_SCOPE, frame, recursion_room(&self.stack) - 1, node, plan, mode, plan.seed):
             fold(frame - 1, mix(frame.state, plan.count), frame.traits | plan.traits)
         else:
             frame.traits |= plan.traits
@@ -329,7 +329,7 @@ cdef class Hasher:
         cdef Frame* frame = parent + 1
         cdef bint done = False
         if plan.fast_path and room and not (Context is InScope and self.is_scanner):
-            done = self.recurse(
+            done = self.descend(
                 context, frame, room - 1, child, plan, mode_inside(plan, mode), seed_of(child, plan, mode)
             )
         else:
@@ -348,23 +348,36 @@ cdef class Hasher:
             self.finish(frame, child, plan, plan.count)
         return self.stack.top
 
-    cdef bint recurse(
+    cdef bint descend(
         self, Context context, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode,
         uint64_t state,
     ) noexcept:
-        """Hash a node by recursion, and leave its state and traits in `frame`.
+        """Hash a node on the fast path, and leave its state and traits in `frame`.
 
         False if it met a child that needs the main loop. The stack then has the frames down to that child.
         """
-        cdef Py_ssize_t index, number
+        cdef Frame* first = frame
+        cdef Frame* last = frame + room
+        cdef Py_ssize_t number, index = 0
         cdef PyObject* child
         cdef Plan* inner
-        cdef uint64_t word
+        cdef uint64_t word, steps = self.steps + plan.count
         cdef uint8_t traits = 0
-        cdef bint deepest = True
-        self.steps += plan.count
-        prefetch_successors(node)
-        for index in range(plan.count):
+        while True:
+            if index == plan.count:
+                if frame == first:
+                    frame.state, frame.traits, self.steps = state, traits, steps
+                    return True
+                word = mix(state, index)
+                if plan.kind >= DAG:
+                    self.fold_definition(frame, word)
+                    word, traits, steps = mix(REFERENCE_SEED, frame.number), OPEN | UNSCOPED, frame.steps
+                elif traits == 0:
+                    (<NodeBase>node).note.hash = word
+                frame -= 1
+                node, plan, index, mode = frame.value, frame.plan, frame.index, frame.mode
+                state, traits = mix(frame.state, word), traits | frame.traits
+                continue
             child = slot_at(node, plan.offsets[index])[0]
             inner = NULL if child == NULL else known_plan(child)
             if inner == NULL:
@@ -372,7 +385,15 @@ cdef class Hasher:
             if inner.shape != NODE:
                 if not hash_word(child, inner, &word):
                     break
-            elif inner.kind >= DAG:
+                state, index = mix(state, word), index + 1
+                continue
+            if inner.kind < DAG:
+                if (<NodeBase>child).note.hash:
+                    state, index = mix(state, (<NodeBase>child).note.hash), index + 1
+                    continue
+                if frame == last or Py_REFCNT(child) > inner.fast_path:
+                    break
+            else:
                 if Context is InScope:
                     if index == plan.declares:
                         number = self.scope.glance_at_binder(child, inner)
@@ -380,69 +401,43 @@ cdef class Hasher:
                             break
                         self.scope.pass_binder()
                         state = mix(mix(state, mix(BINDER_SEED, number)), inner.seed)
-                        traits |= OPEN
+                        traits, index = traits | OPEN, index + 1
                         continue
                     number = self.scope.glance(child, inner)
                     if number == ASK_AGAIN:
                         break
                     if number >= 0:
-                        state = mix(state, self.bound(number))
-                        traits |= OPEN
+                        state, traits, index = mix(state, self.bound(number)), traits | OPEN, index + 1
                         continue
                 number = self.numbering.find(child, inner)
-                if number < 0:
-                    if room == 0 or self.met is not None or not self.numbering.has_room_for_node():
-                        break
-                    if not inner.fast_path:
-                        break
-                    number = self.numbering.count
-                    if not self.define(
-                        context, frame + 1, room - 1, child, inner, max(mode, plan.modes[index])
-                    ):
-                        index += 1
-                        deepest = False
-                        break
-                word = mix(REFERENCE_SEED, number)
-                traits |= OPEN | UNSCOPED
-            elif (<NodeBase>child).note.hash:
-                word = (<NodeBase>child).note.hash
-            elif room == 0 or Py_REFCNT(child) > inner.fast_path:
-                break
-            elif self.recurse(
-                context, frame + 1, room - 1, child, inner, max(mode, plan.modes[index]), inner.seed
-            ):
-                word = mix(frame[1].state, inner.count)
-                traits |= frame[1].traits
-                if frame[1].traits == 0:
-                    (<NodeBase>child).note.hash = word
-            else:
-                index += 1
-                deepest = False
-                break
-            state = mix(state, word)
-        else:
+                if number >= 0:
+                    state = mix(state, mix(REFERENCE_SEED, number))
+                    traits, index = traits | OPEN | UNSCOPED, index + 1
+                    continue
+                if frame == last or self.met is not None or not inner.fast_path:
+                    break
+                if not self.numbering.has_room_for_node():
+                    break
+                frame[1].number, frame[1].steps = self.numbering.add_node(child), steps
+            frame.value, frame.plan, frame.index, frame.mode = node, plan, index + 1, mode
             frame.state, frame.traits = state, traits
-            return True
-        surface(frame, node, plan, mode, index)
-        frame.state, frame.traits, frame.steps = state, traits, self.steps
-        if deepest:
-            self.stack.top = frame
+            frame += 1
+            mode = max(mode, plan.modes[index])
+            state, mode = seed_of(child, inner, mode), mode_inside(inner, mode)
+            node, plan, index, traits = child, inner, 0, 0
+            steps += plan.count
+            prefetch_successors(node)
+        frame.value, frame.plan, frame.index, frame.mode = node, plan, index, mode
+        frame.state, frame.traits = state, traits
+        self.stack.top, self.steps = frame, steps
+        while frame >= first:
+            traits = frame.traits
+            surface(frame, frame.value, frame.plan, frame.mode, frame.index)
+            frame.traits = traits
+            if frame.plan.kind < DAG:
+                frame.steps = steps
+            frame -= 1
         return False
-
-    cdef inline bint define(
-        self, Context context, Frame* frame, Py_ssize_t room, PyObject* node, Plan* plan, uint8_t mode
-    ) noexcept:
-        """Number a variable or dag node, and recurse into it."""
-        cdef Py_ssize_t number = self.numbering.add_node(node)
-        cdef uint64_t steps = self.steps, seed = seed_of(node, plan, mode)
-        cdef bint done = True
-        frame.state = seed
-        if plan.count:
-            done = self.recurse(context, frame, room, node, plan, mode_inside(plan, mode), seed)
-        frame.number, frame.steps = <uint32_t>number, steps
-        if done:
-            self.fold_definition(frame, mix(frame.state, plan.count))
-        return done
 
     cdef inline void fold_definition(self, Frame* frame, uint64_t result) noexcept:
         self.definitions = mix(mix(self.definitions, frame.number), result)

@@ -43,14 +43,14 @@ cdef class Numbering:
     cdef inline Py_ssize_t find(self, PyObject* member, Plan* plan) noexcept:
         cdef Py_ssize_t guess
         cdef Entry* entry
-        if plan.is_node and self.lane >= 0:
+        if likely(plan.is_node and self.lane >= 0):
             guess = (<NodeBase>member).note.numbers[self.lane]
         else:
             entry = table_find(&self.guesses, member, 0)
             if entry == NULL:
                 return -1
             guess = entry.value
-        return guess if guess < self.count and self.members[guess] == member else -1
+        return guess if likely(guess < self.count and self.members[guess] == member) else -1
 
     cdef inline Py_ssize_t add(self, PyObject* member, Plan* plan) except -1:
         if self.count == self.capacity:

@@ -23,7 +23,7 @@ cdef inline bint has_path(Term term, Py_ssize_t at) noexcept:
 
 
 def first_paths(Term root not None, wanted):
-    """Each wanted term that a path can reach, parents first, with the first such path. It can be called once."""
+    """Each wanted term that a path can reach, parents first, with the first such path. It marks the terms."""
     cdef list found = [(root, AccessPath.root())] if root in wanted else []
     # The open terms, and the next part of each. Paths are made only down to a wanted term.
     cdef list opened = [root], places = [0], paths = [AccessPath.root()]

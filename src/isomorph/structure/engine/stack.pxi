@@ -12,8 +12,8 @@ cdef enum:
     WORTH_REMEMBERING = 24
     SIGNAL_PERIOD = 1 << 12
     LONG_TEXT = 256
-    # The *fast path* recurses through plain nodes on the C stack, at most this deep. It runs no Python code,
-    # so it need not own them, and it writes frames only if it meets something that needs the main loop.
+    # The *fast path* goes through plain nodes, at most this deep. It runs no Python code, so it need not own
+    # them, and it opens their frames only if it meets something that needs the main loop.
     FAST_PATH_DEPTH = 32
     LARGEST_SPARE_STACK = 48  # In frames.
 
@@ -308,7 +308,7 @@ cdef PyObject* refuse_child(Frame* frame) except NULL:
 
 cdef inline Plan* known_plan(PyObject* value) noexcept:
     cdef Recent* seat = recent_seat(type_of(value))
-    return seat.plan if seat.cls == type_of(value) else cached_plan(type_of(value))
+    return seat.plan if likely(seat.cls == type_of(value)) else cached_plan(type_of(value))
 
 
 cdef Plan* cached_plan(PyObject* cls) noexcept:

@@ -48,7 +48,7 @@ cdef class Summary:
 @cython.internal
 @cython.freelist(32)
 cdef class OpenSummary:
-    """A subtree whose summary is being made. What it has so far lies at the ends of the summariser's lists."""
+    """A subtree whose summary is being made. What it has so far is at the ends of the walk's lists."""
 
     cdef object key, value
     cdef Layout layout
@@ -160,7 +160,8 @@ cdef class Summariser:
             elif len(layout.compared) < len(fields):
                 fields = tuple([fields[at] for at in layout.compared])
         if type(part) is Term:
-            opened.value, opened.layout, opened.parts = (<Term>part).value, (<Term>part).layout, (<Term>part).parts
+            opened.value, opened.layout = (<Term>part).value, (<Term>part).layout
+            opened.parts = (<Term>part).parts
         else:
             opened.value, opened.layout, opened.parts = part, layout, fields + items
         opened.key, opened.size, opened.largest_size = key, 1 + len(opened.parts), 2

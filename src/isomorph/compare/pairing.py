@@ -1,5 +1,6 @@
 """Which variable or dag node on the left is which on the right."""
 
+from collections.abc import Iterable
 from typing import Any
 
 LEFT, RIGHT = 0, 1
@@ -18,9 +19,11 @@ class Pairing:
         self.partners[LEFT][id(left)] = right
         self.partners[RIGHT][id(right)] = left
 
-    def part(self, left: object, right: object) -> None:
-        self.partners[LEFT].pop(id(left), None)
-        self.partners[RIGHT].pop(id(right), None)
+    def part(self, pairs: Iterable[tuple[object, object]]) -> None:
+        forth, back = self.partners
+        for left, right in pairs:
+            forth.pop(id(left), None)
+            back.pop(id(right), None)
 
     def partner(self, value: object, side: int) -> Any:
         return self.partners[side].get(id(value))

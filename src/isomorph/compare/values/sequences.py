@@ -40,8 +40,7 @@ class Aligner:
         positional = [(i, i) for i in range(min(len(left), len(right)))]
         if not positional or len(left) == len(right) == 1:
             return positional
-        ours = [self._summaries[LEFT].of_item(item) for item in left]
-        theirs = [self._summaries[RIGHT].of_item(item) for item in right]
+        ours, theirs = self._summaries[LEFT].of_items(left), self._summaries[RIGHT].of_items(right)
         # No alignment has fewer changes than this, so one that comes within a change of it will do.
         least = max(abs(len(left) - len(right)), 1)
         best, best_cost = positional, float("inf")

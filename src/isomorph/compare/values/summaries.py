@@ -85,12 +85,13 @@ class Summaries(Summariser):
         namesakes = self._namesakes[blank_label(variable)]
         return namesakes[id(variable)] if len(namesakes) > 1 else None
 
-    def of_item(self, value: object) -> Summary:
-        """The summary by which to align an item. A model's graph is a blank, so its hash must tell it."""
-        summary = self.of(value)
-        if type(value) in HANDLERS and summary.blanks and layout_of(type(value)).kind == "tree":
-            return summary.with_shape(structural_hash(value, True, self.skip))
-        return summary
+    def of_items(self, items: Sequence[Any]) -> list[Summary]:
+        """The summaries by which to align items. A model's graph is a blank, so its hash must tell it."""
+        found = list(map(self.of, items))
+        for at, item in enumerate(() if HANDLERS.keys().isdisjoint(map(type, items)) else items):
+            if type(item) in HANDLERS and found[at].blanks and layout_of(type(item)).kind == "tree":
+                found[at] = found[at].with_shape(structural_hash(item, True, self.skip))
+        return found
 
     def in_no_order(self, part: object, layout: Layout, shapes: list[int]) -> None:
         start = len(layout.compared)

@@ -91,8 +91,7 @@ class Walk:
         for a, b in scope.early:
             self._compare_uses(a, b)
         # A shared function has one set of variables, which pair anew with those of each of its copies.
-        for pair in scope.pairs:
-            self._pairing.part(*pair)
+        self._pairing.part(scope.pairs)
         self._scopes.pop(scope.owner, None)
 
     def _changed(self, a: Place, b: Place, message: str) -> list[Task]:

@@ -65,10 +65,10 @@ cdef class Sharer:
     """
 
     cdef object pinned, key_of, atom_key
-    cdef dict first
+    cdef dict first, atoms
 
     def __cinit__(self, pinned, key_of, atom_key):
-        self.pinned, self.key_of, self.atom_key, self.first = pinned, key_of, atom_key, {}
+        self.pinned, self.key_of, self.atom_key, self.first, self.atoms = pinned, key_of, atom_key, {}, {}
 
     def __call__(self, old, value):
         if self.pinned and <uintptr_t><PyObject*>old in self.pinned:
@@ -77,14 +77,21 @@ cdef class Sharer:
         if layout.plan.shape < KEY or layout.plan.kind != TREE:
             return value  # Replacing an atom would only rebuild its parent.
         if layout.plan.shape == NODE or type(value) is tuple:
-            key = tuple([self.address(each) for each in (type(value), *counted_parts(value, layout)[1])])
+            key = self.addresses(type(value), counted_parts(value, layout)[1])
         else:
             key = self.key_of(value)
         return value if key is None else self.first.setdefault(key, value)
 
-    cpdef object address(self, object part):
-        if type(part) is int or type(part) is str:
-            return (part,)
-        if type(part) is float or type(part) is bytes:
-            return self.atom_key(part)
-        return <uintptr_t><PyObject*>part
+    cdef bytes addresses(self, object cls, tuple parts):
+        """Those of the class and the parts. An atom has that of the first equal one."""
+        cdef bytes key = PyBytes_FromStringAndSize(NULL, (len(parts) + 1) * sizeof(PyObject*))
+        cdef PyObject** words = <PyObject**>PyBytes_AS_STRING(<PyObject*>key)
+        cdef Py_ssize_t at
+        words[0] = <PyObject*>cls
+        for at, part in enumerate(parts, 1):
+            if type(part) is int or type(part) is str:
+                part = self.atoms.setdefault(part, part)
+            elif type(part) is float or type(part) is bytes:
+                part = self.atoms.setdefault(self.atom_key(part), part)
+            words[at] = <PyObject*>part
+        return key

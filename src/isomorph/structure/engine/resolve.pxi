@@ -27,15 +27,17 @@ cdef class Term:
     cdef readonly str sort
     cdef readonly tuple parts
     cdef readonly Term variable
-    cdef readonly Py_ssize_t owner, home, slot, height
+    cdef readonly int32_t owner, home, slot, height
     cdef readonly bint is_scoped, is_pattern
     cdef readonly bint is_repeat  # A binder of the same variable as an earlier one.
     cdef readonly bint captures  # See `Resolver.brought`.
-    cdef public Py_ssize_t form, anchor  # For terms/subterms.py, where tables by term would be slow.
-    cdef object read
-    cdef public object new  # This and the next two are for rebuild.pxi.
+    # Tables by term would be slow, so their users have fields here.
+    cdef public int32_t form, anchor  # For terms/subterms.py.
+    cdef int32_t summary  # For summaries.pxi.
+    cdef uint8_t marks  # This and the next two are for rebuild.pxi.
+    cdef public object new
     cdef Term twin
-    cdef uint8_t marks
+    cdef object read
 
     def __init__(self):
         raise TypeError("a term is made by a Resolver")
@@ -76,7 +78,8 @@ cdef class Resolver:
     cdef Stack stack
     cdef Scope scope
     cdef Table memo  # The values are places in `terms`.
-    cdef dict by_key, variables, brought
+    cdef list variables  # For each owner, its "bound" terms by slot. None stands for one that is not met yet.
+    cdef dict by_key, brought
     cdef set marked
     cdef list open_terms, results
     cdef Py_ssize_t explored
@@ -85,7 +88,7 @@ cdef class Resolver:
 
     def __cinit__(self, dict brought=None):
         self.terms, self.unscoped, self.owners, self.open_terms, self.results = [], [], [], [], []
-        self.by_key, self.variables, self.binders, self.marked = {}, {}, {}, set()
+        self.by_key, self.variables, self.binders, self.marked = {}, [], {}, set()
         self.brought = brought
         self.scope = Scope(False)
         self.scope.trusting = True
@@ -197,12 +200,13 @@ cdef class Resolver:
             binding.position >> 32, <uint32_t>binding.position, self.scope.numbers.members[binding.symbol]
         )
 
+    @cython.boundscheck(True)
     cdef Term variable(self, uint32_t level, uint32_t slot, PyObject* symbol):
         cdef int64_t owner = self.scope.levels[level].height - 1
-        key = owner << 32 | slot
-        cdef Term term = self.variables.get(key)
+        cdef list variables = self.variables[owner]
+        cdef Term term = variables[slot]
         if term is None:
-            term = self.variables[key] = new_term(<object>symbol, <Layout>plan_of(symbol).layout, "bound")
+            term = variables[slot] = new_term(<object>symbol, <Layout>plan_of(symbol).layout, "bound")
             term.owner, term.slot, term.is_scoped = owner, slot, True
         return term
 
@@ -257,6 +261,7 @@ cdef class Resolver:
             if frame.plan.owns:
                 term.owner = len(self.owners)
                 self.owners.append(term)
+                self.variables.append([None] * (level.end - level.binders))
                 level.height = len(self.owners)  # Labels then tell each binder from all others.
         self.open_terms.append(term)
         return term

@@ -7,6 +7,9 @@
 
 cdef enum:
     MOST_LISTED = 16  # Of a subtree's blanks and children, so that a summary does not grow with it.
+    # The *state* of a part is one of these, or else one more than the place of its summary in `made`.
+    NOT_MET = 0
+    IN_PROGRESS = -1
 
 cdef uint64_t LARGEST_SIZE = 1ULL << 62  # A shared subtree counts at each place, so sizes are capped.
 
@@ -68,7 +71,7 @@ cdef class Summariser:
 
     cdef readonly bint skip
     cdef readonly list made, met
-    cdef Table known  # One more than a place in `made`, or 0 while the summary is being made.
+    cdef Table known  # By address, the states of values. A term holds its own.
     cdef Output shapes
     cdef list blanks, binders
 
@@ -81,9 +84,9 @@ cdef class Summariser:
 
     cpdef Summary of(self, object part):
         """The summary of `part` itself, even if it is a variable or a dag node."""
-        cdef Entry* entry = table_find(&self.known, <PyObject*>part, 0)
-        if entry != NULL and entry.value:
-            return self.made[entry.value - 1]
+        cdef Py_ssize_t state = self.state_of(part)
+        if state > 0:
+            return self.made[state - 1]
         if type(part) is not Term and has_no_parts(plan_of(<PyObject*>part)):
             return self.of_leaf(part)
         cdef Summary found
@@ -102,12 +105,12 @@ cdef class Summariser:
             key = self.add_if_whole(top, child)
             if key is None:
                 continue
-            entry = table_find(&self.known, <PyObject*>key, 0)
-            if entry == NULL:
+            state = self.state_of(key)
+            if state == NOT_MET:
                 stack.append(top)
                 top = self.open(key, child if type(child) is Term and (<Term>child).sort == "tree" else key)
-            elif entry.value:
-                self.add(top, self.made[entry.value - 1])
+            elif state > 0:
+                self.add(top, self.made[state - 1])
             else:
                 raise CycleError(f"a {type(key).__name__} contains itself")
 
@@ -169,7 +172,7 @@ cdef class Summariser:
         opened.first_binder = len(self.binders)
         if is_blank:
             self.blanks.append(blank)
-        table_put(&self.known, <PyObject*>key, 0).value = 0
+        self.set_state(key, IN_PROGRESS)
         return opened
 
     cdef inline int add(self, OpenSummary holder, Summary child) except -1:
@@ -216,7 +219,22 @@ cdef class Summariser:
 
     cdef inline int keep(self, object key, Summary summary) except -1:
         self.made.append(summary)
-        table_put(&self.known, <PyObject*>key, 0).value = len(self.made)
+        return self.set_state(key, len(self.made))
+
+    cdef inline Py_ssize_t state_of(self, object key) except -2:
+        cdef Entry* entry
+        if type(key) is not Term:
+            entry = table_find(&self.known, <PyObject*>key, 0)
+            return NOT_MET if entry == NULL else <Py_ssize_t>entry.value
+        if (<Term>key).summary > len(self.made):
+            raise ValueError("the term belongs to another summariser")
+        return (<Term>key).summary
+
+    cdef inline int set_state(self, object key, Py_ssize_t state) except -1:
+        if type(key) is Term:
+            (<Term>key).summary = state
+        else:
+            table_put(&self.known, <PyObject*>key, 0).value = state
         return 0
 
 

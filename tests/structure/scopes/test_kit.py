@@ -20,6 +20,7 @@ from tests.structure.scopes.language import (
     Letrec,
     Loop,
     Name,
+    Region,
     Signature,
     Sub,
     Sum,
@@ -218,6 +219,26 @@ def test_check_binders():
     ]:
         with pytest.raises(iso.StructureError, match=message):
             iso.check_binders(value)
+
+
+def test_check_binders_sees_that_a_dag_node_is_copied_with_its_binder():
+    defining = Call(x, Fn(y, y))
+    function = Lambda(x, [Add(defining, 0), defining])
+    iso.check_binders(function)
+    with pytest.raises(iso.StructureError, match=r"at <root>\[1\].body\[0\].a.args.params: .* bound twice"):
+        iso.check_binders([function, function])
+
+    # This one belongs to the outer binder, so repeating the inner one does not copy it.
+    inner = Lambda(z, [defining, z])
+    iso.check_binders(Lambda(x, [inner, inner]))
+    inner = Lambda(z, [defining, Call(z, Fn(Var("w"), 0))])
+    with pytest.raises(iso.StructureError, match=r"name='w'.* bound twice"):
+        iso.check_binders(Lambda(x, [inner, inner]))
+
+    region = Region(x, defining)
+    iso.check_binders([region, region])
+    with pytest.raises(iso.StructureError, match="bound twice"):
+        iso.check_binders([Lambda(z, Region(x, [z, defining]))] * 2)
 
 
 class Expr:

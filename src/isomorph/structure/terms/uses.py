@@ -97,6 +97,7 @@ class _Visit(NamedTuple):
     term: Term
     path: AccessPath
     in_def: bool
+    copy_of: Term | None  # The outermost binder around it that is being walked a second time.
 
 
 @collector_paused()
@@ -126,22 +127,13 @@ def check_binders(root: object) -> None:
         for role in layout.roles
     ):
         return
-    # Only a subtree that binds is walked again where it is shared, and that soon ends in the error.
-    with_variables, binding = set(), set()
-    for term in resolution.terms:
-        for at, part in enumerate(term.parts):
-            has_variable = type(part) is Term and (part.sort == "free" or part in with_variables)
-            if has_variable and term.sort == "tree":
-                with_variables.add(term)
-            binds = (has_variable and _defines(term, at)) or (type(part) is Term and part in binding)
-            if binds and term.sort != "local":
-                binding.add(term)
+    with_variables, binding = _binding_terms(resolution)
     bound: dict[Term, AccessPath] = {}
     used: dict[Term, AccessPath] = {}
-    seen: set[tuple[Term, bool]] = set()
-    pending = [_Visit(resolution.root, AccessPath.root(), False)] if type(resolution.root) is Term else []
+    seen: set[tuple[Term, bool, Term | None]] = set()
+    pending = [_Visit(resolution.root, AccessPath.root(), False, None)]
     while pending:
-        term, path, in_def = pending.pop()
+        term, path, in_def, copy_of = pending.pop()
         if term.sort == "free":
             if in_def and term in bound:
                 _refuse(term, path, "is bound twice: here, and at", bound[term])
@@ -149,13 +141,42 @@ def check_binders(root: object) -> None:
             if term in bound and term in used and symbol_key(term.value) in free:
                 _refuse(term, bound[term], "is bound here, but was used before, at", used[term])
         in_def = in_def and term.sort == "tree"
-        if (term, in_def) in seen and term not in binding and not (in_def and term in with_variables):
-            continue
-        seen.add((term, in_def))
+        is_own = copy_of is not None and term.sort == "local" and term.home >= copy_of.owner
+        if term.sort not in ("tree", "binder") and not is_own:
+            copy_of = None  # It is one node, however often the binder is repeated.
+        if (term, in_def, copy_of) in seen:
+            # Only a subtree that binds is walked again where it is shared, and that soon ends in the error.
+            if term not in binding and not (in_def and term in with_variables):
+                continue
+            if copy_of is None and term.owner >= 0:
+                copy_of = term
+        seen.add((term, in_def, copy_of))
         for at, part in reversed(list(enumerate(term.parts))):
             if type(part) is Term:
                 inner = path_to_part(term, at, path) or path
-                pending.append(_Visit(part, inner, in_def or _defines(term, at)))
+                pending.append(_Visit(part, inner, in_def or _defines(term, at), copy_of))
+
+
+def _binding_terms(resolution: Resolution) -> tuple[set[Term], set[Term]]:
+    """The trees that hold an unscoped variable, and the terms that define one anew at each of their places.
+
+    A dag node that uses bound variables is copied with their binder, so its definitions count as that one's.
+    """
+    with_variables, binding = set[Term](), set[Term]()
+    homes: set[int] = set()  # Of the dag nodes that define a variable.
+    for term in resolution.terms:
+        binds = term.owner in homes
+        for at, part in enumerate(term.parts):
+            if type(part) is Term:
+                has_variable = part.sort == "free" or part in with_variables
+                if has_variable and term.sort == "tree":
+                    with_variables.add(term)
+                binds = binds or part in binding or (has_variable and _defines(term, at))
+        if binds and term.sort == "local":
+            homes.add(term.home)
+        elif binds:
+            binding.add(term)
+    return with_variables, binding
 
 
 def _refuse(variable: Term, path: AccessPath, fault: str, other: AccessPath) -> None:

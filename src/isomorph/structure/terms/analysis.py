@@ -10,7 +10,9 @@ from isomorph.structure.parts import is_leaf
 from isomorph.structure.printing import brief
 
 R = TypeVar("R")
-_OPEN: Any = object()
+_OPEN: Any = object()  # Stands for a result that is being computed.
+_END = object()  # On the stack, below the parts of a value.
+_ATOMS = frozenset((int, float, str, bytes, bool, type(None)))
 
 
 def analysis(fn: Callable[[Any, Callable[[Any], R]], R]) -> Callable[[object], R]:
@@ -40,51 +42,68 @@ class _Analysis(Generic[R]):
     def __call__(self, root: object) -> R:
         if isinstance(root, NodeBase) and self._key in (remembered := results_of(root)):
             return remembered[self._key]  # type: ignore[no-any-return]
-        # By address: the value, its result, and whether it is immutable.
-        done: dict[int, tuple[object, Any, bool]] = {}
+        run = _Run(self._fn, self._key)
+        if not counts_as_node(root):
+            run.fill(root)
+        return run.result(root)
 
-        def results(child: object) -> R:
-            if not counts_as_node(child):
-                return self._fn(child, results)  # Such as a constant that is a plain int.
-            if id(child) not in done:
-                self._fill(child, done, results)
-            if (found := done[id(child)][1]) is _OPEN:
-                raise CycleError(f"the result for this {type(child).__name__} depends on itself")
-            return found  # type: ignore[no-any-return]
 
-        self._fill(root, done, results)
-        return results(root)
+class _Run(Generic[R]):
+    """One call of an analysis. It also knows the results of the nodes that cannot remember theirs."""
 
-    def _fill(
-        self, root: object, done: dict[int, tuple[object, Any, bool]], results: Callable[[Any], R]
-    ) -> None:
-        # A value is here once to be opened, and again with its parts and whether it is frozen itself.
-        pending: list[tuple[Any, list[Any] | None, bool]] = [(root, None, False)]
+    def __init__(self, fn: Callable[[Any, Callable[[Any], R]], R], key: weakref.ref[Any]) -> None:
+        self._fn, self._key = fn, key
+        self._found: dict[int, Any] = {}  # By address.
+        self._mutable: set[int] = set()  # The addresses of the values in which something can change.
+        self._held: list[object] = []  # So that no address is reused.
+
+    def result(self, child: object) -> R:
+        if not counts_as_node(child):
+            return self._fn(child, self.result)  # Such as a constant that is a plain int.
+        if id(child) not in self._found:
+            self.fill(child)
+        if (found := self._found[id(child)]) is _OPEN:
+            raise CycleError(f"the result for this {type(child).__name__} depends on itself")
+        return found  # type: ignore[no-any-return]
+
+    def fill(self, root: object) -> None:
+        """Compute the results of all nodes in a value, children first."""
+        fn, key, result, found, mutable = self._fn, self._key, self.result, self._found, self._mutable
+        pending: list[Any] = [root]
+        # A value is immutable if this count of mutable parts and cycles is the same before and after it.
+        count = 0
         while pending:
-            value, parts, is_frozen = pending.pop()
-            if parts is not None:
-                is_frozen = is_frozen and all(done[id(each)][2] for each in parts)
-                result = self._fn(value, results) if counts_as_node(value) else None
-                done[id(value)] = value, result, is_frozen
-                if is_frozen and isinstance(value, NodeBase):
-                    remembered = results_of(value)
-                    for key in [key for key in remembered if key() is None]:
-                        del remembered[key]
-                    remembered[self._key] = result
-                elif parts and type(value) is tuple:
+            value = pending.pop()
+            if value is _END:
+                before, remembered, value = pending.pop(), pending.pop(), pending.pop()
+                found[id(value)] = made = fn(value, result) if counts_as_node(value) else None
+                if count != before:
+                    mutable.add(id(value))
+                elif remembered is not None:
+                    for dead in [each for each in remembered if each() is None] if remembered else ():
+                        del remembered[dead]
+                    remembered[key] = made
+                if type(value) is tuple and any(type(item) not in _ATOMS for item in value):
                     track_tuple(value)  # A result below it may hold a node above it.
-            elif id(value) in done:
+            elif type(value) in _ATOMS:
                 continue
-            elif isinstance(value, NodeBase) and self._key in (remembered := results_of(value)):
-                done[id(value)] = value, remembered[self._key], True
+            elif value is ABSENT:
+                count += 1
+            elif (address := id(value)) in found:
+                count += address in mutable or found[address] is _OPEN
             else:
+                self._held.append(value)
+                remembered = results_of(value) if isinstance(value, NodeBase) else None
+                if remembered and key in remembered:
+                    found[address] = remembered[key]
+                    continue
+                found[address] = _OPEN
+                pending += value, remembered, count, _END
                 layout, fields, items = take_apart(value)
-                counted = [*[fields[at] for at in layout.compared], *items]
-                parts = [each for each in counted if each is not ABSENT and type(each) not in _ATOMS]
-                is_frozen = layout.frozen and all(each is not ABSENT for each in fields)
-                done[id(value)] = value, _OPEN, False
-                pending.append((value, parts := [] if is_leaf(layout) else parts, is_frozen))
-                pending += [(each, None, False) for each in reversed(parts)]
-
-
-_ATOMS = frozenset((int, float, str, bytes, bool, type(None)))
+                count += not layout.frozen
+                if is_leaf(layout):
+                    continue
+                if len(fields) > len(layout.compared):
+                    count += any(each is ABSENT for each in fields)
+                    fields = tuple([fields[at] for at in layout.compared])
+                pending += (fields + items)[::-1]

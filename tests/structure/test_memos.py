@@ -157,11 +157,16 @@ def test_renaming_and_relinking_drop_memos():
     assert new.next is new and vars(new).keys() == {"a", "next"}
 
 
+def logged(method):
+    """A decorator that does not use `functools.wraps`."""
+    return lambda *arguments: method(*arguments)
+
+
 @dataclass
 class Stateful:
     a: int
     scale: InitVar[int] = 1
-    _calls = 0
+    _calls = _steps = 0
 
     def __post_init__(self, scale):
         object.__setattr__(self, "_scale", scale)
@@ -177,6 +182,26 @@ class Stateful:
     def call(self):
         self._calls += 1
 
+    def step(self):
+        if self._steps < 10:
+            self._steps = self._steps + 1
+
+    def toggle(self):
+        self._is_on = not getattr(self, "_is_on", False)
+
+    def notify(self):
+        def callback(status):
+            self._status = status
+
+        callback("done")
+
+    @logged
+    def set_rate(self, rate):
+        self._rate = rate
+
+    def set_bias(self, bias):
+        vars(self).update(_bias=bias)
+
     def freeze(self):
         self.__dict__["_frozen"] = True
 
@@ -187,6 +212,8 @@ class Stateful:
         lambda each: each.__post_init__(2),
         lambda each: each.set_unit("m"),
         lambda each: each.set_limit(5),
+        lambda each: each.set_rate(5),
+        lambda each: each.set_bias(5),
         lambda each: setattr(each, "note", 1),
     ],
 )
@@ -198,9 +225,9 @@ def test_state_counts_and_is_kept(change):
     assert_same(iso.replace(changed, a=2), expected)
 
 
-@pytest.mark.parametrize("change", [Stateful.call, Stateful.freeze])
-def test_what_a_method_sets_without_looking_counts(change):
-    change(changed := Stateful(1))
+@pytest.mark.parametrize("change", ["call", "step", "toggle", "notify", "freeze"])
+def test_what_a_method_sets_without_a_test_of_it_counts(change):
+    getattr(changed := Stateful(1), change)()
     assert_different(changed, Stateful(1))
 
 

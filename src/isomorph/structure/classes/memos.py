@@ -4,15 +4,18 @@ An undeclared attribute with a leading underscore is a memo, with these exceptio
 
 - It is state, which counts and is kept, if `roles=` names it, or if a method with arguments gives it a value
   other than None, as a setter does.
-- It also counts if another method does so without looking at it first. A rewrite leaves that one to the
+- It also counts if another method does so without testing it first. A rewrite leaves that one to the
   constructor.
 - In a pydantic model or a registered plain class, it is a memo only if a method fills it on demand.
 """
 
 import enum
 from collections.abc import Iterator
+from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
+
+from isomorph.structure.traversal import reachable
 
 _SETTERS = ("setattr", "__setattr__")
 _TAKES_ANY_ARGUMENTS = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
@@ -23,7 +26,7 @@ class Assignment(enum.Flag):
 
     NEVER = 0
     CLEARED = enum.auto()  # To None.
-    LAZY = enum.auto()  # After looking at it, in a method without arguments.
+    LAZY = enum.auto()  # After testing it, in a method without arguments.
     EAGER = enum.auto()  # Whatever it held, in a method without arguments.
     GIVEN = enum.auto()  # In a method with arguments, so it need not follow from the instance.
 
@@ -45,39 +48,59 @@ def is_mentioned(cls: type, name: str) -> bool:
 
 
 def _methods_with(cls: type, name: str) -> Iterator[CodeType]:
-    return (code for code in _methods(cls) if name in code.co_names or name in code.co_consts)
+    members = [member for base in cls.__mro__ for member in vars(base).values()]
+    for code in reachable(members, _inner_code, id):
+        if type(code) is CodeType and (name in code.co_names + code.co_consts or _updates(code, name)):
+            yield code
 
 
-def _methods(cls: type) -> Iterator[CodeType]:
-    import inspect
+def _inner_code(member: Any) -> Iterator[object]:
+    """What may hold more of a method's code: its accessors, what it decorates, and its nested functions."""
+    if type(member) is CodeType:
+        yield from member.co_consts
+    elif isinstance(member, property):
+        yield from (member.fget, member.fset)
+    elif isinstance(member, classmethod | staticmethod):
+        yield member.__func__
+    elif isinstance(member, FunctionType):
+        yield from (member.__code__, vars(member).get("__wrapped__"))
+        for cell in member.__closure__ or ():
+            with suppress(ValueError):  # The cell is empty.
+                yield cell.cell_contents
 
-    for base in cls.__mro__:
-        for member in vars(base).values():
-            for part in (member.fget, member.fset) if isinstance(member, property) else (member,):
-                function = part.__func__ if isinstance(part, classmethod | staticmethod) else part
-                if isinstance(function, FunctionType):
-                    yield getattr(inspect.unwrap(function), "__code__", function.__code__)
+
+def _updates(code: CodeType, name: str) -> bool:
+    """Whether it may have `self.__dict__.update(name=value)`, whose keywords are one constant."""
+    return "update" in code.co_names and any(type(each) is tuple and name in each for each in code.co_consts)
 
 
 def _assignments_in(code: CodeType, name: str) -> Assignment:
     import dis
 
     has_arguments = code.co_argcount + code.co_kwonlyargcount > 1 or code.co_flags & _TAKES_ANY_ARGUMENTS
+    as_state = Assignment.GIVEN if has_arguments else Assignment.EAGER
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    found, has_looked = Assignment.NEVER, False
+    found, last_read = as_state if _updates(code, name) else Assignment.NEVER, len(steps)
     for at in (at for at, step in enumerate(steps) if type(step.argval) is str and step.argval == name):
         stored = _stored_value(steps, at)
         if stored is None:
-            has_looked = True
+            last_read = at
         elif _is_none(*steps[stored : stored + 2]):
             found |= Assignment.CLEARED
-        elif has_arguments:
-            found |= Assignment.GIVEN
-        elif has_looked and steps[at - 1].opname != "SWAP":  # Which `self.name += 1` ends with.
+        elif not has_arguments and _is_test(steps[last_read:at]):
             found |= Assignment.LAZY
         else:
-            found |= Assignment.EAGER
+            found |= as_state
     return found
+
+
+def _is_test(steps: list[Any]) -> bool:
+    """Whether the steps from reading an attribute to assigning it can pass over the assignment.
+
+    A counter or a toggle reads it too, but then assigns it in any case. `self.name += ...` ends with a SWAP.
+    """
+    branches = any("JUMP" in step.opname or "RETURN" in step.opname for step in steps)
+    return branches and steps[-1].opname != "SWAP"
 
 
 def _is_none(value: Any, following: Any) -> bool:

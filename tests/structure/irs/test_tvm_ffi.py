@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import isomorph as iso
+from isomorph.structure._engine import layout_of
 
 ffi = pytest.importorskip("tvm_ffi")
 dataclasses = pytest.importorskip("tvm_ffi.dataclasses")
@@ -222,6 +223,19 @@ def test_a_registration_wins():
     iso.register(Mine, fields=["kept"])
     assert iso.structural_equal(Box(Mine("long " * 9, 1)), Box(Mine("long " * 9, 2)))
     assert not iso.structural_equal(Mine("a", 1), Mine("b", 1))
+
+
+@pytest.mark.parametrize("version", ["0.1.14", "0.1.15b1", "0.1.16+local", "0.1.13", "0.2.0", "0.10.14"])
+def test_only_known_releases_are_read(version, monkeypatch):
+    class Fresh(Box):
+        """The version is looked at when a class is first met."""
+
+    monkeypatch.setattr(ffi, "__version__", version)
+    if version in ("0.1.13", "0.2.0", "0.10.14"):
+        with pytest.raises(iso.UnsupportedTypeError, match="cannot read the objects of tvm-ffi"):
+            layout_of(Fresh)
+    else:
+        assert layout_of(Fresh) is layout_of(Box)
 
 
 def test_nothing_is_imported_until_a_value_is_met():

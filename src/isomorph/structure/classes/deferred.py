@@ -19,8 +19,6 @@ from isomorph.structure.errors import StructureError, UnsupportedTypeError
 
 Table = list[tuple[type, Layout]]
 
-_TVM_MODULES = ("tvm_ffi.", "isomorph.structure.irs.tvm")
-
 
 def _arrays() -> Table:
     from array import array
@@ -56,7 +54,7 @@ def _patterns() -> Table:
 
 
 def _rebuild_partial(cls: Any, /, func: Any, args: Any, keywords: Any) -> object:
-    # Of the classes that a file may name, it alone writes files.
+    # A file may name NumPy's classes, and calling this one would write to a path that the file chooses.
     if getattr(func, "__name__", None) == "memmap":
         raise StructureError("a partial of numpy.memmap cannot be loaded")
     return cls(func, *args, **keywords)
@@ -185,23 +183,6 @@ def deferred_layout(cls: type) -> Layout | None:
     module = str(cls.__module__)
     table = _table_for(f"{module}.{cls.__name__}") if module in sys.modules else []
     return next((layout for each, layout in reversed(table) if each is cls), None)
-
-
-def foreign_ir_layout(cls: type) -> Layout | None:
-    """The layout of a class of another library's IR, whose subclasses may live in any package."""
-    if str(cls.__module__).startswith("torch.fx."):
-        from isomorph.structure.irs.fx import fx_layout
-
-        return fx_layout(cls)
-    if not any(str(base.__module__).startswith(_TVM_MODULES) for base in cls.__mro__):
-        return None
-    # Its C structures are read directly, and only one series of releases promises to keep them.
-    version = import_module("tvm_ffi").__version__
-    if not version.startswith("0.1.") or int(version.split(".")[2].partition("rc")[0]) < 14:
-        raise UnsupportedTypeError(f"cannot read the objects of tvm-ffi {version}, only of 0.1.14 to 0.1.x")
-    from isomorph.structure.irs.tvm import tvm_layout
-
-    return tvm_layout(cls)
 
 
 def deferred_class(name: str) -> type | None:

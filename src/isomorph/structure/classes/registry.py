@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 from isomorph.structure import _engine
 from isomorph.structure._engine import Layout, NodeBase
 from isomorph.structure.classes.callables import callable_name
-from isomorph.structure.classes.deferred import deferred_layout, foreign_ir_layout
+from isomorph.structure.classes.deferred import deferred_layout
 from isomorph.structure.classes.enums import enum_layout
 from isomorph.structure.classes.hooks import (
     Rebuild,
@@ -33,6 +33,7 @@ from isomorph.structure.classes.records import RecordAccessor, hidden_base
 from isomorph.structure.classes.standard import BUILT_IN, IDENTITY, standard_layout
 from isomorph.structure.errors import UnsupportedTypeError
 from isomorph.structure.fields import Field, Kind, Role, RoleName, check_kind, check_name, role_of
+from isomorph.structure.irs import foreign_ir_layout
 from isomorph.structure.naming import portable_name, qualified_name
 from isomorph.structure.tensors import tensor_layout
 from isomorph.structure.traversal import reachable

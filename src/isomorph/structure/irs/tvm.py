@@ -18,7 +18,7 @@ from isomorph.structure.irs._tvm_fields import FieldReader, array_items, handle_
 from isomorph.structure.tensors import tensor_layout
 
 _UNIQUE = 5
-# By `TVMFFISEqHashKind`. The fourth is a tree whose shortcut, for one and the same object, we do not take.
+# By `TVMFFISEqHashKind`. 4 is a tree that tvm-ffi skips if both sides are one object. Here it is walked.
 _KINDS: dict[int, Kind] = {1: "tree", 2: "var", 3: "dag", 4: "tree", _UNIQUE: "singleton"}
 _ROLES: dict[str | None, Role | None] = {
     None: None,

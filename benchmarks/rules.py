@@ -9,27 +9,14 @@ from tinygrad import dtypes
 from tinygrad.uop.ops import Ops, PatternMatcher, UOp, UPat, graph_rewrite
 
 import isomorph as iso
+from benchmarks.programs import Const, LetIn, Var
 from benchmarks.timing import best_times, duration, heading, race, row
-
-
-class Var(iso.Node, kind="var"):
-    name: str = iso.field(role="ignore")
-
-
-class Const(iso.Node):
-    value: int
 
 
 class Binary(iso.Node):
     op: Ops
     left: object
     right: object
-
-
-class Let(iso.Node):
-    var: Var = iso.field(binds="body")
-    value: object
-    body: object
 
 
 MEANING = {
@@ -129,7 +116,7 @@ def lets(count):
     body = Const(0)
     for number in range(count):
         variable = Var("v")
-        body = Let(variable, Const(number), body if number % 3 else Binary(Ops.ADD, variable, body))
+        body = LetIn(variable, Const(number), body if number % 3 else Binary(Ops.ADD, variable, body))
     return body
 
 
@@ -161,7 +148,7 @@ def main():
         f"\nOf 13,999 operators, we leave {left:,}, and tinygrad, which merges equal ones, {peer_left:,}.\n"
     )
 
-    dead = iso.Rule(Let(Var("v"), iso.Hole("a"), iso.Hole("b")), iso.Hole("b"))
+    dead = iso.Rule(LetIn(Var("v"), iso.Hole("a"), iso.Hole("b")), iso.Hole("b"))
     heading("Work", "Time", "Baseline", "Ratio", "Target")
     for label, times, target in (
         ("300 rules, beside 30", best_times(fixing(14_000, many), fixing(14_000, few)), 2),

@@ -1,10 +1,12 @@
-"""tvm-ffi's own objects, with tvm-ffi as the oracle."""
+"""tvm-ffi's own objects, and the same programs in our nodes, with tvm-ffi as the oracle."""
 
 import ctypes
 import gc
 import subprocess
 import sys
+from collections import Counter
 from itertools import product
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ import pytest
 
 import isomorph as iso
 from isomorph.structure._engine import layout_of
+from tests.structure import language
+from tests.structure.programs import ORDERED_OPS, family
 
 ffi = pytest.importorskip("tvm_ffi")
 dataclasses = pytest.importorskip("tvm_ffi.dataclasses")
@@ -49,7 +53,25 @@ class Fn(ffi.Object):
 @py_class("isomorph.irs.Let")
 class Let(ffi.Object):
     var: Any = field(structural_eq="def-simple")
-    body: Any
+    value: Any
+
+
+@py_class("isomorph.irs.Add")
+class Add(ffi.Object):
+    a: Any
+    b: Any
+
+
+@py_class("isomorph.irs.Sub")
+class Sub(ffi.Object):
+    a: Any
+    b: Any
+
+
+@py_class("isomorph.irs.Call", structural_eq="dag")
+class Call(ffi.Object):
+    op: Any
+    args: Any
 
 
 @py_class("isomorph.irs.Unique", structural_eq="singleton")
@@ -107,6 +129,54 @@ def test_verdicts_are_tvms(options):
         assert bool(iso.diff(a, b, *options)) != same
         if same:
             assert iso.structural_hash(a, *options) == iso.structural_hash(b, *options)
+
+
+TWINS = {language.Op: Unique} | {getattr(language, x.__name__): x for x in (Var, Add, Sub, Fn, Let, Call)}
+# Atoms that both libraries hold as they are, and compare by type and value.
+ATOMS = (0, 1, -1, 1.0, 2.5, True, False, None, "", "a", "a longer string", b"a", language.Op("add"))
+
+
+def translated(value, twins):
+    """`twins` keeps the sharing, within a value and between values."""
+    if not isinstance(value, tuple | iso.Node):
+        return value
+    if id(value) not in twins:
+        if isinstance(value, tuple):
+            twins[id(value)] = ffi.Array([translated(item, twins) for item in value])
+        else:
+            fields = [translated(getattr(value, name), twins) for name in value.__match_args__]
+            twins[id(value)] = TWINS[type(value)](*fields)
+    return twins[id(value)]
+
+
+def steps(path):
+    return [(int(step.kind), step.key) for step in path.to_steps()]
+
+
+def is_variable(path, value):
+    missing = path.depth and path.step.kind is iso.AccessKind.ARRAY_ITEM_MISSING
+    return not missing and type(path.resolve(value)) is language.Var
+
+
+@pytest.mark.parametrize("map_free_vars", [False, True])
+def test_our_own_nodes_get_the_same_verdicts_and_paths(map_free_vars):
+    verdicts = Counter()
+    for seed in range(1500):
+        a, b = family(Random(seed), ORDERED_OPS, 2, ATOMS)
+        twins = {}
+        peers = translated(a, twins), translated(b, twins)
+        equal = iso.structural_equal(a, b, map_free_vars)
+        assert equal == ffi.structural_equal(*peers, map_free_vars), seed
+        verdicts[equal] += 1
+        if equal:
+            continue
+        ours = iso.get_first_structural_mismatch(a, b, map_free_vars)
+        theirs = ffi.get_first_structural_mismatch(*peers, map_free_vars)
+        # We stop at two different free variables, where the peer first looks inside them.
+        at_variables = not map_free_vars and is_variable(ours[0], a) and is_variable(ours[1], b)
+        for our_path, their_path in zip(ours, theirs, strict=True):
+            assert steps(our_path) == steps(their_path)[: our_path.depth if at_variables else None], seed
+    assert min(verdicts[True], verdicts[False]) >= 300
 
 
 def test_fingerprints_follow_the_verdicts():

@@ -228,6 +228,14 @@ def test_a_diff_names_the_column_and_the_row():
     ]
 
 
+def test_a_diff_shows_cells_that_are_arrays_and_rows_with_levels():
+    np, pd = pytest.importorskip("numpy"), pytest.importorskip("pandas")
+    rows = pd.MultiIndex.from_arrays([[1, 1], [2, 3]])
+    a, b = (pd.Series([np.array([1, last]), 0], rows) for last in (2, 3))
+    [change] = iso.diff(a, b)
+    assert change.message == "row (1, 2): array([1, 2]) -> array([1, 3])"
+
+
 def test_a_sparse_array_counts_by_content():
     sparse = pytest.importorskip("scipy.sparse")
     plain = sparse.coo_array(([3], ([0], [1])), shape=(2, 2))

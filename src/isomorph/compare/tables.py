@@ -7,6 +7,7 @@ from typing import Any
 from isomorph.compare.tensors import differing_elements
 from isomorph.structure import structural_equal
 from isomorph.structure._engine import layout_of
+from isomorph.structure.naming import is_instance_of
 from isomorph.structure.printing import brief
 
 
@@ -52,9 +53,13 @@ def _columns(frame: Any) -> dict[tuple[str, int], Any]:
 
 
 def _shown(value: Any) -> str:
-    return brief(
-        value.item() if getattr(getattr(value, "dtype", None), "kind", "O") in "biufU" else value, 60
-    )
+    """NumPy's scalars as Python's, also in the label of a row or column with several levels."""
+    return brief(tuple(map(_plain, value)) if type(value) is tuple else _plain(value), 60)
+
+
+def _plain(value: Any) -> object:
+    is_scalar = is_instance_of(value, "numpy", "generic") and value.dtype.kind in "biufU"
+    return value.item() if is_scalar else value
 
 
 def _changed(what: str, a: object, b: object) -> Iterator[str]:

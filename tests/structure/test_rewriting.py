@@ -41,6 +41,8 @@ def test_walk_gives_each_distinct_node_once_in_either_order():
     assert list(iso.walk(root, of=(Add, Sub))) == [shared, root]
     assert list(iso.walk(root, of=int)) == [1, 2]
     assert list(iso.walk(root, prune=lambda node: node is shared)) == [shared, one, root]
+    with pytest.raises(TypeError, match="prune= takes a function"):
+        iso.walk(root, prune=True)
     assert list(iso.walk(Num(1, span=two), of=Num)) != [two]
     for order in ("pre", "post"):
         assert all(path.resolve(root) is node for path, node in iso.walk(root, order, paths=True))

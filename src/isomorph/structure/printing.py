@@ -8,6 +8,7 @@ from isomorph.structure._engine import Layout, layout_of, take_apart
 from isomorph.structure.errors import UnsupportedTypeError
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.node import Node
+from isomorph.structure.parts import is_leaf
 from isomorph.structure.tensors.mapped import check_unchanged
 
 _LIMIT = 600
@@ -92,7 +93,7 @@ class _Printer:
             return [label]
         if isinstance(value, Node):
             return self.node(value, depth) if cls.__repr__ is Node.__repr__ else [_own_repr(value)]  # type: ignore[comparison-overlap]
-        if layout.opaque or layout.shape in ("constant", "int", "float", "str", "bytes", "identity"):
+        if is_leaf(layout):
             return [_own_repr(value)]
         is_record = layout.shape == "record"
         return self._record(value, depth) if is_record else self._container(value, layout, depth)

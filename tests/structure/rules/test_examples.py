@@ -301,6 +301,17 @@ def test_an_analysis_is_remembered_for_immutable_nodes():
     assert size(holder) == 4
 
 
+def test_an_analysis_is_not_remembered_above_what_can_still_change():
+    from tests.structure.language import Loop
+
+    shared, loop, now = Neg([]), Loop("unassigned"), "before"
+    first, second, unfinished, constant = Neg(shared), Neg(shared), Neg(loop), Neg((1, Neg(2)))
+    when = iso.analysis(lambda node, results: now)
+    when([first, second, unfinished, constant])
+    now = "after"
+    assert list(map(when, (first, second, unfinished, constant))) == ["after", "after", "after", "before"]
+
+
 def test_a_result_is_collected_with_its_node_even_if_it_holds_it():
     leaves = iso.analysis(lambda node, results: [node, *map(results, iso.children(node))])
     term = Neg(Neg(1))

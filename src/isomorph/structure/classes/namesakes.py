@@ -40,7 +40,7 @@ _owners: WeakValueDictionary[str, type] = WeakValueDictionary()
 def claim_name(cls: type, name: str) -> None:
     """Record that the class goes by this name, or raise if another one does which it does not redefine."""
     if name.startswith(("isomorph.", "ast.")) and str(cls.__module__).startswith(("isomorph.", "ast")):
-        return  # The user's namesake of such a class is marked.
+        return  # A user's class of this name is marked in fingerprints instead.
     if _rival(cls, name) is not None:
         gc.collect()  # A class lies on a cycle, so it outlives its last use.
     if (rival := _rival(cls, name)) is not None:

@@ -80,7 +80,8 @@ cdef class Multisets:
             has_inner_order |= len(others) > 1 - self.saw_locals and scanner.multisets is not None
             if len(addresses) > len(longest):
                 addresses, longest = longest, addresses
-            if any(conflicts) or addresses != longest[:len(addresses)] or has_inner_order * introducers > 1:
+            is_ambiguous = any(conflicts) or (has_inner_order and introducers > 1)
+            if is_ambiguous or addresses != longest[:len(addresses)]:
                 raise StructureError(
                     "the order of these unordered items would decide how variables are bound or dag nodes "
                     "numbered; bind the variables with binds=, or mention them earlier in the value"

@@ -2,7 +2,7 @@
 
 @cython.final
 cdef class Template:
-    """A template as steps that fill registers. The first registers are the holes, and the last the result.
+    """A template as steps that each fill a register. The first registers hold the terms of the holes.
 
     A step is a value to rebuild, its layout, what was read out of it, and the registers of its parts. Or it
     is a constant, with None for the rest. `rename(terms, free sets)` gives new constants by register.

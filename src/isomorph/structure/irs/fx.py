@@ -28,7 +28,7 @@ Fields = Iterator[tuple[Any, ...]]
 _LISTS = (list, fx.immutable_collections.immutable_list)
 _DICTS = (dict, OrderedDict, fx.immutable_collections.immutable_dict)
 _OWN_NAMESPACES = ("aten", "prim", "prims", "quantized", "quantized_decomposed", "_c10d_functional")
-# Those whose operands say all that they do. Others keep a kernel or a function in a table of the process.
+# The higher-order operators that their operands describe fully. Others use a table in the process.
 _HIGHER_ORDER = (
     *("associative_scan", "cond", "map_impl", "scan", "while_loop", "flex_attention", "invoke_subgraph"),
     *("auto_functionalized", "auto_functionalized_v2", "autograd_function_apply", "with_effects"),
@@ -40,7 +40,7 @@ _HOOK_OPTIONS = (
     "_forward_hooks_with_kwargs",
     "_forward_hooks_always_called",
 )
-# What every module has, and an RNN's weak references to its own parameters.
+# Attributes that do not count: those of every module, and an RNN's weak references to its own parameters.
 _BOOKKEEPING = {*vars(torch.nn.Module()), "_flat_weight_refs"} - {"training"}
 _stand_ins: WeakKeyDictionary[Any, Callable[[], None]] = WeakKeyDictionary()
 

@@ -33,7 +33,7 @@ def _read(array: Any) -> tuple[object, ...]:
 
 
 def _stored_zeros(array: Any) -> dict[str, object]:
-    """Their indices: to `csgraph` they are edges. Blocks and diagonals are padded with zeros in any case."""
+    """The indices of explicit zeros, which `csgraph` takes for edges. In BSR and DIA they are padding."""
     if array.format in ("bsr", "dia") or (getattr(array, "has_canonical_format", False) and array.data.all()):
         return {}
     indices, _ = _elements(array, np.equal)

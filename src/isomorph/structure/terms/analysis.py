@@ -34,7 +34,7 @@ def analysis(fn: Callable[[Any, Callable[[Any], R]], R]) -> Callable[[object], R
 
 
 class _Analysis(Generic[R]):
-    """Its results lie under a weak reference to it, so that no node keeps it alive."""
+    """Nodes keep its results under a weak reference to it, so that they do not keep it alive."""
 
     def __init__(self, fn: Callable[[Any, Callable[[Any], R]], R]) -> None:
         self._fn, self._key = fn, weakref.ref(self)

@@ -49,7 +49,7 @@ def _annotated_classes(holder: type, field: str, held: type) -> list[Any]:
 
 
 def _subclasses(cls: type) -> list[type]:
-    """None of a built-in class: `int` in an annotation does not mean each enum of every library."""
+    """A built-in class gets none: `int` in an annotation does not mean each enum of every library."""
     return [] if cls.__module__ == "builtins" else type.__subclasses__(cls)
 
 

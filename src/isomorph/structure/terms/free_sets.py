@@ -7,7 +7,7 @@ from isomorph.structure.terms.variables import Symbols, variables_of
 
 
 class FreeSets:
-    """The terms must not change while it is in use. The fields of a free variable are not looked into.
+    """Remembers the free symbols of terms, which must not change. A free variable's fields are not read.
 
     A term takes over the set of its largest part, so a chain of lets does not copy a set at each link. A part
     whose set is needed a second time keeps it from then on.
@@ -18,9 +18,9 @@ class FreeSets:
         self._known: dict[int, tuple[object, Symbols | None, bool]] = {}
 
     def of(self, root: object) -> Symbols:
-        """It holds until the next call."""
+        """The free symbols of a term. The next call may change the dict that this one returns."""
         cursor, known = Cursor(root), self._known
-        # For each open value: it, or None if it is a part of a pattern, and so of the value before it.
+        # The open values. None stands for a part of a pattern, whose symbols count for the value around it.
         opened: list[object] = []
         gathered: list[tuple[Symbols, int]] = [({}, 0)]  # Each with how many bindings were visible before it.
         on_path: set[int] = set()
@@ -53,7 +53,7 @@ class FreeSets:
         return gathered[0][0] if found is None else found
 
     def _gather(self, part: object, gathered: list[tuple[Symbols, int]], cursor: Cursor) -> None:
-        """Add a part's symbols to those of the value around it, but for those which that binds there."""
+        """Add a part's symbols to those of the value around it, except the ones that this value binds."""
         _, symbols, is_kept = self._known[id(part)]
         if not symbols:
             return

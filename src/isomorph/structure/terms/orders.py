@@ -74,7 +74,11 @@ def orders(pattern: object, swaps: Sequence[Commutative]) -> Iterator[tuple[obje
         if all(structural_equal(presets[x], y) for _, each in choices for x, y in each.presets.items()):
             try:
                 yield _reordered(parts, choices), presets
-            except (AssertionError, TypeError, ValueError):  # Then no value has this order.
+            except (
+                AssertionError,
+                TypeError,
+                ValueError,
+            ):  # Its class refuses this order, so no value has it.
                 continue
 
 
@@ -93,16 +97,17 @@ def _options(part: Part, swaps: Iterable[Commutative]) -> Iterator[list[_Choice]
 
 def _swap(value: object, swap: Commutative) -> _Choice | None:
     places, presets = [swap.first, swap.second], Presets()
-    if swap.entry is not None:
-        try:
-            probe = _with(_with(value, swap.first, Hole(" first")), swap.second, Hole(" second"))
-        except IndexError:  # A hole stands above one of the places.
+    try:
+        if _at(value, swap.first) is _at(value, swap.second):
             return None
+    except IndexError:  # A hole stands above one of the places.
+        return None
+    if swap.entry is not None:
+        probe = _replaced(value, {swap.first: Hole(" first"), swap.second: Hole(" second")})
         if (found := match(probe, swap.entry)) is None:
             return None
         presets = {name: term for name, term in found.items() if not name.startswith(" ")}
-    is_symmetric = _at(value, swap.first) is _at(value, swap.second)
-    return None if is_symmetric else _Choice(partial(_permuted, places[::-1], places), presets)
+    return _Choice(partial(_permuted, places[::-1], places), presets)
 
 
 def _reordered(parts: list[Part], choices: list[tuple[Part, _Choice]]) -> object:
@@ -121,20 +126,15 @@ def _reordered(parts: list[Part], choices: list[tuple[Part, _Choice]]) -> object
 
 
 def _permuted(sources: list[Path], targets: list[Path], value: object) -> object:
-    """All at once, since a class's checks or conversions might not take the values in between."""
-    moved = {target: _at(value, source) for source, target in zip(sources, targets, strict=True)}
-    for prefix in sorted({path[:at] for path in moved for at in range(len(path))}, key=len, reverse=True):
+    return _replaced(value, {to: _at(value, source) for source, to in zip(sources, targets, strict=True)})
+
+
+def _replaced(value: object, new: dict[Path, object]) -> object:
+    """With new parts at these paths. All at once, since a class might not take the values in between."""
+    for prefix in sorted({path[:at] for path in new for at in range(len(path))}, key=len, reverse=True):
         holder = _at(value, prefix)
-        moved[prefix] = rebuilt(holder, [moved.get((*prefix, i), x) for i, x in enumerate(_parts(holder))])
-    return moved[()]
-
-
-def _with(value: object, path: Path, part: object) -> object:
-    _at(value, path)
-    for at in reversed(range(len(path))):
-        holder = _at(value, path[:at])
-        part = rebuilt(holder, [part if i == path[at] else x for i, x in enumerate(_parts(holder))])
-    return part
+        new[prefix] = rebuilt(holder, [new.get((*prefix, i), x) for i, x in enumerate(_parts(holder))])
+    return new[()]
 
 
 def _at(value: object, path: Path) -> object:

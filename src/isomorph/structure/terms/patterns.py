@@ -131,7 +131,8 @@ def unfolded(root: object, is_template: bool = False) -> list[Part]:
             continue
         part = Part(cursor, parent := opened[-1] if opened else None)
         parts.append(part)
-        parent.parts.append(part) if parent else None
+        if parent:
+            parent.parts.append(part)
         if len(parts) > _MOST_PARTS:
             raise StructureError(f"a pattern or a template may have at most {_MOST_PARTS:,} parts")
         if is_hole(part.value):
@@ -168,7 +169,7 @@ def _is_closed(part: Part) -> bool:
 
 
 def compiled(pattern: object, presets: dict[str, object] | None = None) -> Pattern:
-    """For one order of its commutative and unordered parts."""
+    """The engine's form of a pattern, with its commutative and unordered parts in the written order."""
     parts, actions = list[Part](), bytearray()
     paths: dict[Part | None, tuple[int, ...]] = {None: ()}
     tests: Tests = {}
@@ -241,7 +242,7 @@ class _Binders:
 
 
 def symbols_in(term: Any, is_name: bool, free_sets: FreeSets) -> dict[int | str, Any]:
-    """The free ones of a hole's term. In a field of names, its strings are names."""
+    """The free symbols of a hole's term. In a field of names, its strings are names."""
     if not (is_name and type(term) in (str, tuple, list)):
         return free_sets.of(term)
     items = reachable([term], lambda each: each if type(each) in (tuple, list) else (), id)
@@ -249,7 +250,7 @@ def symbols_in(term: Any, is_name: bool, free_sets: FreeSets) -> dict[int | str,
 
 
 def holes_in(parts: list[Part]) -> dict[str, bool]:
-    """By name, whether it stands in a field of names."""
+    """For the name of each hole, whether that hole stands in a field of names."""
     found = defaultdict[str, bool](bool)
     for part in parts:
         if is_hole(part.value):

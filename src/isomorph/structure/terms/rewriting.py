@@ -3,11 +3,8 @@
 The keys of mappings are rewritten too. An edge that closes a cycle is relinked afterwards, so one change
 rebuilds the whole cycle. `replace` does not relink what refers to the old node, such as a graph's calls.
 
-A node's `__new__` is first called with the old fields, by name or else in order. If it does not give them
-back, as one that parses a text would not, it is passed over. If it simplifies the new node to something that
-`of` does not select, the callback does not see that.
-
-Once a rewrite has rebuilt 4,096 values, it raises the cycle collector's first threshold until it ends.
+A changed node is rebuilt through its class's `__new__`, as classes/conversions.py describes. If that
+simplifies it to something that `of` does not select, the callback does not see it.
 """
 
 from __future__ import annotations
@@ -59,7 +56,7 @@ def walk(
     >>> list(iso.walk(Add(Add(1, 2), 3), of=int, paths=True))
     [(<root>.a.a, 1), (<root>.a.b, 2), (<root>.b, 3)]
     """
-    _check_order(order)
+    _check_options(order, prune)
     return _engine.Walker(root, order == "post", of, prune, paths)
 
 
@@ -73,9 +70,11 @@ def classes_with(test: Callable[[Layout], bool]) -> type:
     return Tested("Tested", (), {})
 
 
-def _check_order(order: Order) -> None:
+def _check_options(order: Order, prune: Prune) -> None:
     if order not in ("pre", "post"):
         raise ValueError(f"the order is 'pre' or 'post', not {order!r}")
+    if prune is not None and not callable(prune):
+        raise TypeError(f"prune= takes a function, not {prune!r}")
 
 
 def children(node: object) -> list[Any]:
@@ -117,7 +116,7 @@ def fields(node: object) -> list[tuple[str, Any]]:
     return [(layout.names[i], values[i]) for i in layout.compared]
 
 
-class Compiled:
+class RuleCallback:
     """The base of `Rule` and `Rules`: a callback that the engine runs by itself."""
 
     _set: RuleSet
@@ -183,15 +182,13 @@ def rewrite(
     >>> iso.rewrite(Add(Add("x", 0), "y"), lambda add: add.a if add.b == 0 else add, of=Add)
     Add(a='x', b='y')
     """
-    _check_order(order)
-    if prune is not None and not callable(prune):
-        raise TypeError(f"prune= takes a function, not {prune!r}")
+    _check_options(order, prune)
     if scope and order == "pre":
         raise ValueError(
             "scope=True needs order='post', so that a binder's value is rewritten before its uses"
         )
     declarations = None
-    if scope and not isinstance(fn, Compiled):  # Rules follow the scopes by themselves.
+    if scope and not isinstance(fn, RuleCallback):  # Rules follow the scopes by themselves.
         from isomorph.structure.terms.variables import with_distinct_binders  # Which imports this module.
 
         root, declarations = with_distinct_binders(root)
@@ -211,17 +208,16 @@ def rewrite_to_fixed_point(
     """
     for _ in range(limit):
         previous, is_unfinished = root, True
-        if isinstance(fn, Compiled):
+        if isinstance(fn, RuleCallback):
             root, links, is_unfinished = _engine.rewrite_once(root, fn._set, of, limit=limit)
             root = relinked(root, links) if links else root
         else:
             root = rewritten(root, fn, of, with_old=False)
         if root is previous or not is_unfinished:
             return root
-    why = "`fn` must return a node itself when it has nothing to change"
-    raise StructureError(
-        f"no fixed point within {limit} passes; {f'{fn!r} keeps firing' if isinstance(fn, Compiled) else why}"
-    )
+    advice = "`fn` must return a node itself when it has nothing to change"
+    why = f"{fn!r} keeps firing" if isinstance(fn, RuleCallback) else advice
+    raise StructureError(f"no fixed point within {limit} passes; {why}")
 
 
 def rewritten(
@@ -240,7 +236,7 @@ def rewritten(
     """
     if not callable(fn):
         raise TypeError(f"rewriting takes a function, not {fn!r}")
-    fn = fn._set if isinstance(fn, Compiled) else fn
+    fn = fn._set if isinstance(fn, RuleCallback) else fn
     result, links, _ = _engine.rewrite_once(
         root, fn, of, with_old, keeps_equal, top_down, prune, declarations
     )

@@ -9,14 +9,14 @@ from isomorph.structure.errors import StructureError
 from isomorph.structure.printing import brief
 from isomorph.structure.terms import orders
 from isomorph.structure.terms.patterns import compiled, holes_in, unfolded
-from isomorph.structure.terms.rewriting import Compiled
+from isomorph.structure.terms.rewriting import RuleCallback
 from isomorph.structure.terms.templates import spans, template_of, uncaptured
 
 Question = tuple[tuple[int, ...], bool]  # A path, and whether the value there is asked for, or its class.
 
 
 @final
-class Rule(Compiled):
+class Rule(RuleCallback):
     """A callback for `rewrite`: what matches the pattern becomes the template, with its holes filled.
 
     The template may be a function, which takes the holes as keywords, as `when` does. The rule declines if
@@ -52,7 +52,7 @@ class Rule(Compiled):
 
 
 @final
-class Rules(Compiled):
+class Rules(RuleCallback):
     """A callback for `rewrite`, in which the first rule that applies wins.
 
     `commutative` has classes with two fields, and patterns with two holes. Those match in either order.

@@ -74,7 +74,10 @@ def _numbered(name: str) -> Iterator[str]:
 
 
 def uncaptured(case: Case, terms: dict[str, Any], result: object, free_sets: FreeSets) -> object:
-    """If a function's result binds what is free in a hole's term: its result for other symbols there."""
+    """A function's result, mended if it binds a symbol that is free in a hole's term.
+
+    The function is then called again with that symbol renamed, and the old one is put back afterwards.
+    """
     bound, holes = _bound_in(result, terms), case.rule._holes
     clashing = {
         key: symbol
@@ -103,7 +106,7 @@ def uncaptured(case: Case, terms: dict[str, Any], result: object, free_sets: Fre
 
 
 def _bound_in(result: object, terms: dict[str, Any]) -> Symbols:
-    """By the binders that the function has made. It is spared the terms, and the parts it may have taken."""
+    """The symbols that a function's own binders bind. The holes' terms and their children are not entered."""
     given = [*terms.values(), *[part for term in terms.values() for part in parts_of(term)]]
     seen, bound, cursor = {id(each): each for each in given}, Symbols(), Cursor(result)
     while cursor.advance():

@@ -85,7 +85,7 @@ def count_uses(root: object) -> Mapping[Any, int]:
     for term, count in times.items():
         if term.sort in ("bound", "free", "name"):
             key = symbol_key(term.value)
-            # Where a `def` binds it from deeper inside, its first place is its binder.
+            # If it lies deeper in a `def` field than its items, only its first place is its binder.
             if term.sort == "free":
                 count -= defined[term] or key in bound
             if count:

@@ -13,9 +13,8 @@ from isomorph.ir.analysis.mentions import Mentions
 from isomorph.ir.graph import primitive_of
 from isomorph.structure.traversal import fold
 
-_DTYPES = {
-    ir.types.from_dtype(code): np.dtype(code) for code in "bhiBHIQef"
-}  # Not those of Python's numbers.
+# The widths that Python's own numbers do not have.
+_DTYPES = {ir.types.from_dtype(code): np.dtype(code) for code in "bhiBHIQef"}
 
 
 def adopt(root: ir.FuncGraph) -> ir.FuncGraph:
@@ -75,10 +74,8 @@ class _Adopter:
                     raise CompileError(f"{value.name} takes any number of operands, so it can only be called")
                 wrapper = ir.FuncGraph([ir.Parameter("x") for _ in range(count)], name=value.name)
                 return ir.ValueNode(finish(wrapper, emit(wrapper, value, *wrapper.parameters)))
-            case ir.ValueTuple() if all(
-                type(part) is ir.ValueNode for part in parts
-            ) and not self._held.inside(value):
-                if not any(isinstance(item, ir.Primitive) for item in value.value):
+            case ir.ValueTuple() if all(type(part) is ir.ValueNode for part in parts):
+                if not self._held.inside(value) and not any(isinstance(x, ir.Primitive) for x in value):
                     return ir.ValueNode(self._keys.remap(value))  # An argnum must stay a constant.
             case ir.IntImm() | ir.UIntImm() | ir.FloatImm() if value.type in _DTYPES:
                 return emit(graph, "getitem", ir.TensorValue(np.array(value.value, _DTYPES[value.type])), ())

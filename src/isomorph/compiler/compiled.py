@@ -33,6 +33,9 @@ class _Build(NamedTuple):
     rules: list[Program]
     differentiates: bool
 
+    def is_current(self) -> bool:
+        return not self.rules or all(rule.is_current() for rule in self.rules)
+
 
 # By structure, so that functions that differ only in their names compile once.
 _builds: OrderedDict[tuple[StructuralKey, bool, tuple[Location, ...]], _Build] = OrderedDict()
@@ -45,7 +48,7 @@ def _build(program: Program, optimize: bool) -> _Build:
     key = StructuralKey(graph), optimize, program.places
     with _lock.current:
         build = _builds.pop(key, None)
-        if build is None or not all(rule.is_current() for rule in build.rules):
+        if build is None or not build.is_current():
             expanded, rules = expand_gradients(graph, optimize)
             code = generate(optimizer.optimize(expanded) if optimize else expanded)
             build = _Build(code, rules, differentiates=expanded is not graph)
@@ -92,7 +95,7 @@ class Compiled:
             functions = tuple((at, each) for at, each in enumerate(arguments) if _is_function(each))
             arguments = tuple(each for each in arguments if not _is_function(each))
         program, build = self._version(functions)
-        # The checks of `x += y` on an argument would halve the speed of a loop that counts it down.
+        # `x += y` on an argument is checked only if that is mutable: the check would halve a loop's speed.
         if program.updated and (
             shared := [n for at, n in program.updated.items() if is_mutable(arguments[at])]
         ):
@@ -144,10 +147,8 @@ class Compiled:
         """The program and code for these function arguments, compiled if they are missing or stale."""
         key = tuple([(at, id(function)) for at, function in functions]), shared
         known = self._versions.get(key)
-        if known is not None and known[0].is_current():
-            rules = known[1].rules
-            if not rules or all(rule.is_current() for rule in rules):
-                return known[:2]
+        if known is not None and known[0].is_current() and known[1].is_current():
+            return known[:2]
         program = read_program(self, lift=True, functions=dict(functions), shared=shared)
         if len(self._versions) >= _VERSIONS:
             self._versions.clear()

@@ -49,7 +49,7 @@ class ReverseMode:
         self.analysis = analysis
         self.active = active_nodes(analysis, seeds)
         self.values: dict[ir.GraphNode, ir.GraphNode] = dict(outside)
-        self.results: dict[ir.CNode, ir.CNode] = {}  # The `(result, back)` of each call of a graph.
+        self.results: dict[ir.CNode, ir.CNode] = {}  # The `(result, back)` of each call that has one.
         self.rules: dict[Rule, Program] = {}  # Users' rules, which may read globals that change.
         self._decompositions: dict[tuple[Rule, tuple[bool, ...]], ir.FuncGraph] = {}
         self._remapper = KeyRemapper(analysis)
@@ -186,15 +186,11 @@ class _Backward:
         inputs = list(call.inputs)
         if name not in (None, "switch"):
             d = emit(graph, "settle", d)
-        if name is None:
+        if name is None or call in transform.results:  # A graph, or a primitive with a decomposition.
             if self._branch is not None and call is self._primal.output:
                 inputs = [ir.ValueNode(self._branch)]
             gradients = emit(graph, emit(graph, "getitem", transform.results[call], 1), d)
             for position, node in enumerate(inputs):
-                self._contribute(node, emit(graph, "getitem", gradients, position))
-        elif call in transform.results:  # A primitive with a decomposition.
-            gradients = emit(graph, emit(graph, "getitem", transform.results[call], 1), d)
-            for position, node in enumerate(inputs[1:], 1):
                 self._contribute(node, emit(graph, "getitem", gradients, position))
         elif (branches := branches_of(call)) is not None:
             self._distribute(branches[1:], d)  # The closure that was not chosen wrote nothing.

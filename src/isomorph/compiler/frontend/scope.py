@@ -42,7 +42,7 @@ class Effects:
 
     @property
     def is_ordered(self) -> bool:
-        """Whether checks run first. Those of `x += y` alone come last, as in stored fingerprints."""
+        """Whether checks run before the result. Not if all are for `x += y`: fingerprints pin that."""
         return self.raises or self.compares_memory
 
     def note_raise(self, definition: Definition) -> None:
@@ -122,7 +122,7 @@ class Scope(Emitter):
         self.location = before
 
     def require(self, check: ir.CNode) -> None:
-        """Make the result depend on `check`, which is no array, so that `augment` gives its first operand."""
+        """Make the result depend on `check`. That is no array, so `augment` gives its first operand."""
         self.variables[CHECKED] = self.emit("augment", self.variables[CHECKED], check, name="checked")
 
     def checked(self, value: Value) -> ir.GraphNode:

@@ -271,7 +271,7 @@ class Statements(Updates):
         return Items(length, lambda i, name: self.emit("getitem", sequence, i, name=name), [sequence])
 
     def _doubt(self, values: Sequence[Value]) -> None:
-        """Note that these values of variables may stand for none."""
+        """Note that the variables with these values may be unassigned."""
         self.translator.unsure.update(each for each in values if isinstance(each, ir.GraphNode))
 
     def _iterator(self, node: ast.Call) -> Items | None:

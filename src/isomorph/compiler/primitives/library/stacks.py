@@ -1,4 +1,4 @@
-"""Lets a gradient rule for a stack of matrices pass over those of whose results nothing was picked.
+"""Lets a gradient rule for a stack of matrices skip each matrix whose result is not used, or "picked".
 
 Such a matrix may be singular or hold a NaN. The rule sees a picked one in its place, and what the rule gives
 for it is masked.

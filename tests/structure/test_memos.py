@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections import defaultdict
 from dataclasses import InitVar, dataclass
 
 import attrs
@@ -205,6 +206,24 @@ class Stateful:
     def freeze(self):
         self.__dict__["_frozen"] = True
 
+    def close(self):
+        if not hasattr(self, "_is_closed"):
+            str(self)
+            self._is_closed = True
+
+    @property
+    def attributes(self):
+        if not hasattr(self, "_attributes"):
+            self._attributes = {}
+        return self._attributes
+
+    def users(self):
+        try:
+            return self._users
+        except AttributeError:
+            object.__setattr__(self, "_users", defaultdict(list))
+            return self._users
+
 
 @pytest.mark.parametrize(
     "change",
@@ -215,6 +234,9 @@ class Stateful:
         lambda each: each.set_rate(5),
         lambda each: each.set_bias(5),
         lambda each: setattr(each, "note", 1),
+        lambda each: each.close(),
+        lambda each: each.attributes.update(axis=1),
+        lambda each: each.users()["x"].append(1),
     ],
 )
 def test_state_counts_and_is_kept(change):

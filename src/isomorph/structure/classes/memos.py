@@ -3,7 +3,8 @@
 An undeclared attribute with a leading underscore is a memo, with these exceptions:
 
 - It is state, which counts and is kept, if `roles=` names it, or if a method with arguments gives it a value
-  other than None, as a setter does.
+  other than None, as a setter does. So is one that starts from a value that ignores the instance, such as a
+  flag or an empty dict that others fill.
 - It also counts if another method does so without testing it first. A rewrite leaves that one to the
   constructor.
 - In a pydantic model or a registered plain class, it is a memo only if a method fills it on demand.
@@ -18,6 +19,7 @@ from typing import Any
 from isomorph.structure.traversal import reachable
 
 _SETTERS = ("setattr", "__setattr__")
+_ENDS = ("STORE_", "POP_TOP", "RETURN_")  # The instructions that end a statement.
 _TAKES_ANY_ARGUMENTS = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
 
 
@@ -28,7 +30,7 @@ class Assignment(enum.Flag):
     CLEARED = enum.auto()  # To None.
     LAZY = enum.auto()  # After testing it, in a method without arguments.
     EAGER = enum.auto()  # Whatever it held, in a method without arguments.
-    GIVEN = enum.auto()  # In a method with arguments, so it need not follow from the instance.
+    GIVEN = enum.auto()  # It need not follow from the instance, as in a method with arguments.
 
 
 def is_private(name: str) -> bool:
@@ -88,7 +90,7 @@ def _assignments_in(code: CodeType, name: str) -> Assignment:
         elif _is_none(*steps[stored : stored + 2]):
             found |= Assignment.CLEARED
         elif not has_arguments and _is_test(steps[last_read:at]):
-            found |= Assignment.LAZY
+            found |= Assignment.GIVEN if _ignores_instance(steps, at) else Assignment.LAZY
         else:
             found |= as_state
     return found
@@ -101,6 +103,17 @@ def _is_test(steps: list[Any]) -> bool:
     """
     branches = any("JUMP" in step.opname or "RETURN" in step.opname for step in steps)
     return branches and steps[-1].opname != "SWAP"
+
+
+def _ignores_instance(steps: list[Any], at: int) -> bool:
+    """Whether the assignment at `at` is plainly of a value that reads no variable of the method."""
+    ends = [i for i, step in enumerate(steps) if step.opname.startswith(_ENDS) or "JUMP" in step.opname]
+    first = max((i + 1 for i in ends if i < at), default=0)
+    statement = steps[first : min((i for i in ends if i >= at), default=at)]
+    if len(statement) < 2 or any(step.is_jump_target for step in statement[1:]):
+        return False  # The value has branches or loops.
+    reads = sum(step.opname.count("LOAD_FAST") + (step.opname == "LOAD_DEREF") for step in statement)
+    return reads == 1 and all(step.argval != "super" for step in statement)  # The one is `self`, the target.
 
 
 def _is_none(value: Any, following: Any) -> bool:

@@ -74,12 +74,8 @@ def orders(pattern: object, swaps: Sequence[Commutative]) -> Iterator[tuple[obje
         if all(structural_equal(presets[x], y) for _, each in choices for x, y in each.presets.items()):
             try:
                 yield _reordered(parts, choices), presets
-            except (
-                AssertionError,
-                TypeError,
-                ValueError,
-            ):  # Its class refuses this order, so no value has it.
-                continue
+            except (AssertionError, TypeError, ValueError):
+                continue  # Its class refuses this order, so no value has it.
 
 
 def _options(part: Part, swaps: Iterable[Commutative]) -> Iterator[list[_Choice]]:

@@ -210,8 +210,11 @@ def main(groups: list[str] | None = None) -> None:
             ("graphs", graphs, (20, 20_000)),
             ("files", partial(files, Path(folder)), (4, 120)),
         ):
-            for race in (x for size in sizes if not groups or name in groups for x in races(size)):
-                rows.append((race, cpu_time(race.work), cpu_time(race.baseline)))
+            for size in sizes if not groups or name in groups else ():
+                timed = [(race, cpu_time(race.work), cpu_time(race.baseline)) for race in races(size)]
+                # A copy gets slower as earlier rows leave the heap in pieces, which would flatter later ones.
+                best = min(theirs for _, _, theirs in timed)
+                rows += [(x, ours, best if x.baseline_label == COPY else theirs) for x, ours, theirs in timed]
     heading("Work", "Time", "Baseline", "Ratio", "Target")
     for race, ours, theirs in sorted(rows, key=lambda each: -each[1] / each[2] / each[0].target):
         row(race.label, duration(ours), race.baseline_label, f"{ours / theirs:.1f}", race.target)

@@ -62,9 +62,7 @@ class Examiner:
         self.blindness = ""  # Why rounding could not be told from a fault, if so.
         self._wide: tuple[Side, Side] | None = None
         self._has_tried_widening = False
-        self._residue: dict[
-            str, float
-        ] = {}  # What widening has left of each output's error on ordinary inputs.
+        self._residue: dict[str, float] = {}  # Of each output's error on ordinary inputs, once widened.
         self.review: Review | None = None
 
     @cached_property

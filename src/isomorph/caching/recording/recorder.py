@@ -121,9 +121,8 @@ class Recording:
         is_sql = "_sqlite3" in packages or "sqlite3" in packages
         if is_sql and any(map(_ATTACH.search, snapshot.outside.texts())):
             self.log.problems["it attaches a database whose name it computes"] = ""
-        has_library = snapshot.outside.has_unknown_library() or packages - sys.stdlib_module_names - {
-            "isomorph"
-        }
+        libraries = packages - sys.stdlib_module_names - {"isomorph"}
+        has_library = libraries or snapshot.outside.has_unknown_library()
         if has_library or is_sql or "subprocess" in self.allowed:
             for log in _logs(_audience(), sys._getframe()):
                 _name(log, snapshot)

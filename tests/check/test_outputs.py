@@ -96,9 +96,24 @@ def test_a_write_that_only_one_model_makes(tmp_path):
     models.record(plain, path := tmp_path / "a.safetensors", inputs=inputs)
     for pair in ((plain, in_place), (in_place, plain), (path, in_place)):
         assert "fault: the written input 0" in (text := str(check(*pair, inputs))) and "unsure" not in text
-        assert check(*pair, inputs, outputs=["output"])
+        assert f"only {'A' if pair[0] is in_place else 'B'} writes to the input 0" in text
+        assert (chosen := check(*pair, inputs, outputs=["output"])) and "writes" not in str(chosen)
     assert check(in_place, to_onnx(plain, inputs), inputs)
     assert check(in_place, in_place, inputs, gradients=True)
+
+
+@KINDS
+def test_plain_jax_code_can_assign_but_not_write_into_an_array(kind):
+    jnp = pytest.importorskip("jax.numpy")
+    for pair in permutations((torch.nn.ReLU(inplace=True), lambda x: jnp.maximum(x, 0))):
+        assert check(*pair, (kind(X),))
+
+    def updating(state):
+        state["h"] = jnp.tanh(state["h"])
+        return state["h"]
+
+    for pair in permutations((updating, lambda state: jnp.tanh(state["h"]))):
+        assert "the written input 0.h" in str(result := check(*pair, ({"h": kind(X)},))) and not result
 
 
 @KINDS

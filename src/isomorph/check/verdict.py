@@ -19,7 +19,7 @@ from isomorph.check.trials import Interface, Measures, Side, Trial
 from isomorph.programs.errors import ModelError, cannot_decide
 from isomorph.report.check.records import Evidence, Measure, Outcome, Output, Point, Reason
 from isomorph.report.outline import first_few
-from isomorph.runtimes.calls import WRITTEN
+from isomorph.runtimes.calls import WRITTEN, is_whole_argument
 from isomorph.runtimes.runner import TOLERANCES, Feeds, Outputs, Precision, RunError, Runner, narrowest
 
 # A protein model has 20 tokens. A shorter table holds categories, and an output may be as wide by chance.
@@ -159,10 +159,11 @@ class Checker:
                 for side, other in ((a, b), (b, a)):
                     theirs = set(trial.names(other, True))
                     for name in trial.names(side, True):
-                        if name in theirs or (other.runner.can_write and name.startswith(WRITTEN)):
+                        if name in theirs or _could_make(other.runner, name, trial.feeds):
                             asides[name] = None
                 taken.append(trial)
         first.asides = list(asides)
+        self._note_lone_writes(taken, b)
         trials = [each for each in trials if each.outputs(a)] or trials
         layouts: dict[tuple[tuple[str, ...], ...], Interface] = {}
         for trial in (each for each in trials if each in taken):
@@ -177,6 +178,17 @@ class Checker:
             with suppress(RunError):  # B has another number of outputs, which is a fault.
                 self._pair(trial.interface, trial.outputs(a), trial.outputs(b))
         return trials
+
+    def _note_lone_writes(self, trials: Sequence[Trial], b: Side) -> None:
+        """An error in an input that one model leaves alone would be a riddle."""
+        ours, theirs = ({x for each in trials for x in each.names(side, True)} for side in (self._a, b))
+        counted = {name for each in trials for name in each.outputs(self._a)}
+        for letter, own in (("A", ours - theirs), ("B", theirs - ours)):
+            if names := [x.removeprefix(WRITTEN) for x in sorted(own & counted)]:
+                self._examiner.note(
+                    f"only {letter} writes to the input {first_few(names, NAMES_SHOWN)}; "
+                    "if that is scratch space, choose the other outputs with outputs="
+                )
 
     def _is_matched(self, trial: Trial) -> bool:
         """Whether B gives A's outputs as exactly as float32 can, which it could not if they were random."""
@@ -276,3 +288,10 @@ class Checker:
         except RunError as error:
             examiner.note_blindness(error)
         return evidence or (changed_weights(examiner.structure) if fault else []), ()
+
+
+def _could_make(runner: Runner, aside: str, feeds: Feeds) -> bool:
+    """Whether an aside is a write that this model has a way to make."""
+    if not (runner.can_write and aside.startswith(WRITTEN)):
+        return False
+    return not (runner.is_functional and is_whole_argument(feeds, aside.removeprefix(WRITTEN)))

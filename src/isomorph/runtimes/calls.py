@@ -58,6 +58,18 @@ def given_as(feeds: Feeds, name: str) -> Any:
     return call.leaves[name][1] if call and name in call.leaves else None
 
 
+def is_whole_argument(feeds: Feeds, name: str) -> bool:
+    """As against an entry of one, which a call could assign."""
+    if (call := call_of(feeds)) is None or name not in call.leaves:
+        return name in feeds
+    key, array = call.leaves[name]
+    return _by_key(call)[key] is array
+
+
+def has_jax_arrays(outputs: Mapping[str, Any]) -> bool:
+    return any(is_instance_of(each, "jax", "Array") for each in outputs.values())
+
+
 def is_array(value: object) -> bool:
     return hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__")
 

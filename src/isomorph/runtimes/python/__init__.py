@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from isomorph.runtimes.calls import in_one_line, like_given, output_arrays, outputs_of, with_writes
+from isomorph.runtimes.calls import (
+    has_jax_arrays,
+    in_one_line,
+    like_given,
+    output_arrays,
+    outputs_of,
+    with_writes,
+)
 from isomorph.runtimes.runner import Feeds, Runner, Runtime, Settings
 
 
@@ -28,4 +35,6 @@ class CallableRunner(Runner):
     def run(self, feeds: Feeds) -> dict[str, Any]:
         with in_one_line():
             values = {name: like_given(feeds, name) for name in feeds}
-            return output_arrays(with_writes(outputs_of(self._function, feeds, values), feeds, values))
+            outputs = outputs_of(self._function, feeds, values)
+            self.is_functional = has_jax_arrays(outputs)
+            return output_arrays(with_writes(outputs, feeds, values))

@@ -14,6 +14,7 @@ from isomorph.runtimes.calls import (
     as_tensor,
     call_of,
     given_as,
+    has_jax_arrays,
     in_one_line,
     is_tensor,
     like_given,
@@ -305,7 +306,9 @@ class TorchRunner(Replaceable, Differentiable):
 
     def _outputs(self, feeds: Feeds, tensors: Tensors, places: Places | None = None) -> Tensors:
         if self._cotangents is None:
-            return with_writes(self._call(feeds, tensors, places), feeds, tensors)
+            outputs = self._call(feeds, tensors, places)
+            self.is_functional = has_jax_arrays(outputs)
+            return with_writes(outputs, feeds, tensors)
         forward = partial(self._call, feeds, places=places)
         return gradients(forward, tensors, self._cotangents, self._state)
 

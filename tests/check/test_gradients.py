@@ -68,6 +68,19 @@ def test_a_parameter_that_only_one_model_trains():
     assert models.check(b, copy.deepcopy(b).bfloat16(), inputs=[(X,), (-X,)], gradients=True)
 
 
+def test_a_jax_port_need_not_freeze_what_its_original_does():
+    jax = pytest.importorskip("jax")
+    a = nn.Linear(16, 16)
+    a.weight.requires_grad_(False)
+    weight, bias = (jax.numpy.asarray(each.detach().numpy()) for each in a.parameters())
+    port = jax.jit(lambda x: x @ weight.T + bias)
+    result = models.check(a, port, inputs=(X,), gradients=True)
+    assert result and "A does not train weight" in str(result) and "no partner" not in str(result)
+    assert models.check(port, a, inputs=(X,), gradients=True).reason == "fault"
+    lossy = jax.jit(lambda x: x @ weight.T + jax.lax.stop_gradient(bias))
+    assert models.check(a, lossy, inputs=(X,), gradients=True).reason == "fault"
+
+
 def test_gradients_in_16_bits():
     a = spoilt(network(), "layers.2.act", nn.SiLU())
     assert models.check(a, copy.deepcopy(a).bfloat16(), inputs=(X,), gradients=True)

@@ -91,7 +91,15 @@ class _BackwardChecker(Checker):
 
     def _pair(self, interface: Interface, ours: Outputs, theirs: Outputs) -> None:
         pairs = {}
+        a, b = self._a.runner, self._b.runner
+        assert isinstance(a, Differentiable) and isinstance(b, Differentiable)
+        # JAX leaves it to the optimiser what is trained, so a port need not stop these gradients.
+        frozen = {GRADIENT + name for name in a.frozen() or ()} if b.frozen() is None else set()
+        excused = set[str]()
         for name, twin in self._partners(ours, theirs):
+            if name in frozen:
+                excused |= {GRADIENT + twin.name}
+                continue
             pairs[name] = other = GRADIENT + twin.name
             if twin.is_transposed or theirs[other].shape != ours[name].shape:
                 interface.layouts[other] = partial(_arranged, twin.is_transposed, ours[name].shape)
@@ -99,12 +107,19 @@ class _BackwardChecker(Checker):
             raise cannot_decide(
                 "there are no gradients to compare: no input is a float, and no parameters pair"
             )
-        for letter, names, paired in (("A", ours, pairs), ("B", theirs, set(pairs.values()))):
+        for letter, names, paired in (
+            ("A", ours, {*pairs, *frozen}),
+            ("B", theirs, {*pairs.values(), *excused}),
+        ):
             if lone := [name.removeprefix(GRADIENT) for name in names if name not in paired]:
                 self._examiner.note(
                     f"the parameters {first_few(lone, NAMES_SHOWN)} of {letter} have no partner, so their "
                     "gradients were not compared"
                 )
+        if untrained := [name.removeprefix(GRADIENT) for name in ours if name in frozen]:
+            self._examiner.note(
+                f"A does not train {first_few(untrained, NAMES_SHOWN)}, so those gradients were not compared"
+            )
         interface.outputs = {name: pairs[name] for name in ours if name in pairs}
         interface.unpaired = ours.keys() - pairs.keys()
         scales = [scale for name in pairs if (scale := scale_of(ours[name]))]

@@ -236,6 +236,10 @@ class Widenable(Runner):
 class Differentiable(Widenable):
     """A runner that can give gradients."""
 
+    def frozen(self) -> Collection[str] | None:
+        """The parameters that it does not train. None if it has no way to mark them."""
+        return None
+
     @abstractmethod
     def backward(self, cotangents: Mapping[str, str]) -> Runner:
         """The model's forward and backward pass as a model, with the same abilities.

@@ -155,6 +155,10 @@ class TorchRunner(Replaceable, Differentiable):
                 wide._replaced[name] = copies[id(tensor)]
         return wide
 
+    def frozen(self) -> Collection[str]:
+        named = self._state.named_tensors()
+        return {name for name, x in named if isinstance(x, torch.nn.Parameter) and not x.requires_grad}
+
     def backward(self, cotangents: Mapping[str, str]) -> "TorchRunner":
         twin = self._twin()
         twin._cotangents, twin._needs_graph, twin._answers = cotangents, True, {}

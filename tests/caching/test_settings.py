@@ -175,13 +175,31 @@ def test_a_dialect_of_csv(returning):
 
 @pytest.mark.parametrize(
     "expression",
-    ["log.isEnabledFor(10)", "log.level", "logging.getLogger('passes.inner').getEffectiveLevel()"],
+    [
+        "log.isEnabledFor(10)",
+        "log.level",
+        "getattr(log, 'level')",
+        "logging.getLogger('passes.inner').getEffectiveLevel()",
+    ],
 )
 def test_a_logger_s_level_counts_for_code_that_asks(returning, caplog, expression):
     logs = returning("log.debug('a line')")
     logs()
     follows(returning(expression), lambda: caplog.set_level(logging.DEBUG, "passes.inner"))
     assert logs.explain() == "hit"
+
+
+def test_the_level_of_a_logger_that_the_call_is_first_to_get(returning, caplog, tmp_path):
+    f = returning(f"logging.getLogger('{tmp_path.name}.inner').isEnabledFor(10)")
+    follows(f, lambda: caplog.set_level(logging.DEBUG, tmp_path.name))
+
+
+def test_setting_up_logging_asks_for_no_level(returning, monkeypatch, caplog):
+    caplog.set_level(logging.WARNING)  # Which is undone afterwards.
+    monkeypatch.setattr(logging.root, "handlers", [])
+    f = returning("logging.basicConfig(level=logging.INFO)")
+    f()
+    assert logging.root.level == logging.INFO and f.explain() == "hit"
 
 
 def test_lines_that_linecache_holds_already(returning):

@@ -89,6 +89,9 @@ class Recording:
     def outcome(self) -> tuple[list[Fact], dict[str, Any], list[str], list[str]]:
         """The facts; the generators' states for a hit; what changed meanwhile; and the other problems."""
         with _unwatched():
+            for kind, name in settings.reached(self.snapshot.outside):
+                if kind == "logger":  # The call may have been the first to get it.
+                    self.log.read(kind, name)
             facts, changed = self.log.manifest()
             states = {name: generators.state(name) for name in self.generators}
         changed += [

@@ -15,6 +15,7 @@ from functools import lru_cache
 
 from isomorph.caching.digests import digest, file_digest
 from isomorph.caching.libraries import original
+from isomorph.caching.snapshot.bytecode import READS_LEVEL
 from isomorph.caching.snapshot.outside import Outside
 
 _CATEGORIES = locale.LC_COLLATE, locale.LC_MONETARY, locale.LC_NUMERIC, locale.LC_TIME
@@ -22,7 +23,8 @@ _SYSTEM_ZONE = "/etc/localtime"
 # Code that reaches one of these packages, or has one of these words, may convert to or from local time.
 _ZONE_PACKAGES = frozenset(("datetime", "_datetime", "email", "sqlite3", "_sqlite3"))
 _ZONE_WORDS = frozenset(("astimezone", "fromtimestamp", "timestamp", "mktime", "tzset", "strptime", "local"))
-_LEVEL_WORDS = frozenset(("isEnabledFor", "getEffectiveLevel", "level"))
+_LEVEL_WORDS = frozenset(("isEnabledFor", "getEffectiveLevel", READS_LEVEL))
+_BY_STRING = frozenset(("getattr", "attrgetter", "vars", "__dict__"))
 _OWN_DIALECTS = "excel", "excel-tab", "unix"
 _DIALECT_FIELDS = "delimiter doublequote escapechar lineterminator quotechar quoting skipinitialspace strict"
 _localtime = original(time.localtime)
@@ -43,7 +45,7 @@ def reached(outside: Outside) -> Iterator[tuple[str, str]]:
         yield "zone", ""
     if has_unknown or packages & {"csv", "_csv", "pandas"}:
         yield from (("dialect", x) for x in _csv.list_dialects() if x not in _OWN_DIALECTS or x in words)
-    if "logging" in packages and words & _LEVEL_WORDS:
+    if "logging" in packages and (words & _LEVEL_WORDS or ("level" in words and words & _BY_STRING)):
         named = logging.root.manager.loggerDict.keys() & set(outside.texts())
         yield from (("logger", name) for name in ("root", *sorted(named)))
 

@@ -36,7 +36,7 @@ _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 _VARIABLES = frozenset(dis.haslocal + dis.hasfree)
 _IN_CLASS_BODY = ("LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 OPENS = ".open"  # A mention of the attribute, as against the built-in function or the word.
-CALLS_NOW = ".now()"
+CALLS_NOW, READS_LEVEL = ".now()", ".level"
 
 
 class Import(NamedTuple):
@@ -243,6 +243,8 @@ class _Reader:
                     self.mentions.add(name)
             if "open" in attributes:
                 self.mentions.add(OPENS)
+            if "level" in attributes or steps[at][:2] == ("LOAD_ATTR", "level"):
+                self.mentions.add(READS_LEVEL)
             if attributes[-1:] == ("now",) and end < len(steps) and steps[end].operation == "CALL":
                 self.mentions.add(CALLS_NOW)
             row_of += [len(rows)] * (end - at)

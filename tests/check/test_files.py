@@ -65,3 +65,23 @@ def test_the_command_runs_weights_where_they_lie(tmp_path, name, run, monkeypatc
     monkeypatch.setattr(OnnxRunner, "_file", lambda _: pytest.fail("the whole file was loaded"))
     status, output, _ = run("check a.onnx link.onnx")
     assert status == 1 and "scaled by 1.25" in output
+
+
+def test_a_link_to_a_name_that_is_no_utf_8(tmp_path, run):
+    target = written(tmp_path / "a.onnx").rename(tmp_path / "\udcff")
+    (tmp_path / "link.onnx").symlink_to(target)
+    assert run("check link.onnx link.onnx")[0] == 0
+
+
+def test_external_data_lies_beside_a_link(tmp_path, run):
+    model = onnx.load(written(tmp_path / "a.onnx"))
+    for branch in model.graph.node[1].attribute:
+        onnx.external_data_helper.set_external_data(bias := branch.g.initializer[0], "bias.bin")
+        bias.ClearField("raw_data")
+    (tmp_path / "a.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "a.onnx").symlink_to(tmp_path / "a.onnx")
+    for value, folder in enumerate((tmp_path, tmp_path / "new")):
+        np.full(1500, value, np.float32).tofile(folder / "bias.bin")
+    status, output, _ = run("check a.onnx new/a.onnx")
+    assert status == 1 and "optimiser" not in output

@@ -9,6 +9,7 @@ from isomorph.structure.tensors.mapped import mapped_file
 
 # The rest of the file is copied more often than if onnxruntime read it, so it must be the smaller part.
 _LEAST_SHARE = 0.75
+_LOCATION = pb.StringStringEntryProto(key="location").SerializeToString()  # In each external tensor.
 
 
 def linked(
@@ -16,7 +17,8 @@ def linked(
 ) -> bytes | None:
     """The model, with the initializers of these `names` as external data within its own file, `path`.
 
-    `raw_data` is what has been taken out of each initializer. None if too little can be linked.
+    `raw_data` is what has been taken out of each initializer. None if too little can be linked, or if
+    it has external data already, which lies beside a symbolic link and not beside its target.
     """
     spans = {
         tensor.name: (raw.ctypes.data - whole.ctypes.data, raw.size)
@@ -26,8 +28,10 @@ def linked(
     }
     if not spans or sum(size for _, size in spans.values()) < _LEAST_SHARE * os.path.getsize(path):
         return None
-    model = pb.ModelProto()
-    model.CopyFrom(proto)
+    serialized = proto.SerializeToString()
+    if _LOCATION in serialized or not path.isprintable():  # onnxruntime takes only UTF-8.
+        return None
+    model = pb.ModelProto.FromString(serialized)
     for tensor, raw in zip(model.graph.initializer, raw_data, strict=True):
         if tensor.name in spans:
             tensor.data_location = pb.TensorProto.EXTERNAL

@@ -115,7 +115,7 @@ class OnnxRunner(Replaceable, Widenable):
             self._rule = partial(rounding, functions=model.functions)
         self._unaligned = self._uses.unaligned()
         self._linked: bytes | None = None
-        if isinstance(source, str) and not self._rule and not any(x.external_data for x in graph.initializer):
+        if isinstance(source, str) and not self._rule:
             self._linked = linked(proto, raw_data, os.path.realpath(source), self._unaligned)
         self._start(self._rule)
         self._provider: str | None = None

@@ -102,6 +102,22 @@ def test_a_write_that_only_one_model_makes(tmp_path):
     assert check(in_place, in_place, inputs, gradients=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_an_export_can_add_no_entry_to_an_argument():
+    class Noting(torch.nn.Module):
+        def forward(self, batch):
+            batch["h"] = batch["x"] * 2
+            return batch["h"]
+
+    def inputs():
+        return ({"x": torch.tensor(X)},)
+
+    assert check(Noting(), torch.export.export(Noting(), inputs()), inputs())
+    assert check(Noting(), torch.jit.trace(Noting(), inputs(), check_trace=False), inputs())
+    plain = torch.export.export(torch.nn.ReLU(), (x := torch.tensor(X),))
+    assert check(torch.nn.ReLU(inplace=True), plain, (x,)).reason == "fault"
+
+
 @KINDS
 def test_plain_jax_code_can_assign_but_not_write_into_an_array(kind):
     jnp = pytest.importorskip("jax.numpy")

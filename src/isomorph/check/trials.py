@@ -4,7 +4,7 @@ Each run pairs its own outputs, so a flag may add some. It is a fault if the num
 changes between runs, and for gradients all runs must give the same outputs. The integers in a cache or a
 private field count where both models have them, and the other plain values there do not. A write to an input
 counts unless the other model has no way to write, as an ONNX graph and a jitted function have none.
-Other JAX code can only assign inside its arguments.
+Other JAX code can only assign inside its arguments, and an exported or scripted module can add no entry.
 """
 
 import math

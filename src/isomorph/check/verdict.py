@@ -294,4 +294,6 @@ def _could_make(runner: Runner, aside: str, feeds: Feeds) -> bool:
     """Whether an aside is a write that this model has a way to make."""
     if not (runner.can_write and aside.startswith(WRITTEN)):
         return False
-    return not (runner.is_functional and is_whole_argument(feeds, aside.removeprefix(WRITTEN)))
+    if (name := aside.removeprefix(WRITTEN)) not in feeds:
+        return runner.can_assign
+    return not (runner.is_functional and is_whole_argument(feeds, name))

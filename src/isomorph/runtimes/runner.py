@@ -146,6 +146,7 @@ class Runner(ABC):
     random_operators: Sequence[str] = ()
     names_outputs = True  # If not, they go by position, unless one model has all of the other's names.
     can_write = False  # Whether it could write to its inputs, so that it counts if only the other one does.
+    can_assign = True  # If it can write: whether it could also add an entry to an argument.
     is_functional = False  # Whether it has returned JAX's arrays. Such code assigns, and writes into none.
     has_spare_outputs = False  # Whether only those count that the other model has too.
     tokenizer: Tokenizer | None = None

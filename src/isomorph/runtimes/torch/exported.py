@@ -14,6 +14,7 @@ class ProgramRunner(TorchRunner):
 
     def __init__(self, exported: Any) -> None:
         super().__init__(exported.module())
+        self.can_assign = False
         self._spec = exported.call_spec.in_spec
         specs = exported.graph_signature.input_specs
         self._leaves = [

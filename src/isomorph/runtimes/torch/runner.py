@@ -55,6 +55,7 @@ class TorchRunner(Replaceable, Differentiable):
     def __init__(self, function: Any, declared: Precision | None = None) -> None:
         self._function, self._declared = function, declared
         self._is_module = isinstance(function, torch.nn.Module)
+        self.can_assign = not isinstance(function, torch.jit.ScriptModule | torch.jit.ScriptFunction)
         try:
             self._state = State(function)
         except RunError as error:

@@ -14,6 +14,7 @@ from isomorph.runtimes.calls import (
     as_tensor,
     call_of,
     given_as,
+    has_jax_arrays,
     in_one_line,
     is_tensor,
     like_given,
@@ -54,6 +55,7 @@ class TorchRunner(Replaceable, Differentiable):
     def __init__(self, function: Any, declared: Precision | None = None) -> None:
         self._function, self._declared = function, declared
         self._is_module = isinstance(function, torch.nn.Module)
+        self.can_assign = not isinstance(function, torch.jit.ScriptModule | torch.jit.ScriptFunction)
         try:
             self._state = State(function)
         except RunError as error:
@@ -153,6 +155,10 @@ class TorchRunner(Replaceable, Differentiable):
                     copies[id(tensor)] = _stand_in(tensor, new)
                 wide._replaced[name] = copies[id(tensor)]
         return wide
+
+    def frozen(self) -> Collection[str]:
+        named = self._state.named_tensors()
+        return {name for name, x in named if isinstance(x, torch.nn.Parameter) and not x.requires_grad}
 
     def backward(self, cotangents: Mapping[str, str]) -> "TorchRunner":
         twin = self._twin()
@@ -305,7 +311,9 @@ class TorchRunner(Replaceable, Differentiable):
 
     def _outputs(self, feeds: Feeds, tensors: Tensors, places: Places | None = None) -> Tensors:
         if self._cotangents is None:
-            return with_writes(self._call(feeds, tensors, places), feeds, tensors)
+            outputs = self._call(feeds, tensors, places)
+            self.is_functional = has_jax_arrays(outputs)
+            return with_writes(outputs, feeds, tensors)
         forward = partial(self._call, feeds, places=places)
         return gradients(forward, tensors, self._cotangents, self._state)
 

@@ -13,7 +13,7 @@ from isomorph.structure.tensors.bulk import Row, in_batches, in_pieces
 from isomorph.structure.tensors.content import block_indices
 from isomorph.structure.tensors.labels import dtype_name
 from isomorph.structure.tensors.mapped import check_unchanged, release
-from isomorph.weights.lazy import Array
+from isomorph.weights.lazy import Array, tiles
 
 _BLOCK_ELEMENTS = 1 << 19
 
@@ -76,13 +76,14 @@ def distances(pairs: Sequence[Row]) -> list[Distance]:
 
 
 def sieved_distance(
-    parts: Sequence[Row], gaps: tuple[float, float], are_close: Callable[[Array, Array], bool]
+    a: Array, b: Array, gaps: tuple[float, float], are_close: Callable[[Array, Array], bool]
 ) -> tuple[Distance, bool]:
-    """The distance of two tensors, from pairs of their parts, and whether `are_close` passes their elements.
+    """The distance of two arrays of one shape, and whether `are_close` passes their elements.
 
-    That gets them in double precision, and may be spared those that differ by less than `gaps`: a share of
-    the first element, plus a number.
+    `are_close` gets the elements in double precision. It may be spared those that differ by less than `gaps`:
+    a share of the first element, plus a number.
     """
+    parts = _tiles_as_stored(a, b)
     is_close = True
 
     @np.errstate(all="ignore")
@@ -104,6 +105,14 @@ def sieved_distance(
 
     found = in_batches(work, parts)
     return reduce(Distance.plus, (found[number] for number in range(len(parts))), Distance()), is_close
+
+
+def _tiles_as_stored(a: Array, b: Array) -> list[Row]:
+    """Pairs of tiles, in the order of the first array's memory. If both lie alike, no tile needs a copy."""
+    axes = sorted(range(a.ndim), key=lambda axis: -a.strides[axis])
+    a, b = a.transpose(axes), b.transpose(axes)
+    cut = tiles(a.shape, widest=a.size) if a.flags.c_contiguous and b.flags.c_contiguous else tiles(a.shape)
+    return [(np.asarray(a[tile]), np.asarray(b[tile])) for tile in cut]
 
 
 def _measured(

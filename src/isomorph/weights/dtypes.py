@@ -82,5 +82,10 @@ def spacing(*names: str) -> tuple[float, float]:
     return max((x.relative for x in known), default=0.0), max((x.absolute for x in known), default=0.0)
 
 
+def is_coarse(name: str) -> bool:
+    """Whether it is a float of fewer than 16 bits."""
+    return is_float(name) and (found := limits(name)) is not None and found.bits < 16
+
+
 def narrowest(*names: str) -> str:
     return max(names, key=spacing)

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from isomorph.report.records import Relation
-from isomorph.structure._engine import same_bytes
 from isomorph.structure.tensors._sums import KINDS
 from isomorph.structure.tensors.labels import dtype_name
-from isomorph.weights.distance import Distance, blocks, distance, sieved_distance
-from isomorph.weights.dtypes import narrowest, spacing, value_range
+from isomorph.weights.distance import Distance, distance, sieved_distance
+from isomorph.weights.dtypes import is_coarse, narrowest, spacing, value_range
 from isomorph.weights.lazy import Array, Lazy, Shape, Tile, tiles
 from isomorph.weights.weight import Weight
 
@@ -114,7 +113,7 @@ def _relation(a: Weight, b: Weight, total: Distance) -> Relation:
         if a.levels == b.levels and total.dd == 0:
             return "rearranged"
         return "quantised" if _has_survived(total) and not _is_scaled(a, total) else "changed"
-    if spacing(narrowest(a.dtype, b.dtype)) > spacing("bfloat16") and not _has_survived(total):
+    if is_coarse(narrowest(a.dtype, b.dtype)) and not _has_survived(total):
         return "changed"  # Without a scale, 8 bits may round a whole weight to zero.
     if a.is_computed or b.is_computed:
         return "folded"
@@ -218,29 +217,10 @@ def _relate_stored(a: Weight, b: Weight) -> Verdict | None:
     x, y = _as_stored(a), _as_stored(b)
     if x is None or y is None:
         return None
-    is_flat = all(each.tensor and each.tensor.array is not None for each in (a, b))
-    if (
-        a.dtype != b.dtype
-        and is_flat
-        and x.flags.c_contiguous
-        and y.flags.c_contiguous
-        and (total := _rounded_to_nearest(x, y))
-    ):
-        return Verdict("cast", total)
     total, is_close = sieved_distance(
-        [(np.asarray(x[tile]), np.asarray(y[tile])) for tile in tiles(a.shape)],
+        x,
+        y,
         (0, 0) if a.dtype == b.dtype else spacing(a.dtype, b.dtype),
         partial(_within_rounding, a, b, tile=(), may_be_folded=False),
     )
     return Verdict(_relation(a, b, total) if is_close else "changed", total)
-
-
-def _rounded_to_nearest(a: Array, b: Array) -> Distance | None:
-    """The distance, if the narrower array is the other rounded to nearest."""
-    total = Distance()
-    for x, y in blocks(a, b):
-        narrow, wide = sorted((x, y), key=lambda each: each.itemsize)
-        if not same_bytes(wide.astype(narrow.dtype).view(np.uint8), narrow.view(np.uint8)):
-            return None
-        total = total.plus(distance(x, y))
-    return total if total.error is not None else None  # Else it has overflowed.

@@ -40,8 +40,8 @@ def parse_whole(data: bytes | Bytes) -> pb.ModelProto:
 
 
 def parse(data: bytes | Bytes) -> tuple[pb.ModelProto, Lifted | None]:
-    """Of a mapped file, the raw data is views, unless it is small. Of `bytes`, it is copies."""
-    source = _Read(data) if isinstance(data, bytes) else _Mapped(data)
+    """The raw data is views of `data`, at any alignment, unless it is small."""
+    source = _Source(np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data)
     try:
         try:
             scan = Scan(data, source.raw_data)
@@ -61,32 +61,15 @@ def parse(data: bytes | Bytes) -> tuple[pb.ModelProto, Lifted | None]:
         source.rewind()  # Also after an error, since a write to the file is then the cause.
 
 
-def _merge(message: Any, data: bytes | memoryview) -> None:
+def _merge(message: Any, data: bytes) -> None:
     try:
         message.MergeFromString(data)
     except DecodeError as error:
         raise ModelError("not an ONNX model, or a truncated one: the protobuf does not parse") from error
 
 
-class _Read:
-    """A file that has been read into memory."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-
-    def raw_data(self, start: int, end: int) -> bytes:
-        return self._data[start:end]
-
-    def merge(self, message: Any, spans: Iterable[tuple[int, int]]) -> None:
-        for start, end in spans:
-            _merge(message, memoryview(self._data)[start:end])
-
-    def rewind(self) -> None:
-        pass
-
-
-class _Mapped:
-    """A mapped file that is gone through from front to back, and of which little stays resident."""
+class _Source:
+    """A file that is gone through from front to back. If it is mapped, little of it stays resident."""
 
     def __init__(self, data: Bytes) -> None:
         self._data, self._released = data, 0

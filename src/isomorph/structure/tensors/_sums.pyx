@@ -13,7 +13,7 @@ from cpython.buffer cimport (
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport fabs
-from libc.stdint cimport uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 cdef enum:
@@ -91,7 +91,7 @@ cdef class Floats(Buffer):
         elif self.kind == FLOAT16:
             for i in range(count):
                 memcpy(&code, source + 2 * i, 2)
-                wide[i] = HALVES[code]
+                wide[i] = from_half(code)
         else:
             for i in range(count):
                 memcpy(&code, source + 2 * i, 2)
@@ -123,17 +123,15 @@ cdef inline float from_bits(uint32_t bits) noexcept nogil:
     return number
 
 
-cdef float from_half(uint32_t code) noexcept:
-    cdef uint32_t moved = (code & 0x8000U) << 16 | (code & 0x7FFFU) << 13
-    if code & 0x7C00U == 0x7C00U:  # Infinity or NaN.
-        return from_bits(moved | 0x7F800000U)
-    return from_bits(moved) * 2.0**112  # The biases of the two exponents differ by so much.
-
-
-cdef float HALVES[65536]
-cdef uint32_t half
-for half in range(65536):
-    HALVES[half] = from_half(half)
+cdef inline float from_half(int32_t code) noexcept nogil:
+    """Without a branch or a table, so that a loop over it is vectorised."""
+    cdef int32_t size = code & 0x7FFF, rebias = 112 << 23  # The biases of the two exponents differ by 112.
+    cdef int32_t is_subnormal = -<int32_t>(size < 0x400), is_special = -<int32_t>(size >= 0x7C00)
+    # A subnormal number is read with the lowest exponent, less the leading 1 that this gives it.
+    cdef int32_t bits = (size << 13) + rebias + (is_special & rebias) + (is_subnormal & 1 << 23)
+    cdef float number = from_bits(bits) - from_bits(is_subnormal & 113 << 23)
+    memcpy(&bits, &number, 4)
+    return from_bits(bits | <uint32_t>(code & 0x8000) << 16)
 
 
 cdef class Pass:

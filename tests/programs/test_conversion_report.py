@@ -9,6 +9,7 @@ import pytest
 
 from isomorph import models
 from isomorph.formats.onnx.modules import NAME_SCOPES, from_name
+from isomorph.programs.canonical.functions import number_change
 from isomorph.report.modules import common_module, condensed
 from tests.formats.onnx.models import model
 from tests.programs.converted import convert, convnet, encoder, floats, in_modules, sound_pair, weight
@@ -59,6 +60,11 @@ def test_a_zeroed_weight_shows_through_an_expansion():
     assert summary(diff) == {"interface": "same", "structure": "5 expanded", "weights": "1 changed, 36 same"}
     assert entries(diff)[0] == "changed encoder.layer.1.norm, weight encoder__layer_1__norm_w, f32[32]"
     assert "all zero in B" in str(diff)
+
+
+def test_two_neighbouring_epsilons_print_as_their_shortest_decimals():
+    assert number_change(*np.float32([1e-6, 1.0000001e-6]).tolist()) == "1e-06 -> 1.0000001e-06"
+    assert number_change(0.1, 0.100000000001) == "0.1 -> 0.100000000001"
 
 
 def test_an_odd_epsilon_is_not_folded_under_the_sound_expansions():

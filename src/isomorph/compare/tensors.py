@@ -7,7 +7,7 @@ from isomorph.report.outline import counted
 from isomorph.structure._engine import layout_of, same_bytes
 from isomorph.structure.printing import brief
 from isomorph.structure.tensors.content import block_indices
-from isomorph.structure.tensors.labels import dtype_label
+from isomorph.structure.tensors.labels import dtype_label, told_apart
 from isomorph.structure.tensors.mapped import release
 
 
@@ -166,10 +166,9 @@ def _element_pair(ours: Any, theirs: Any) -> str:
     if ours.dtype.name.startswith("void") and ours.dtype.names is None:
         return f"bytes {bytes(ours).hex()} -> {bytes(theirs).hex()}"
     if "float" in ours.dtype.name:
-        for digits in (4, 8, 17):
-            texts = [repr(float(f"{float(each):.{digits}g}")) for each in (ours, theirs)]
-            if texts[0] != texts[1]:
-                return " -> ".join(texts)
+        before, after = map(repr, told_apart(float(ours), float(theirs)))
+        if before != after:
+            return f"{before} -> {after}"
     return f"{ours} -> {theirs}" + (" (other bits)" if str(ours) == str(theirs) else "")
 
 

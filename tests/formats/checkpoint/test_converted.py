@@ -70,6 +70,12 @@ def test_a_setting_that_differs_comes_first(edits):
             assert path is None or path.resolve(models.load(side)) is not None
 
 
+def test_a_float32_setting_prints_as_its_shortest_decimal():
+    edits = {"llama.attention.layer_norm_rms_epsilon": 1e-6}
+    first = next(iter(models.diff(folder("model"), converted("b.gguf", edits=edits))))
+    assert first.message.endswith(": 1e-05 -> 1e-06")
+
+
 def settings(*pair):
     return [x.message.split()[1] for x in models.diff(*pair) if x.message.startswith("setting ")]
 

@@ -131,6 +131,23 @@ def test_architecture_and_tokenizer_keys_count(method, old, new, message):
     assert found.startswith(f"changed value {message}")
 
 
+def test_a_float32_prints_as_its_shortest_decimal():
+    def file(name, number):
+        def fill(writer):
+            writer.add_float32("epsilon", number)
+            writer.add_array("scores", [0.1] * 8 + [number])
+
+        return write_gguf(name, {}, fill)
+
+    a, b = file("a", 1e-6), file("b", float(np.nextafter(np.float32(1e-6), np.float32(1))))
+    assert messages(a, b) == [
+        "changed value epsilon: 1e-06 -> 1.0000001e-06",
+        "changed value scores: 1 of 9 items, first at [8]: 1e-06 -> 1.0000001e-06",
+    ]
+    assert messages(a, write_gguf("c", {}))[0] == "removed value epsilon: f32 1e-06"
+    assert 'value "epsilon" f32 1e-06\n' in models.show(a)
+
+
 def test_the_type_of_a_value_counts():
     a = write_gguf("a", {}, lambda writer: writer.add_uint32("n", 1))
     assert messages(a, write_gguf("b", {}, lambda writer: writer.add_int32("n", 1))) == [

@@ -377,3 +377,25 @@ def test_an_entry_that_one_side_lacks_reads_as_one_change():
         "removed  value args, with 5 parts",
         "changed  value epoch: 3 -> 4",
     ]
+
+
+def test_a_float32_prints_short_as_a_value_but_keeps_its_digits_in_a_name():
+    checkpoint = models.load({np.float32(0.1): np.float16(0.1)})
+    assert {name: repr(each) for name, each in checkpoint.values.items()} == {
+        "[f32 0.10000000149011612]": "f16 0.1"
+    }
+
+
+def test_two_neighbouring_elements_print_as_their_shortest_decimals():
+    a, b = ({"w": np.float32([1, 2, each])} for each in (1e-6, 1.0000001e-6))
+    assert "first at [2]: 1e-06 -> 1.0000001e-06;" in next(iter(models.diff(a, b))).message
+
+
+def test_the_lowest_float_is_not_rounded_to_infinity():
+    a, b = ({"w": np.array([1, 2, each])} for each in (np.finfo(float).min, 0.0))
+    assert "first at [2]: -1.7976931e+308 -> 0.0;" in next(iter(models.diff(a, b))).message
+
+
+def test_short_lists_that_are_cut_off_alike_show_the_item_that_differs():
+    a, b = ({"names": ["x" * 200, each]} for each in "ab")
+    assert next(iter(models.diff(a, b))).message == "value names: 1 of 2 items, first at [1]: 'a' -> 'b'"

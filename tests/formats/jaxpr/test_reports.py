@@ -83,3 +83,12 @@ def test_only_the_functions_of_jax_are_taken_for_operators():
     assert messages("return jax.nn.silu(x)", "return jax.nn.softplus(x)") == ["operator silu -> softplus"]
     own = "def {0}(t): return jnp.{1}(t)\nreturn jax.jit({0})(x)"
     assert messages(own.format("g", "sin"), own.format("h", "cos")) == ["operator sin -> cos"]
+
+
+def test_a_float32_parameter_prints_as_its_shortest_decimal():
+    def program(recall):
+        return jax.make_jaxpr(lambda x: jax.lax.approx_max_k(x, 2, recall_target=np.float32(recall)))(
+            jnp.ones(8)
+        )
+
+    assert "recall_target float32(0.9) -> float32(0.8)" in str(models.diff(program(0.9), program(0.8)))

@@ -5,6 +5,7 @@ import re
 from isomorph import ir
 from isomorph.formats.traced.dialect import TracedDialect
 from isomorph.formats.traced.model import TracedProgram
+from isomorph.structure.tensors.labels import shortest
 
 # A path two containers deep in an argument, such as `args[0]['layers'][3]`.
 _NESTED = re.compile(r"\w+(\[[^]]*\]|\.\w+){3}")
@@ -17,6 +18,14 @@ class JaxDialect(TracedDialect):
         super().__init__(program)
         inputs = zip(program.graph.parameters, program.inputs, strict=True)
         self._nested = frozenset(parameter for parameter, path in inputs if _NESTED.match(path))
+
+    def value(self, value: ir.Value) -> str:
+        match value:  # A NumPy scalar in a parameter holds all its digits, since they are in fingerprints.
+            case ir.Primitive(
+                name="float16" | "float32" as dtype, attributes={"value": ir.StringImm(value=text)}
+            ):
+                return f"{dtype}({shortest(float(text), dtype)})"
+        return super().value(value)
 
     def type(self, value: ir.Value) -> str:
         is_weak = isinstance(value, ir.FloatImm | ir.IntImm | ir.UIntImm)

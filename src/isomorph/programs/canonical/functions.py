@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isomorph.structure.tensors.labels import told_apart
 from isomorph.weights.lazy import Array
 from isomorph.weights.relation import have_same_numbers
 from isomorph.weights.weight import Weight
@@ -127,8 +128,8 @@ def difference(a: ElementwiseFunction, b: ElementwiseFunction) -> str:
 
 def number_change(before: float, after: float) -> str:
     """`before -> after`, with few digits but enough to tell the two apart."""
-    digits = next((n for n in (4, 8) if f"{before:.{n}g}" != f"{after:.{n}g}"), 17)
-    return f"{before:.{digits}g} -> {after:.{digits}g}"
+    texts = f"{before:.4g}", f"{after:.4g}"
+    return " -> ".join(texts if texts[0] != texts[1] else map(repr, told_apart(before, after)))
 
 
 def _name(function: ElementwiseFunction) -> str:

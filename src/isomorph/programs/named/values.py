@@ -5,10 +5,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from isomorph.structure import Node, fingerprint
-from isomorph.structure.tensors.labels import dtype_label
+from isomorph.structure.tensors.labels import dtype_label, shortest
 
 if TYPE_CHECKING:
     from isomorph.weights.weight import Weight
+
+_NARROW_FLOATS = {"f16": "float16", "f32": "float32"}
 
 
 class Encoded(Node, name="isomorph.Encoded"):
@@ -31,8 +33,17 @@ class Typed(Node, name="isomorph.Typed"):
     type: str
     value: Any
 
+    @property
+    def plain(self) -> Any:
+        """The value as it should print: a narrow float is the shortest decimal that identifies it."""
+        if not (dtype := _NARROW_FLOATS.get(self.type)):
+            return self.value
+        if isinstance(self.value, tuple):
+            return tuple(shortest(each, dtype) for each in self.value)
+        return shortest(self.value, dtype)
+
     def __repr__(self) -> str:
-        return f"{self.type} {self.value!r}"
+        return f"{self.type} {self.plain!r}"
 
 
 class JsonFile(Node, name="isomorph.JsonFile"):

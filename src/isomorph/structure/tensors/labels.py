@@ -1,7 +1,8 @@
-"""Short names for the type of a tensor, such as `f32[384,1536]`."""
+"""Short texts for the type of a tensor, such as `f32[384,1536]`, and for its numbers."""
 
 import re
 from functools import lru_cache
+from math import isinf
 from typing import Any
 
 from isomorph.structure._engine import layout_of
@@ -42,3 +43,23 @@ def short_name(name: str) -> str:
         if re.match(rf"{long}\d", name):
             return short + name.removeprefix(long)
     return name
+
+
+def shortest(number: float, dtype: str) -> float:
+    """The shortest decimal that rounds to this float16 or float32: 1e-06 for 9.999999974752427e-07."""
+    import numpy as np
+
+    return float(np.format_float_scientific(np.dtype(dtype).type(number)))
+
+
+def told_apart(a: float, b: float) -> tuple[float, float]:
+    """Two floats, rounded to few digits but enough to keep them apart."""
+    import numpy as np
+
+    with np.errstate(all="ignore"):
+        are_narrow = float(np.float32(a)) == a and float(np.float32(b)) == b
+    for digits in (4,) if are_narrow else (4, 8):
+        x, y = (float(f"{each:.{digits}g}") for each in (a, b))
+        if x != y and (isinf(x), isinf(y)) == (isinf(a), isinf(b)):
+            return x, y
+    return (shortest(a, "float32"), shortest(b, "float32")) if are_narrow else (a, b)

@@ -13,7 +13,7 @@ import numpy as np
 from isomorph.formats.checkpoint.converted.architectures import Architecture
 from isomorph.formats.checkpoint.model import FILES, Checkpoint, ModelFolder
 from isomorph.programs.explain.tables.contents import weight_of
-from isomorph.programs.named.values import JsonFile, RawFile, Typed
+from isomorph.programs.named.values import JsonFile, RawFile, Typed, type_of
 
 FREQUENCIES = "rope_freqs.weight"
 ROTARY_TENSORS = FREQUENCIES, "rope_factors_long.weight", "rope_factors_short.weight"
@@ -51,11 +51,8 @@ _GEMMA_2_WINDOW = 4096  # What llama.cpp takes if the file has none.
 # Whether llama.cpp adds a start token if the file does not say, by the commonest pre-tokenizers.
 _ADDS_START = {"llama-bpe": True, "tekken": True} | dict.fromkeys(("gpt-2", "olmo", "qwen2", "smollm"), False)
 TOKEN_TYPES = "tokenizer.ggml.token_type"
-MATCHED_WHOLE = (
-    2,
-    3,
-    4,
-)  # The types that llama.cpp finds before it splits a text: unknown, control and user's.
+# The types of token that llama.cpp finds before it splits a text: unknown, control and user-defined.
+MATCHED_WHOLE = 2, 3, 4
 _PRECISION = 1e-6  # GGUF keeps numbers in float32.
 
 
@@ -70,7 +67,7 @@ class Setting(NamedTuple):
 
 
 def plain(value: Any) -> Any:
-    return value.value if isinstance(value, Typed) else value
+    return value.plain if isinstance(value, Typed) else value
 
 
 class Settings:
@@ -186,11 +183,11 @@ class Settings:
                 *(self._configured(f"{{rope}}.{x}_factor")[1] for x in ("long", "short")),
             ]
             for name, ours in zip(ROTARY_TENSORS, expected, strict=True):
-                weight = weight_of(self._gguf.tensors[name]) if name in self._gguf.tensors else None
-                if weight is None or weight.tensor:
-                    yield Setting(
-                        left or "rope_scaling", name, ours, weight and weight.numbers().reshape(-1).tolist()
-                    )
+                if (tensor := self._gguf.tensors.get(name)) is None:
+                    yield Setting(left or "rope_scaling", name, ours, None)
+                elif (weight := weight_of(tensor)).tensor:
+                    factors = Typed(type_of(tensor), tuple(weight.numbers().reshape(-1).tolist()))
+                    yield Setting(left or "rope_scaling", name, ours, list(factors.plain))
 
     def _frequency_factors(self, kind: str | None) -> list[float] | None:
         """What Llama 3 divides each frequency by: 1 for the high ones, the factor for the low ones."""

@@ -182,9 +182,11 @@ def _key_text(key: Any, depth: int) -> str:
     elif type(key) is Global:
         text = repr(Record("name", str(key)))
     elif (branch := opened(key)).parts is None and type(branch.value) in {*PLAIN, Typed}:
-        text = (
-            repr(branch.value) if _size(branch.value, "a key") <= _LONGEST_KEY else " " * (_LONGEST_KEY + 1)
-        )
+        value = branch.value
+        if _size(value, "a key") > _LONGEST_KEY:
+            text = " " * (_LONGEST_KEY + 1)
+        else:  # Names go into fingerprints, so a narrow float keeps all its digits here.
+            text = f"{value.type} {value.value!r}" if type(value) is Typed else repr(value)
     elif (
         type(key) is Reduce
         and key.name

@@ -104,7 +104,7 @@ class Entry(NamedTuple):
         parts = () if all(part in self.message for part in scope) else scope
         here, there = a.source_line or b.source_line, b.source_line or a.source_line
         line = here if here == there else f"{here} (a), {there} (b)"
-        line *= self.view.tier != Tier.WEIGHT  # No line of code has changed a weight.
+        line = "" if self.view.tier == Tier.WEIGHT else line  # No line of code has changed a weight.
         return " > ".join(filter(None, (self.view.within, *parts, line)))
 
     def lines(self) -> tuple[Sequence[Line], Sequence[Line]]:

@@ -24,10 +24,8 @@ _ENDLESS, _LOWERED_TO = 1e9, 1e4
 _QUANTISATION_LIMIT = 0.5
 # The largest error of an element, as a share of the largest element. Without this bound, a zeroed channel
 # would pass: it gets the scale 1, a step that excuses anything. Sound 8-bit levels stay within 1/254.
-_COARSEST = dict.fromkeys(("int8", "uint8", "int16", "uint16", "int32"), 1 / 8) | {
-    "int4": 1 / 4,
-    "uint4": 1 / 4,
-}
+_COARSEST = dict.fromkeys(("int8", "uint8", "int16", "uint16", "int32"), 1 / 8)
+_COARSEST |= dict.fromkeys(("int4", "uint4"), 1 / 4)
 # llama.cpp's quantisers, given a real importance matrix, clip up to 6% of a row. They then fit the scale
 # again, which adds another step, or up to a third to the outermost elements.
 _MOST_CLIPPED, _REFITTED = 1 / 4, 2

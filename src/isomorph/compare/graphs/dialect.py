@@ -34,6 +34,7 @@ class Dialect:
     output_names: Sequence[str] = ()
     # What stands before the name of a call.
     sigil = "%"
+    names_graphs_by_role = False  # Whether the constant that holds a nested graph is called, say, "body".
     parameter_noun = "parameter"
 
     def projection(self, call: ir.CNode) -> tuple[ir.CNode, int] | None:
@@ -127,7 +128,8 @@ class Dialect:
 
     def graph_label(self, holder: ir.CNode, position: int) -> str | None:
         """The role of the nested graph that stands at this position of a call."""
-        return None
+        node = holder.inputs[position]
+        return node.name if self.names_graphs_by_role and isinstance(node, ir.ValueNode) else None
 
     def outer_scope(self) -> tuple[str, ...]:
         """The names of what encloses the root graph, such as its function."""

@@ -46,6 +46,7 @@ class OnnxDialect(Dialect):
 
     sigil = ""
     parameter_noun = "input"
+    names_graphs_by_role = True
 
     def __init__(self, model: Model, weights: frozenset[ir.ValueNode], function: str = "") -> None:
         self._defaults = model.source.defaults[function]
@@ -177,10 +178,6 @@ class OnnxDialect(Dialect):
 
     def returns(self, call: ir.CNode) -> bool:
         return _primitive(call).name == MAKE_TUPLE
-
-    def graph_label(self, holder: ir.CNode, position: int) -> str | None:
-        node = holder.inputs[position]
-        return node.name if isinstance(node, ir.ValueNode) else None
 
     def outer_scope(self) -> tuple[str, ...]:
         return (operator_text(self._function),) if self._function else ()

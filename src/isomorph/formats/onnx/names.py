@@ -1,7 +1,10 @@
 """How ONNX names appear in the graph, beside markers of our own that they can never collide with."""
 
 import re
+from collections.abc import Mapping
 from urllib.parse import quote
+
+from isomorph import ir
 
 # Our primitives start with a small letter and hold no colon; `operator_name` makes no such name.
 MAKE_TUPLE = "make_tuple"
@@ -44,3 +47,8 @@ def operator_name(domain: str, op_type: str, overload: str) -> str:
 def attribute_name(name: str) -> str:
     name = text(name)
     return "$" + name if name.startswith("$") else name
+
+
+def output_count(attributes: Mapping[str, ir.Value]) -> int:
+    present = attributes.get(OUTPUTS)
+    return len(present) if isinstance(present, ir.ValueTuple) else 1

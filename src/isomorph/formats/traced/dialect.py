@@ -18,6 +18,7 @@ class TracedDialect(Dialect):
 
     sigil = ""
     parameter_noun = "input"
+    names_graphs_by_role = True
 
     def __init__(self, program: TracedProgram) -> None:
         self._origins = program.source.origins
@@ -98,10 +99,6 @@ class TracedDialect(Dialect):
         if not isinstance(value, ir.Value):
             return key, value
         return key, "an operand" if value is OPERAND else self.value(value)
-
-    def graph_label(self, holder: ir.CNode, position: int) -> str | None:
-        node = holder.inputs[position]
-        return node.name if isinstance(node, ir.ValueNode) else None
 
 
 def callee(call: ir.CNode) -> ir.Primitive:

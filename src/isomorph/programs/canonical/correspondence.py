@@ -17,7 +17,7 @@ from isomorph.weights.weight import Weight
 # this much. It is a rule of thumb: a person edits a few nodes, and an optimiser some in every layer. Lower,
 # and the report would sum up edits made by hand; higher, and it would list a small model's clean-up in full.
 _REWRITTEN = 48
-# So they do if this many weights were cast or quantised: more than the kernel and the bias of one layer.
+# They also count as one if this many weights were cast or quantised: more than one layer has.
 _ROUNDED = 3
 
 
@@ -36,8 +36,8 @@ class Correspondence:
             [side.original.operator(number) for number in range(len(side.operands))] for side in self.graphs
         ]
         ours, theirs = (Counter(self.operators(side, self._outside_new_layers(side))) for side in (0, 1))
-        # Whether a tool has rewritten the graph: then most of the edits keep the meaning.
         relations = Counter(verdict.relation for verdict in self.table.verdicts().values())
+        # Whether a tool has rewritten the graph: then most of the edits keep the meaning.
         self.is_conversion = relations["cast"] + relations["quantised"] >= _ROUNDED
         self.is_conversion |= ((ours - theirs) + (theirs - ours)).total() >= _REWRITTEN or any(
             map(self._is_respelled, self.regions.all)

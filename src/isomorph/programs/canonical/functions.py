@@ -29,10 +29,6 @@ class ElementwiseFunction(NamedTuple):
     constants: tuple[Weight, ...] = ()
 
     @property
-    def is_identity(self) -> bool:
-        return self is IDENTITY or _close(self.samples, _POINTS)
-
-    @property
     def factor(self) -> float | None:
         """The constant that it multiplies by, or None if it is no plain scaling."""
         factor = float(self.samples[-1] / _POINTS[-1])

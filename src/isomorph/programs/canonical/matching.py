@@ -67,12 +67,13 @@ def _unmatched_modules(canonical: CanonicalGraph, paired: Container[CanonicalSte
 
     Together they have no more steps than are unpaired.
     """
+    if not (total := sum(step not in paired for step in canonical.steps)):
+        return set(), False
     sizes: Counter[str] = Counter()
     lone: Counter[str] = Counter()
     for step in canonical.steps:
         sizes.update(modules := canonical.modules(step.calls[0]))
         lone.update(() if step in paired else modules)
-    total = sum(step not in paired for step in canonical.steps)
     weighted = {
         module for step in canonical.steps if step.weights for module in canonical.modules(step.calls[0])
     }

@@ -22,6 +22,7 @@ _WORDS: dict[Cause, str] = {
 }
 # A factor nearer to 1 would read as "scaled by 1".
 _LEAST_SCALING = 0.01
+MOST_TRACED = 256  # Only so many changed weights are tested for a swap, which bounds the time.
 
 
 class ChangedWeight(NamedTuple):
@@ -37,7 +38,7 @@ class ChangedWeight(NamedTuple):
 
     @classmethod
     def in_place(cls, distance: Distance, origin: str) -> "ChangedWeight":
-        """For two stored weights of one type, of which neither is the other transposed."""
+        """Quicker than `between`, for two stored weights of one type, if neither is the other transposed."""
         return cls("swapped" if origin else "scaled" if _is_scaled(distance) else None, distance, origin)
 
     def remark(self, stored: tuple[Any, Any] | None, size: int, unit: str = "element") -> str:

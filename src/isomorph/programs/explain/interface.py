@@ -11,37 +11,15 @@ from isomorph.compare.graphs.describe.changes import vertex_side
 from isomorph.compare.graphs.describe.lines import Printer
 from isomorph.compare.graphs.describe.messages import constant_message, fixes_sizes, type_change, value_change
 from isomorph.compare.graphs.edits import Detail, Edit, GraphEdits
+from isomorph.programs.explain.records import change
 from isomorph.programs.program import Place, Program
 from isomorph.programs.tolerance import ToleranceCheck
 from isomorph.report.diff import Change
 from isomorph.report.outline import first_few
-from isomorph.report.records import ChangeKind, Side, Tier, View
+from isomorph.report.records import Side
 from isomorph.structure.locks import cached_property
 
 _NAMES_SHOWN = 8
-
-
-def change(
-    subject: str,
-    message: str,
-    a: Place | None,
-    b: Place | None,
-    *sides: Side,
-    is_interface: bool = False,
-    **view: Any,
-) -> Change:
-    """A change outside the nodes of a graph. `sides` is how it looks in each model, or in both.
-
-    `view` has further fields of its `View`.
-    """
-    kind: ChangeKind = "added" if a is None else "removed" if b is None else "changed"
-    here, there = (sides[0], sides[-1]) if sides else (Side(), Side())
-    tier = Tier.WEIGHT if subject == "weight" else Tier.EDIT
-    tier = Tier.INTERFACE if is_interface or subject in ("input", "output") else tier
-    likeness = hash((subject, kind)) if kind != "changed" and tier == Tier.INTERFACE else None
-    view.setdefault("tier", tier)
-    shown = View(here if a else Side(), there if b else Side(), subject, False, likeness=likeness, **view)
-    return Change(kind, a.path if a else None, b.path if b else None, message, shown)
 
 
 class Interface:
@@ -109,8 +87,8 @@ class Interface:
             a, b = left[i].type, right[j].type
             if not self._differ.same(a.value, b.value):
                 message = f"output {mine[i]}: {type_change(a.value, b.value, self._left.dialect)}"
-                found = change("output", message, a, b, Side(name=mine[i]), Side(name=theirs[j]))
-                yield replace(found, _view=found._view._replace(fixes_sizes=fixes_sizes(a.value, b.value)))
+                sides = Side(name=mine[i]), Side(name=theirs[j])
+                yield change("output", message, a, b, *sides, fixes_sizes=fixes_sizes(a.value, b.value))
             if (i + 1 in rewired or swapped or (i != j and shuffled)) and not self._same_value(i, j):
                 moved.append((i, j))
         if moved and swapped and not rewired:

@@ -12,9 +12,11 @@ from isomorph.programs.explain.files import fact_changes
 from isomorph.programs.explain.graphs.alike import rows_in_step
 from isomorph.programs.explain.graphs.changes import GraphChanges
 from isomorph.programs.explain.graphs.unrelated import unrelated
-from isomorph.programs.explain.interface import Interface, change
+from isomorph.programs.explain.interface import Interface
+from isomorph.programs.explain.records import change
 from isomorph.programs.explain.summary import summary
-from isomorph.programs.explain.tables.changes import TableChanges, grouped_values
+from isomorph.programs.explain.tables.changes import TableChanges
+from isomorph.programs.explain.tables.groups import grouped_values
 from isomorph.programs.explain.tables.summary import summary_of_table
 from isomorph.programs.notes import what_does_not_count
 from isomorph.programs.program import Dialect, Fact, Function, Place, Program

@@ -47,16 +47,9 @@ def _structure(changes: Sequence[ChangeRecord], short_labels: dict[str, str]) ->
         if not (view.group or view.a.op or view.b.op) and view.subject:  # Such as an opset.
             short_label = view.subject
         counts[view.tier if short_label else Tier.EDIT, short_label] += 1
-    parts = [
-        counted(count, "edit")
-        if not short_label
-        else f"{count:,} {short_label}"
-        if tier == Tier.KNOWN
-        else short_label
-        for (tier, short_label), count in sorted(
-            counts.items(), key=lambda item: (item[0][0], not item[0][1])
-        )
-    ]
+    parts = []
+    for (tier, label), count in sorted(counts.items(), key=lambda item: (item[0][0], not item[0][1])):
+        parts.append(f"{count:,} {label}" if tier == Tier.KNOWN else label or counted(count, "edit"))
     return ", ".join(parts) or "same"
 
 

@@ -16,6 +16,8 @@ from isomorph.structure.tensors.threads import holds_for_all, thread_count
 
 T = TypeVar("T")
 Row = tuple[Any, ...]  # NumPy arrays that are read together.
+# The huge pages that a batch touches. For the address of a file and the number of a page: that file's bytes.
+_Pages = dict[tuple[int, int], Any]
 
 _PAGES_HELD = 8  # A thread touches about so many huge pages before it gives them back.
 _COMPARED = 1 << 20  # The elements of a large array that are compared at a time.
@@ -27,7 +29,7 @@ class _Batch(NamedTuple):
 
 
 class _Files(dict[int, tuple[Any, int]]):
-    """By the id of the base of an array: the bytes of its file and their address, or else None and 0."""
+    """Remembers the mapped file of each array, as its bytes and their address. Unmapped gives None and 0."""
 
     def of(self, array: Any) -> tuple[Any, int]:
         if (found := self.get(id(array.base))) is None:
@@ -61,9 +63,7 @@ def _batches(rows: Sequence[Row], most_bytes: float) -> Iterator[_Batch]:
     """In the order of the first arrays' addresses."""
     files, starts = _Files(), [extent(row[0])[0] for row in rows]
     batch, size = _Batch([], []), 0
-    pages: dict[
-        tuple[int, int], Any
-    ] = {}  # By the address of a file and the number of a huge page: the file.
+    pages: _Pages = {}
     for number in sorted(range(len(rows)), key=starts.__getitem__):
         batch.numbers.append(number)
         for array in rows[number]:
@@ -83,7 +83,8 @@ def _batches(rows: Sequence[Row], most_bytes: float) -> Iterator[_Batch]:
         yield _with_pages(batch, pages)
 
 
-def _with_pages(batch: _Batch, pages: dict[tuple[int, int], Any]) -> _Batch:
+def _with_pages(batch: _Batch, pages: _Pages) -> _Batch:
+    """Adds to `batch.read` one array for each run of neighbouring pages."""
     for (origin, first), file in pages.items():
         if file is not None and (origin, first - 1) not in pages:
             end = first + 1
@@ -109,7 +110,7 @@ def in_pieces(pairs: Iterable[Row], most: int) -> tuple[list[int], list[Row]]:
 
 
 class Bulk:
-    """Finds which pairs hold the same bytes. Any but two mapped arrays of one type are left to the engine.
+    """Finds which pairs hold the same bytes. It reads only mapped arrays of one type and shape.
 
     With `stop_early`, no more is read once a pair differs. `unequal` has the pairs whose bytes differ.
     """

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from isomorph.formats.checkpoint.converted.architectures import ARCHITECTURES
 from isomorph.formats.checkpoint.converted.settings import ROTARY_TENSORS, Setting, Settings
 from isomorph.formats.checkpoint.converted.tensors import Part, Tensors
+from isomorph.formats.checkpoint.converted.tokenizer import Tokenizer
 from isomorph.formats.checkpoint.model import FILES
-from isomorph.programs.explain.changed_weight import ChangedWeight, subject
+from isomorph.programs.explain.changed_weight import MOST_TRACED, ChangedWeight, subject
 from isomorph.programs.explain.facts import fact_change, fact_text
-from isomorph.programs.explain.interface import change
-from isomorph.programs.explain.tables.changes import grouped, in_order
+from isomorph.programs.explain.records import change, titled_change
+from isomorph.programs.explain.tables.changes import in_order
+from isomorph.programs.explain.tables.groups import grouped
 from isomorph.programs.explain.tables.summary import summary_of_table
 from isomorph.programs.named.values import label
 from isomorph.programs.program import Place, Program
@@ -24,8 +25,6 @@ from isomorph.report.records import Findings, Side, Tier, WeightRow
 from isomorph.structure import Map
 from isomorph.weights.nearest import nearest
 from isomorph.weights.relation import relate
-
-_MOST_TRACED = 256  # Only so many changed weights are tested for a swap, which bounds the time.
 
 
 class Conversion:
@@ -39,7 +38,11 @@ class Conversion:
         self._kind = str(config.get("model_type"))
         self._architecture = ARCHITECTURES.get(self._kind)
         settings = Settings(folder.root.value, checkpoint, self._architecture)
-        self.settings, self.added_ids = settings.differences(), settings.added_ids
+        tokenizer = Tokenizer(folder.root.value, checkpoint)
+        self.settings, self.added_ids = (
+            settings.differences(tokenizer.settings(self._architecture is not None)),
+            tokenizer.added_ids,
+        )
         queries = config.get("num_attention_heads")
         heads = [
             each if type(each) is int else 0
@@ -51,7 +54,7 @@ class Conversion:
             checkpoint.values["general.architecture"],
             self._architecture,
             (heads[0], heads[1]),
-            settings.token_count,
+            tokenizer.token_count,
         )
 
     def findings(self, progress: Callable[[int], object] | None = None) -> Findings:
@@ -103,8 +106,8 @@ class Conversion:
         there = next((each.lookup(right) for each in tables if right in each.value), root)
         places = self._sides(None if ours is None else here, None if theirs is None else there)
         message = f"setting {right} ({left}): {setting_change(*self._sides(ours, theirs))}"
-        made = change("setting", message, *places, *self._sides(Side(name=left), Side(name=right)))
-        return _viewed(made, tier=Tier.INTERFACE if is_sure else Tier.MINOR)
+        sides = self._sides(Side(name=left), Side(name=right))
+        return change("setting", message, *places, *sides, tier=Tier.INTERFACE if is_sure else Tier.MINOR)
 
     def _weights(self) -> Iterator[Change]:
         numbers, tensors = count(1), self.tensors
@@ -120,7 +123,7 @@ class Conversion:
         for part in tensors.parts:
             by_relation[part.verdict.relation].append(part)
         changed = by_relation.pop("changed", [])
-        origins = self._origins(changed[:_MOST_TRACED])
+        origins = self._origins(changed[:MOST_TRACED])
         for number, part in enumerate(changed):
             distance = part.verdict.distance
             record = ChangedWeight.between(part.expected, part.found, distance, origins.get(number, ""))
@@ -141,7 +144,7 @@ class Conversion:
             yield from grouped(alike, words, [], numbers)
 
     def _origins(self, changed: list[Part]) -> dict[int, str]:
-        """For each that holds the contents of another tensor, by its position: that one's key."""
+        """Finds swapped weights: by the position of a changed part, the key of the tensor that it holds."""
         parts = self.tensors.parts
         found = nearest(
             {i: x.found for i, x in enumerate(changed)}, {i: x.expected for i, x in enumerate(parts)}
@@ -163,11 +166,11 @@ class Conversion:
         places: tuple[Place | None, Place | None] = self._sides(
             ours and self._folder.weights[ours], theirs and self._gguf.weights[theirs]
         )
-        message = f"{title}: {remark}" if remark else title
-        made = change("weight", message, *places, *self._sides(Side(name=ours), Side(name=theirs)))
-        return _viewed(
-            made, title=title, remark=remark, module=module_of_weight(ours or theirs or ""), **view
+        sides, module = (
+            self._sides(Side(name=ours), Side(name=theirs)),
+            module_of_weight(ours or theirs or ""),
         )
+        return titled_change("weight", title, remark, *places, *sides, module=module, **view)
 
 
 def setting_change(a: Any, b: Any) -> str:
@@ -175,7 +178,3 @@ def setting_change(a: Any, b: Any) -> str:
     if a is None or b is None:
         return f"only {'B' if a is None else 'A'} has it: {fact_text(b if a is None else a)}"
     return fact_change(a, b)
-
-
-def _viewed(made: Change, **view: Any) -> Change:
-    return replace(made, _view=made._view._replace(**view))

@@ -84,7 +84,7 @@ class Tensors:
         return found
 
     def oddities(self) -> Iterator[Part]:
-        """Those that are not arranged as most of their kind are, in the other layers."""
+        """The parts that are arranged otherwise than the same weight is in most layers."""
         kinds = defaultdict(list)
         for part in self.parts:
             kinds[_LAYER.sub(".", part.right)].append(part)
@@ -138,14 +138,12 @@ class Tensors:
         """Either side may leave out a head that is the embedding."""
         embedding = next((each for each in self.parts if each.right == EMBEDDING), None)
         ours, theirs = self._unpaired()
-        if embedding and HEAD in theirs:
+        if embedding is None:
+            return
+        if HEAD in theirs:
             yield embedding._replace(right=HEAD, found=theirs[HEAD])
-        for key, weight in ours.items() if embedding and HEAD not in self._theirs else ():
-            if (
-                embedding
-                and weight.shape == embedding.stored.shape
-                and have_same_numbers(weight, embedding.stored)
-            ):
+        for key, weight in ours.items() if HEAD not in self._theirs else ():
+            if weight.shape == embedding.stored.shape and have_same_numbers(weight, embedding.stored):
                 yield embedding._replace(left=key)
 
     def _by_content(self) -> list[Part]:
@@ -153,7 +151,7 @@ class Tensors:
         return [Part(x, y, ours[x], ours[x], theirs[y]) for y, x in nearest(theirs, ours)]
 
     def _split(self) -> Iterator[Part]:
-        """A tensor that has become all the other unpaired ones of its layer and its width."""
+        """The parts of each tensor that was cut into the unpaired ones of the same layer and width."""
         ours, theirs = self._unpaired()
         for key, weight in ours.items():
             place = _layer(key), weight.shape[1:]
@@ -163,10 +161,8 @@ class Tensors:
             whole, start = _joined([theirs[each] for each in keys]), 0
             if whole.shape == weight.shape and (found := rearrangement(weight, whole)):
                 for each in keys:
-                    part, start = (
-                        found[1].sliced(0, start, start + theirs[each].shape[0]),
-                        start + theirs[each].shape[0],
-                    )
+                    end = start + theirs[each].shape[0]
+                    part, start = found[1].sliced(0, start, end), end
                     yield Part(key, each, part, part, theirs[each], remark="it is a part of that")
 
     def _unpaired(self) -> tuple[dict[str, Weight], dict[str, Weight]]:

@@ -16,15 +16,9 @@ from isomorph.programs.errors import ModelError, cannot_decide, placed
 from isomorph.programs.named.values import Typed
 
 # By their numbers in a file: the names of the types of values, and their codes for `struct`.
-_NUMBERS = {
-    0: ("u8", "B"),
-    1: ("i8", "b"),
-    2: ("u16", "H"),
-    3: ("i16", "h"),
-    4: ("u32", "I"),
-    5: ("i32", "i"),
-}
-_NUMBERS |= {6: ("f32", "f"), 7: ("bool", "?"), 10: ("u64", "Q"), 11: ("i64", "q"), 12: ("f64", "d")}
+_NUMBERS = {0: ("u8", "B"), 1: ("i8", "b"), 2: ("u16", "H"), 3: ("i16", "h"), 4: ("u32", "I")}
+_NUMBERS |= {5: ("i32", "i"), 6: ("f32", "f"), 7: ("bool", "?")}
+_NUMBERS |= {10: ("u64", "Q"), 11: ("i64", "q"), 12: ("f64", "d")}
 _STRING, _ARRAY = 8, 9
 _LENGTH = struct.Struct("<Q")
 _HEADER_BYTES, _DEEPEST = 1 << 28, 8
@@ -170,9 +164,8 @@ def _tensor(file: TensorFile, start: int, kind: int, shape: tuple[int, ...]) -> 
     count = element_count(shape)
     if kind in PLAIN_TYPES:
         dtype = dtype_named(PLAIN_TYPES[kind])
-        return np.ndarray(
-            shape, dtype, file.view(start, count * dtype.itemsize, "it")
-        ), count * dtype.itemsize
+        size = count * dtype.itemsize
+        return np.ndarray(shape, dtype, file.view(start, size, "it")), size
     if kind not in QUANTISED_TYPES:
         raise cannot_decide(f"unknown type {kind}")
     name, elements, block_size, _ = QUANTISED_TYPES[kind]

@@ -174,9 +174,8 @@ def _torch_tensor(call: Reduce) -> Branch | None:
     match name, arguments:
         case "torch._utils._rebuild_parameter", (Reduce() as inner, bool(), hooks) if _is_bare(inner, hooks):
             name, arguments = inner.name, inner.arguments
-        case "torch.nn.parameter.Parameter", (Reduce() as inner, bool()) if _is_bare(
-            inner, None
-        ):  # Until 1.0.
+        # As PyTorch wrote a Parameter until 1.0.
+        case "torch.nn.parameter.Parameter", (Reduce() as inner, bool()) if _is_bare(inner, None):
             name, arguments = inner.name, inner.arguments
         case "torch._utils._rebuild_parameter_with_state", (Reduce() as inner, bool(), hooks, attributes):
             name, arguments = inner.name if _is_bare(inner, hooks) else "", inner.arguments

@@ -18,27 +18,14 @@ from isomorph.structure.tensors.scratch import Bytes
 
 _STORAGES = {
     **{"Double": "float64", "Float": "float32", "Half": "float16", "BFloat16": "bfloat16", "Bool": "bool"},
-    **{
-        "Long": "int64",
-        "Int": "int32",
-        "Short": "int16",
-        "Char": "int8",
-        "Byte": "uint8",
-        "Untyped": "uint8",
-    },
+    **{"Long": "int64", "Int": "int32", "Short": "int16", "Char": "int8"},
+    **{"Byte": "uint8", "Untyped": "uint8"},
     **{"ComplexDouble": "complex128", "ComplexFloat": "complex64"},
     **{"QInt8": "int8", "QUInt8": "uint8", "QInt32": "int32"},
 }
 # The dtypes that NumPy lacks, and the size of an element.
-_RAW = {
-    "complex32": 4,
-    "float4_e2m1fn_x2": 1,
-    "bits16": 2,
-    "bits8": 1,
-    "bits1x8": 1,
-    "bits2x4": 1,
-    "bits4x2": 1,
-}
+_RAW = {"complex32": 4, "bits16": 2}
+_RAW |= dict.fromkeys(("float4_e2m1fn_x2", "bits8", "bits1x8", "bits2x4", "bits4x2"), 1)
 
 
 class Storage(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from isomorph import ir
-from isomorph.formats.onnx.names import EMPTY_LIST, OUTPUTS
+from isomorph.formats.onnx.names import EMPTY_LIST, OUTPUTS, output_count
 from isomorph.programs.canonical.builder import StepBuilder, integers, number
 from isomorph.programs.canonical.shapes import Integers
 from isomorph.programs.canonical.steps import Edge, Lowered
@@ -31,13 +31,8 @@ class OnnxCall:
 
     def __init__(self, build: StepBuilder, primitive: ir.Primitive, opset: int | None) -> None:
         self.build, self.name, self.opset = build, primitive.name, opset
-        self.attributes = primitive.attributes
+        self.attributes, self.outputs = primitive.attributes, output_count(primitive.attributes)
         self.unread = set(self.attributes) - _IMMATERIAL
-
-    @property
-    def outputs(self) -> int:
-        present = self.attributes.get(OUTPUTS)
-        return len(present) if isinstance(present, ir.ValueTuple) else 1
 
     def get(self, name: str, default: Any = None) -> Any:
         self.unread.discard(name)

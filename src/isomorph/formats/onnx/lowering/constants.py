@@ -178,6 +178,7 @@ def _unless_unknown(result: Array, *operands: Array) -> Array:
     return np.where(reduce(np.logical_or, map(np.isnan, operands)), np.nan, result)
 
 
+# The lambdas refuse a further operand, which a ufunc would take as the place for its result.
 _FUNCTIONS: dict[str, Any] = {
     "Add": np.add,
     "Sub": np.subtract,

@@ -107,13 +107,10 @@ def attention(
     query, key, value = (
         Edge(split, port, shape=with_size(projected.shape, -1, lengths[port])) for port in range(3)
     )
-    unusual = {name for name in _OPTIONS if call.get(name, 0)}
-    unusual |= (
-        {"mask_filter_value"}
-        if call.get("mask_filter_value", functions.MASKING) > functions.MASKING
-        else set()
-    )
-    call.unread |= unusual
+    # An option that is not at its default counts as unread, which makes the attention opaque.
+    call.unread |= {name for name in _OPTIONS if call.get(name, 0)}
+    if call.get("mask_filter_value", functions.MASKING) > functions.MASKING:
+        call.unread.add("mask_filter_value")
     mask = others[0] if others else None
     if any(others[1:]) or call.unread - {"num_heads", "scale"}:
         return _any_attention(call, query, key, value, *others)

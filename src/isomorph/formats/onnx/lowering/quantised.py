@@ -27,7 +27,8 @@ def _spread(parameter: Weight, over: Weight, axis: int, block: int) -> Weight:
         parameter = parameter.reshaped(())
     elif block:
         axis = range(len(over.shape))[axis]
-        parameter = parameter.moved(lambda each: each.repeated(axis, block, over.shape[axis]), (axis, block))
+        how = "repeated", axis, block
+        parameter = parameter.moved(lambda each: each.repeated(axis, block, over.shape[axis]), how)
     else:
         parameter = parameter.reshaped(parameter.shape + (1,) * len(over.shape[axis:][1:]))
     return parameter
@@ -278,7 +279,8 @@ def _lstm(call: OnnxCall, *operands: Operand) -> list[Edge]:
 
 def _unpacked(packed: Weight, rows: int, bits: int, length: int) -> Weight:
     flat = packed.reshaped((rows, int(np.prod(packed.shape)) // rows))
-    return flat.moved(lambda each: unpacked(each, bits, length), (bits, length))._replace(dtype=f"uint{bits}")
+    levels = flat.moved(lambda each: unpacked(each, bits, length), ("unpacked", bits, length))
+    return levels._replace(dtype=f"uint{bits}")
 
 
 def _blocked(levels: Weight, scale: Operand, zero: Operand, bits: int, block: int) -> Weight:

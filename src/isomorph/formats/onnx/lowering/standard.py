@@ -1,6 +1,7 @@
 """The definitions of the standard operators on data."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
@@ -217,14 +218,10 @@ def _as_sizes(numbers: Integers) -> ShapeValue:
 
 
 def _binary(function: Callable[..., Array], name: str, call: OnnxCall, *operands: Operand) -> Edge:
-    try:
-        return (
-            call.build.apply(lambda *each: function(*each), name, *operands)
-            if len(operands) == 2
-            else plain(name, call, *operands)
-        )
-    except ValueError:
-        return plain(name, call, *operands)
+    if len(operands) == 2:
+        with suppress(ValueError):
+            return call.build.apply(function, name, *operands)
+    return plain(name, call, *operands)
 
 
 def _cast(call: OnnxCall, x: Operand) -> Edge:

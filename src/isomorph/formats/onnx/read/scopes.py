@@ -14,9 +14,8 @@ class Names:
         self.path = path
         self.outer = outer
         self.defined: dict[str, OnnxValue | Constant] = {}
-        self.annotated: dict[
-            str, OnnxValue
-        ] = {}  # What stands for each name that has a quantization annotation.
+        # What stands for each name that has a quantization annotation.
+        self.annotated: dict[str, OnnxValue] = {}
         # The outputs that hide an outer name, each with its node's position, and the node being resolved.
         self._hiding: dict[str, int] = {}
         self.position = 0

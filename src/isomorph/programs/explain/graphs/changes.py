@@ -20,6 +20,7 @@ from isomorph.programs.explain.graphs.blocks import blocks
 from isomorph.programs.explain.graphs.hidden import hidden_edits
 from isomorph.programs.explain.graphs.rows import Causes, rows
 from isomorph.programs.explain.graphs.triage import Triage
+from isomorph.programs.explain.records import with_remark
 from isomorph.programs.program import Dialect, Place, Program
 from isomorph.programs.tolerance import ToleranceCheck
 from isomorph.report.diff import Change
@@ -110,7 +111,7 @@ class GraphChanges:
         self.clusters.append(Cluster(list(hidden), None))
 
         given = {
-            edit: _joined(*words[pair]) + ("" if words[pair][1] else users(edit))
+            edit: with_remark(*words[pair]) + ("" if words[pair][1] else users(edit))
             for edit, pair in own.items()
         }
         changes = describe(edits, self._group_numbers, self.clusters, hidden | given)
@@ -156,11 +157,7 @@ class GraphChanges:
         )
         kind: ChangeKind = "changed" if all(pair) else "removed" if pair[0] else "added"
         view = self._weight_view(pair, View(a, b, show_path=False), title, remark)
-        return Change(kind, here, there, _joined(title, remark), view)
-
-
-def _joined(title: str, remark: str) -> str:
-    return f"{title}: {remark}" if remark else title
+        return Change(kind, here, there, with_remark(title, remark), view)
 
 
 def canonical_graph(program: Program, graph: GraphIndex, shapes: Mapping[object, Integers]) -> CanonicalGraph:

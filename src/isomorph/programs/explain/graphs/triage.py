@@ -94,23 +94,20 @@ class Triage:
         kinds = {self._auxiliary_kind(each) for each in refs}
         if None in kinds or len(kinds) > 1:
             return None
-        is_retyping = kinds == {"cast"} and {each.aspect for each in edit.details} == {"attribute"}
+        aspects = {each.aspect for each in edit.details}
+        is_retyping = kinds == {"cast"} and aspects == {"attribute"}
         if edit.kind == "changed" and not (self._found.is_conversion or is_retyping):
             return alone
         # A changed attribute or constant of a node that stays may well be the fault. It is summed up as
         # routine only if its effect has been checked.
-        aspects = {each.aspect for each in edit.details}
-        is_reordered = aspects == {"order"} and self._found.operators(0, [refs[0].call])[0] not in (
-            "Add",
-            "Mul",
-        )
+        operator = self._found.operators(0, [refs[0].call])[0] if aspects == {"order"} else None
+        is_reordered = operator not in (None, "Add", "Mul")
         is_telling = edit.users or is_reordered or aspects - {"operand", "order"}
+        is_known = self._checked.issuperset(refs)
         if edit.users:
-            is_known = self._checked.issuperset(refs) and self._found.regions.vague_layout_calls.isdisjoint(
-                refs
-            )
+            is_known &= self._found.regions.vague_layout_calls.isdisjoint(refs)
         else:
-            is_known = self._checked.issuperset(refs) or kinds == {"cast"}
+            is_known |= kinds == {"cast"}
         return alone if is_telling and not is_known else kinds.pop()
 
     def _auxiliary_kind(self, ref: CallRef) -> str | None:
@@ -120,8 +117,7 @@ class Triage:
         for left, right in edit.ends:
             for side, vertex in enumerate((left, right)):
                 if vertex is not None:
-                    number = self._sides[side].index.numbers[vertex]
-                    yield CallRef(side, number)
+                    yield CallRef(side, self._sides[side].index.numbers[vertex])
 
     def _rounding(self, edit: Edit) -> str | None:
         """The routine kind of a constant that has only been cast, quantised, or rounded otherwise."""

@@ -4,14 +4,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from isomorph.compare.differ import Differ
-from isomorph.programs.explain.changed_weight import ChangedWeight, subject
-from isomorph.programs.explain.interface import change
+from isomorph.programs.explain.changed_weight import MOST_TRACED, ChangedWeight, subject
+from isomorph.programs.explain.records import change, titled_change
 from isomorph.programs.explain.tables.contents import are_flat, ends, sketch, verdicts_on, weight_of
+from isomorph.programs.explain.tables.groups import grouped
 from isomorph.programs.explain.tables.renames import Pattern, Renames
 from isomorph.programs.named.values import Encoded, label, stored, type_of
 from isomorph.programs.program import Program
@@ -19,7 +18,7 @@ from isomorph.programs.tolerance import ToleranceCheck
 from isomorph.report.diff import Change
 from isomorph.report.modules import condensed, dotted, module_of_weight
 from isomorph.report.outline import counted, percent
-from isomorph.report.records import Group, Line, Side, Tier, WeightRow
+from isomorph.report.records import Side, Tier, WeightRow
 from isomorph.structure import structural_equal
 from isomorph.structure.tensors._sums import KINDS
 from isomorph.structure.tensors.bulk import Bulk
@@ -29,8 +28,6 @@ from isomorph.weights.nearest import nearest
 from isomorph.weights.relation import Verdict
 
 _DIGITS = re.compile(r"([0-9]{1,18})")
-_GROUPED_FROM = 4  # Fewer changes that are alike read better one by one.
-_MOST_TRACED = 256  # Only this many of the worst weights are tested for a swap, which bounds the time.
 _SUMS_AGREE = 1e-9  # Two sums of the same squares in different orders, as a share of either.
 _SAME = Verdict("same", Distance())
 
@@ -135,11 +132,8 @@ class TableChanges:
     ) -> Change:
         left, right = self._programs
         here, there = None if a is None else left.weights[a], None if b is None else right.weights[b]
-        message = f"{title}: {remark}" if remark else title
         view.setdefault("module", module_of_weight(a or b or ""))
-        return change(
-            kind, message, here, there, Side(name=a), Side(name=b), title=title, remark=remark, **view
-        )
+        return titled_change(kind, title, remark, here, there, Side(name=a), Side(name=b), **view)
 
     def _renamed(self, pattern: Pattern, keys: list[str]) -> Change:
         a, b = keys[0], self.names[keys[0]]
@@ -191,7 +185,7 @@ class TableChanges:
 
     def _origins(self, keys: list[str]) -> dict[str, str]:
         """For each changed weight that holds the contents of another of ours: that one's key."""
-        worst = sorted(keys, key=self._error, reverse=True)[:_MOST_TRACED]
+        worst = sorted(keys, key=self._error, reverse=True)[:MOST_TRACED]
         changed = {key: weight_of(self._theirs[self.names[key]]) for key in worst}
         shapes = {each.shape for each in changed.values()}
         ours = {key: weight_of(x) for key, x in self._ours.items() if x.shape in shapes}
@@ -255,29 +249,3 @@ def _are_other_numbers(distance: Distance) -> bool:
 
 def _is_reshaped(x: Any, y: Any) -> bool:
     return x.shape != y.shape and are_flat(x, y) and structural_equal(x.reshape(-1), y.reshape(-1))
-
-
-def grouped_values(changes: Iterable[Change], differ: Differ) -> Iterator[Change]:
-    """The changes to a table's other values. All the parts of an added or removed entry form one group."""
-    by_entry: dict[tuple[str, object], list[Change]] = defaultdict(list)
-    for position, each in enumerate(changes):
-        view = each._view
-        entry = f"{view.subject} {dotted(view.a.name or view.b.name or '').partition('.')[0]}"
-        by_entry[each.kind, position if each.kind == "changed" or view.subject == "file" else entry].append(
-            each
-        )
-    for (_, name), found in by_entry.items():
-        lines = [each.message for each in found]
-        yield from grouped(found, f"{name}, with {len(found):,} parts", lines, differ.group_numbers)
-
-
-def grouped(changes: list[Change], words: str, lines: list[str], numbers: Iterator[int]) -> Iterator[Change]:
-    """The changes, which read as one if they are many. The `lines` list them, on the side that has them."""
-    if len(changes) < _GROUPED_FROM:
-        yield from changes
-        return
-    kind, listed = changes[0].kind, Side(partial(list, list(map(Line, lines))))
-    sides = listed if kind == "removed" else Side(), listed if kind == "added" else Side()
-    group = Group(next(numbers), words, *sides)
-    for each in changes:
-        yield replace(each, _view=each._view._replace(group=group, likeness=group.number))

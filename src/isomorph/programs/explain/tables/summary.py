@@ -35,13 +35,7 @@ def summary_of_table(
         ("" if i else "files", f"{len(names):,} {kind}: {first_few(list(names), _FILES_NAMED)}")
         for i, (kind, names) in enumerate(files.items())
     ]
-    return (
-        *found,
-        *(
-            (
-                "values" if subject == "value" else subject,
-                ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()),
-            )
-            for subject, kinds in others.items()
-        ),
-    )
+    for subject, kinds in others.items():
+        line = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        found.append(("values" if subject == "value" else subject, line))
+    return tuple(found)

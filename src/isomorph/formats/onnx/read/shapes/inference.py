@@ -9,7 +9,7 @@ from collections.abc import Generator, Hashable, Mapping
 from typing import Any, TypeAlias
 
 from isomorph import ir
-from isomorph.formats.onnx.names import ATTRIBUTE_REF, OUTPUTS
+from isomorph.formats.onnx.names import ATTRIBUTE_REF, output_count
 from isomorph.formats.onnx.read.shapes.results import results, short_length
 from isomorph.formats.onnx.read.shapes.rules import common
 from isomorph.formats.onnx.read.shapes.tensor import FREE, INT32, INT64, Site, Tensor
@@ -91,7 +91,7 @@ class Inference:
             elif call.operator.is_function:
                 attributes = {**call.operator.defaults, **_bind(call, bound)}
                 found = yield ir.Primitive(call.operator.name, attributes), operands
-                found = [*found, *[Tensor()] * _outputs(call)]
+                found = [*found, *[Tensor()] * output_count(call.attributes)]
             else:
                 found = self._of_operator(call, operands, bound)
             made[call] = found = found.copy()
@@ -107,7 +107,7 @@ class Inference:
     ) -> list[Tensor]:
         if not bound and (found := self._results.get((call.callee, operands))):
             return found
-        found = results(call.operator.name, Site(_bind(call, bound), operands, _outputs(call)))
+        found = results(call.operator.name, Site(_bind(call, bound), operands, output_count(call.attributes)))
         if not bound and not any(map(_needs_samples, found)):  # The layers of a model repeat each other.
             self._results[call.callee, operands] = found
         return self._all_sampled(found, call)
@@ -207,11 +207,6 @@ def _needs_samples(tensor: Tensor) -> bool:
     return FREE in tensor.shape or (is_open and short_length(tensor.shape) is not None)
 
 
-def _outputs(call: OnnxCall) -> int:
-    present = call.attributes.get(OUTPUTS)
-    return len(present) if isinstance(present, ir.ValueTuple) else 1
-
-
 def _bind(call: OnnxCall, bound: Mapping[str, ir.Value]) -> dict[str, ir.Value]:
     """A call's attributes, with each reference to one of its function's replaced by the value."""
     attributes = dict(call.attributes)
@@ -233,4 +228,4 @@ def _of_subgraphs(call: OnnxCall, operands: _Operands, branches: list[list[Any]]
         for options in zip(*branches, strict=False):
             shape = common([each and each.shape for each in options], FREE if condition.is_data else None)
             found.append(Tensor(options[0] and options[0].element, shape))
-    return [*found, *[Tensor()] * _outputs(call)]
+    return [*found, *[Tensor()] * output_count(call.attributes)]

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds an sdist and a wheel from the last commit. Installs each, and the git URL, outside the checkout, with each
 # extra alone and with none. EXTRAS names fewer extras; it must start with demo, which writes the models.
+# The extra gguf compiles llama.cpp, unless pip has that wheel in its cache.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -59,6 +60,22 @@ with_weights() {
     expect 1 "transposed" diff a.npz b.npz
 }
 
+with_gguf() {
+    # The tests' helper writes a tiny Llama. It needs safetensors, which the command must do without.
+    rm -rf llama helper
+    tools/bin/pip install -q --no-deps --target helper safetensors
+    PYTHONPATH=clone:helper env/bin/python - <<'END'
+from tests.formats.checkpoint.llamas import converted, folder
+folder("llama")
+converted("llama.gguf")
+converted("broken.gguf", edits={"blk.1.attn_v.weight": lambda tensors: 2 * tensors["blk.1.attn_v.weight"]})
+END
+    expect 1 "scaled by 2" diff llama broken.gguf
+    expect 0 "agree on" check llama.gguf llama.gguf
+    expect 1 "blk.1.attn_v.weight" check llama.gguf broken.gguf
+    expect 2 "pip install torch transformers" check llama llama.gguf
+}
+
 with_compiler() {
     cat >square.py <<'END'
 from isomorph.compiler import grad
@@ -72,7 +89,7 @@ END
 for source in dist/*.whl dist/*.tar.gz "git+file://$work/clone"; do
     rm -rf built
     tools/bin/pip wheel -q --no-deps --wheel-dir built "$source"
-    for extra in ${EXTRAS:-demo onnx check weights compiler}; do
+    for extra in ${EXTRAS:-demo onnx check weights gguf compiler}; do
         echo "$source with [$extra]"
         install built/*.whl "$extra"
         "with_$extra"

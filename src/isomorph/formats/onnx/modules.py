@@ -1,7 +1,7 @@
 """The path of the module that made a node, from the node's name or from its exporter's metadata."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise, takewhile
 
 from isomorph.formats.onnx.operators.schemas import table
@@ -17,8 +17,13 @@ def from_name_scopes(scopes: str) -> str:
 
 def from_name(name: str) -> str:
     """For a name like a file's: "/encoder/layer.0/dense/MatMul" is in "encoder.layer.0.dense"."""
+    return _from_folders(name.rpartition("/")[0])
+
+
+@lru_cache(maxsize=1024)  # A module has many nodes, and each is asked for several times.
+def _from_folders(path: str) -> str:
     # An optimiser makes names by adding to old ones, as in ".../dense/MatMul/MatMulAddFusion".
-    folders = [folder for folder in takewhile(_is_module, name.split("/")[:-1]) if folder]
+    folders = [folder for folder in takewhile(_is_module, path.split("/")) if folder]
     # A container's name stands twice: "layers/layers.0" is the module "layers.0".
     return ".".join(
         folder for folder, inner in pairwise([*folders, ""]) if not inner.startswith(f"{folder}.")

@@ -102,7 +102,7 @@ def _recipe(operand: ElementwiseFunction | Weight) -> int:
 
 def agree(a: ElementwiseFunction, b: ElementwiseFunction) -> bool:
     """Whether two functions are equal, or differ only by the rounding of their constants."""
-    if a is b or _close(a.samples, b.samples):
+    if a.samples.tobytes() == b.samples.tobytes() or _close(a.samples, b.samples):
         return True
     if a.recipe != b.recipe or len(a.constants) != len(b.constants):
         return False

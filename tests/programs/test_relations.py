@@ -1,5 +1,8 @@
 """Each weight gets a row, whose relation says whether it has come through intact."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -306,3 +309,29 @@ def test_a_transposed_cast_is_judged_by_each_element(spoilt):
     verdict = relate(Weight.of(wide, 0).transposed(1, 0), Weight.of(narrow, 1).transposed(1, 0))
     assert verdict.relation == ("changed" if spoilt else "cast")
     assert verdict.distance.error == pytest.approx(np.linalg.norm(wide - narrow) / np.linalg.norm(wide), 1e-4)
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1), (1, 0, 2)])
+@pytest.mark.parametrize("is_stored_alike", [True, False])
+def test_a_cast_is_judged_alike_in_any_order_of_storage(axes, is_stored_alike):
+    wide = floats(40, 50, 60)
+    narrow = wide.astype(np.float16)
+    expected = relate(Weight.of(wide, 0), Weight.of(narrow, 1)).distance
+
+    def verdict():
+        other = narrow if is_stored_alike else np.asfortranarray(narrow)
+        return relate(Weight.of(wide, 0).transposed(*axes), Weight.of(other, 1).transposed(*axes))
+
+    assert verdict() == ("cast", pytest.approx(expected, rel=1e-12))
+    narrow[-1, -2, -3] += 0.5
+    assert verdict().relation == "changed"
+
+
+def test_a_cast_to_float16_does_not_import_ml_dtypes_which_is_slow():
+    code = """
+import sys, numpy as np
+from isomorph import models
+w = np.float32([[0.1, 0.2]])
+print(models.diff({"w": w}, {"w": w.astype("f2")}).weights[0].relation, "ml_dtypes" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "cast False\n"

@@ -47,6 +47,8 @@ def short_name(name: str) -> str:
 
 def shortest(number: float, dtype: str) -> float:
     """The shortest decimal that rounds to this float16 or float32: 1e-06 for 9.999999974752427e-07."""
+    if dtype == "float32" and number % 1 == 0 and abs(number) <= 1 << 24:
+        return number  # Saves time on the scores of a vocabulary, which are mostly whole numbers.
     import numpy as np
 
     return float(np.format_float_scientific(np.dtype(dtype).type(number)))

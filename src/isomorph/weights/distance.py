@@ -16,6 +16,7 @@ from isomorph.structure.tensors.mapped import check_unchanged, release
 from isomorph.weights.lazy import Array, tiles
 
 _BLOCK_ELEMENTS = 1 << 19
+_SIEVED_ELEMENTS = 1 << 17  # Fewer, since a piece that fails the sieve is widened whole.
 
 
 class Distance(NamedTuple):
@@ -111,8 +112,9 @@ def _tiles_as_stored(a: Array, b: Array) -> list[Row]:
     """Pairs of tiles, in the order of the first array's memory. If both lie alike, no tile needs a copy."""
     axes = sorted(range(a.ndim), key=lambda axis: -a.strides[axis])
     a, b = a.transpose(axes), b.transpose(axes)
-    cut = tiles(a.shape, widest=a.size) if a.flags.c_contiguous and b.flags.c_contiguous else tiles(a.shape)
-    return [(np.asarray(a[tile]), np.asarray(b[tile])) for tile in cut]
+    if a.flags.c_contiguous and b.flags.c_contiguous:
+        return in_pieces([(a, b)], _SIEVED_ELEMENTS)[1]
+    return [(a[tile], b[tile]) for tile in tiles(a.shape)]
 
 
 def _measured(

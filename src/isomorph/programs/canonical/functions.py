@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isomorph.structure.tensors.labels import told_apart
 from isomorph.weights.lazy import Array
 from isomorph.weights.relation import have_same_numbers
 from isomorph.weights.weight import Weight
@@ -26,10 +27,6 @@ class ElementwiseFunction(NamedTuple):
     samples: Array
     recipe: int = 0  # A hash of the operations, without the constants.
     constants: tuple[Weight, ...] = ()
-
-    @property
-    def is_identity(self) -> bool:
-        return self is IDENTITY or _close(self.samples, _POINTS)
 
     @property
     def factor(self) -> float | None:
@@ -105,7 +102,7 @@ def _recipe(operand: ElementwiseFunction | Weight) -> int:
 
 def agree(a: ElementwiseFunction, b: ElementwiseFunction) -> bool:
     """Whether two functions are equal, or differ only by the rounding of their constants."""
-    if a is b or _close(a.samples, b.samples):
+    if a.samples.tobytes() == b.samples.tobytes() or _close(a.samples, b.samples):
         return True
     if a.recipe != b.recipe or len(a.constants) != len(b.constants):
         return False
@@ -127,8 +124,8 @@ def difference(a: ElementwiseFunction, b: ElementwiseFunction) -> str:
 
 def number_change(before: float, after: float) -> str:
     """`before -> after`, with few digits but enough to tell the two apart."""
-    digits = next((n for n in (4, 8) if f"{before:.{n}g}" != f"{after:.{n}g}"), 17)
-    return f"{before:.{digits}g} -> {after:.{digits}g}"
+    texts = f"{before:.4g}", f"{after:.4g}"
+    return " -> ".join(texts if texts[0] != texts[1] else map(repr, told_apart(before, after)))
 
 
 def _name(function: ElementwiseFunction) -> str:

@@ -236,6 +236,12 @@ def test_a_diff_shows_cells_that_are_arrays_and_rows_with_levels():
     assert change.message == "row (1, 2): array([1, 2]) -> array([1, 3])"
 
 
+def test_a_diff_shows_a_float32_cell_as_it_was_written():
+    pd = pytest.importorskip("pandas")
+    [change] = iso.diff(pd.Series([1e-6], dtype="float32"), pd.Series([1e-5], dtype="float32"))
+    assert change.message == "row 0: 1e-06 -> 1e-05"
+
+
 def test_a_sparse_array_counts_by_content():
     sparse = pytest.importorskip("scipy.sparse")
     plain = sparse.coo_array(([3], ([0], [1])), shape=(2, 2))

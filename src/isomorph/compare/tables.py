@@ -9,6 +9,7 @@ from isomorph.structure import structural_equal
 from isomorph.structure._engine import layout_of
 from isomorph.structure.naming import is_instance_of
 from isomorph.structure.printing import brief
+from isomorph.structure.tensors.labels import shortest
 
 
 def is_table(value: object) -> bool:
@@ -58,8 +59,9 @@ def _shown(value: Any) -> str:
 
 
 def _plain(value: Any) -> object:
-    is_scalar = is_instance_of(value, "numpy", "generic") and value.dtype.kind in "biufU"
-    return value.item() if is_scalar else value
+    if not (is_instance_of(value, "numpy", "generic") and value.dtype.kind in "biufU"):
+        return value
+    return shortest(value.item(), value.dtype.name) if value.dtype.char in "ef" else value.item()
 
 
 def _changed(what: str, a: object, b: object) -> Iterator[str]:

@@ -9,7 +9,7 @@ from isomorph.programs.errors import ModelError
 @cython.final
 @cython.trashcan(True)
 cdef class OnnxValue:
-    """A graph's input, a call's output, or one use of a constant (each use has a `OnnxValue` of its own)."""
+    """A graph's input, a call's output, or one use of a constant (each use has one of its own)."""
 
     cdef readonly object name, constant
     cdef readonly OnnxCall call

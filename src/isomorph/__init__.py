@@ -76,12 +76,12 @@ _LAZY = {
     "cache": ".caching.cached",
     "Code": ".caching.code",
     "diff": ".compare.differ",
-    **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point", "walk"), ".structure.terms.rewriting"),
-    **dict.fromkeys(("children", "fields"), ".structure.terms.rewriting"),
-    **dict.fromkeys(("check_binders", "count_uses"), ".structure.terms.uses"),
+    **dict.fromkeys(("replace", "rewrite", "rewrite_to_fixed_point"), ".structure.terms.rewriting"),
+    **dict.fromkeys(("children", "fields", "walk"), ".structure.terms.walking"),
     **dict.fromkeys(("Hole", "match"), ".structure.terms.patterns"),
     **dict.fromkeys(("Rule", "Rules"), ".structure.terms.rules"),
     "analysis": ".structure.terms.analysis",
+    **dict.fromkeys(("check_binders", "count_uses"), ".structure.terms.uses"),
     "common_subterms": ".structure.terms.subterms",
     "register": ".structure.classes.registry",
     "share": ".structure.terms.sharing",
@@ -100,19 +100,13 @@ if TYPE_CHECKING:
     from isomorph.structure.storage import dumps, load, loads, save
     from isomorph.structure.terms.analysis import analysis
     from isomorph.structure.terms.patterns import Hole, match
-    from isomorph.structure.terms.rewriting import (
-        children,
-        fields,
-        replace,
-        rewrite,
-        rewrite_to_fixed_point,
-        walk,
-    )
+    from isomorph.structure.terms.rewriting import replace, rewrite, rewrite_to_fixed_point
     from isomorph.structure.terms.rules import Rule, Rules
     from isomorph.structure.terms.sharing import share
     from isomorph.structure.terms.subterms import common_subterms
     from isomorph.structure.terms.uses import check_binders, count_uses
     from isomorph.structure.terms.variables import free_vars, refresh, substitute
+    from isomorph.structure.terms.walking import children, fields, walk
 else:
 
     def __getattr__(name: str) -> object:

@@ -31,7 +31,7 @@ from isomorph.structure import (
 from isomorph.structure._engine import KeptWrappers, take_apart
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.locks import cached_property
-from isomorph.structure.terms.rewriting import walk
+from isomorph.structure.terms.walking import walk
 
 # Handlers call back into the differ. Below this depth values go part by part, which takes no stack.
 _MAX_NESTING = 16

@@ -11,7 +11,7 @@ from isomorph.compare.graphs.dialect import Dialect, Vertex
 from isomorph.compare.graphs.match.graph import Edges, OnDemand
 from isomorph.ir.graph import primitive_of
 from isomorph.structure import AccessKind, AccessPath, AccessStep
-from isomorph.structure.terms.rewriting import walk
+from isomorph.structure.terms.walking import walk
 
 # A vertex's number or a constant, and which result of the vertex is meant: 0 if it has only one.
 Operand = tuple[int | ir.ValueNode, int]

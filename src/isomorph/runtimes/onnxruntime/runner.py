@@ -47,7 +47,7 @@ from isomorph.runtimes.runner import (
 )
 from isomorph.runtimes.text import tokenizer_in
 from isomorph.structure import AccessPath
-from isomorph.structure.terms.rewriting import walk
+from isomorph.structure.terms.walking import walk
 from isomorph.weights.dtypes import value_range
 from isomorph.weights.lazy import Array
 

@@ -1,4 +1,4 @@
-"""Walking and rewriting any value.
+"""Rewriting any value.
 
 The keys of mappings are rewritten too. An edge that closes a cycle is relinked afterwards, so one change
 rebuilds the whole cycle. `replace` does not relink what refers to the old node, such as a graph's calls.
@@ -9,111 +9,19 @@ simplifies it to something that `of` does not select, the callback does not see 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeAlias, TypeVar, overload
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, overload
 
 from isomorph.structure import _engine
-from isomorph.structure._engine import Layout, NodeLayout, RuleSet, ScopeView, take_apart
+from isomorph.structure._engine import NodeLayout, RuleSet, ScopeView, take_apart
 from isomorph.structure.classes.flat import rows_of
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.errors import StructureError
 from isomorph.structure.naming import qualified_name
-from isomorph.structure.parts import parts_of
-from isomorph.structure.paths import AccessPath
+from isomorph.structure.terms.walking import Classes, Order, Prune, check_options
 
 T = TypeVar("T")
 N = TypeVar("N")
-Classes: TypeAlias = type | tuple[type, ...] | None
-Order: TypeAlias = Literal["pre", "post"]
-Prune: TypeAlias = Callable[[Any], object] | None
-
-
-@overload
-def walk(
-    root: object, order: Order = ..., *, of: type[T], prune: Prune = ..., paths: Literal[False] = ...
-) -> Iterator[T]: ...
-@overload
-def walk(
-    root: object, order: Order = ..., *, of: Classes = ..., prune: Prune = ..., paths: Literal[False] = ...
-) -> Iterator[Any]: ...
-@overload
-def walk(
-    root: object, order: Order = ..., *, of: Classes = ..., prune: Prune = ..., paths: Literal[True]
-) -> Iterator[tuple[AccessPath, Any]]: ...
-def walk(
-    root: object, order: Order = "post", *, of: Classes = None, prune: Prune = None, paths: bool = False
-) -> Iterator[Any]:
-    """Yield each distinct node once: instances of Node classes and foreign classes, or of those in `of`.
-
-    The walk does not go below a node for which `prune` is true. With `paths`, it yields (path, node).
-
-    >>> import isomorph as iso
-    >>> class Add(iso.Node):
-    ...     a: object
-    ...     b: object
-    >>> list(iso.walk(Add(Add(1, 2), 3)))
-    [Add(a=1, b=2), Add(a=Add(a=1, b=2), b=3)]
-    >>> list(iso.walk(Add(Add(1, 2), 3), of=int, paths=True))
-    [(<root>.a.a, 1), (<root>.a.b, 2), (<root>.b, 3)]
-    """
-    _check_options(order, prune)
-    return _engine.Walker(root, order == "post", of, prune, paths)
-
-
-def classes_with(test: Callable[[Layout], bool]) -> type:
-    """For `of=`: the classes whose layout passes a test, and those whose fields vary by instance."""
-
-    class Tested(type):
-        def __subclasscheck__(cls, other: type) -> bool:
-            return (layout := _engine.layout_of(other)).dynamic or test(layout)
-
-    return Tested("Tested", (), {})
-
-
-def _check_options(order: Order, prune: Prune) -> None:
-    if order not in ("pre", "post"):
-        raise ValueError(f"the order is 'pre' or 'post', not {order!r}")
-    if prune is not None and not callable(prune):
-        raise TypeError(f"prune= takes a function, not {prune!r}")
-
-
-def children(node: object) -> list[Any]:
-    """The nodes directly below a node or a container, in order. Containers in between are passed through.
-
-    >>> import isomorph as iso
-    >>> class Add(iso.Node):
-    ...     a: object
-    ...     b: object
-    >>> iso.children(Add([Add(1, 2), 3], Add(Add(4, 5), 6)))
-    [Add(a=1, b=2), Add(a=Add(a=4, b=5), b=6)]
-    """
-    found = []
-    entered: dict[int, object] = {}  # A container that is shared, or holds itself, is entered once.
-    pending = parts_of(node)[::-1]
-    while pending:
-        part = pending.pop()
-        if _engine.counts_as_node(part):
-            found.append(part)
-        elif id(part) not in entered:
-            entered[id(part)] = part
-            pending += reversed(parts_of(part))
-    return found
-
-
-def fields(node: object) -> list[tuple[str, Any]]:
-    """The `(name, value)` pairs of a node's fields, without the ignored ones.
-
-    >>> import isomorph as iso
-    >>> class Const(iso.Node):
-    ...     value: int
-    ...     line: int = iso.field(role="ignore")
-    >>> iso.fields(Const(1, line=10))
-    [('value', 1)]
-    """
-    layout, values, _ = take_apart(node)
-    if layout.shape not in ("node", "record"):
-        raise TypeError(f"fields takes a node, not a {qualified_name(type(node))}")
-    return [(layout.names[i], values[i]) for i in layout.compared]
 
 
 class RuleCallback:
@@ -182,7 +90,7 @@ def rewrite(
     >>> iso.rewrite(Add(Add("x", 0), "y"), lambda add: add.a if add.b == 0 else add, of=Add)
     Add(a='x', b='y')
     """
-    _check_options(order, prune)
+    check_options(order, prune)
     if scope and order == "pre":
         raise ValueError(
             "scope=True needs order='post', so that a binder's value is rewritten before its uses"

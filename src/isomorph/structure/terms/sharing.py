@@ -10,9 +10,10 @@ from isomorph.structure._engine import Sharer, Term, take_apart
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.terms.resolution import Resolution
-from isomorph.structure.terms.rewriting import classes_with, relinked, walk
+from isomorph.structure.terms.rewriting import relinked
 from isomorph.structure.terms.subterms import atom_key, equal_terms
 from isomorph.structure.terms.variables import pinned_by, variables_of
+from isomorph.structure.terms.walking import classes_with, walk
 
 T = TypeVar("T")
 

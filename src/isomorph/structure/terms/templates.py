@@ -11,8 +11,9 @@ from isomorph.structure.errors import StructureError
 from isomorph.structure.parts import parts_of
 from isomorph.structure.terms.free_sets import FreeSets
 from isomorph.structure.terms.patterns import Part, holes_in, is_hole, symbols_in, unfolded
-from isomorph.structure.terms.rewriting import replace, walk
+from isomorph.structure.terms.rewriting import replace
 from isomorph.structure.terms.variables import Symbols, substitute
+from isomorph.structure.terms.walking import walk
 from isomorph.structure.traversal import post_order
 
 

@@ -17,7 +17,8 @@ from isomorph.structure.fields import hands_up, is_def, is_pattern
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.printing import brief, label_of
 from isomorph.structure.terms.resolution import Resolution, holds_one_name
-from isomorph.structure.terms.rewriting import classes_with, replace, rewritten, walk
+from isomorph.structure.terms.rewriting import replace, rewritten
+from isomorph.structure.terms.walking import classes_with, walk
 from isomorph.structure.traversal import reachable
 
 T = TypeVar("T")

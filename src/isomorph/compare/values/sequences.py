@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from isomorph.compare.alignment import Level, Pairs, align, with_gaps
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
-from isomorph.compare.values._blanks import cost_of
 from isomorph.compare.values.summaries import Summaries, blank_label
-from isomorph.structure._engine import Summary
+from isomorph.structure._engine import Summary, alignment_cost
 from isomorph.structure.terms.resolution import value_of
 
 _SMALL_GAP = 400  # Pairs of items.
@@ -102,7 +101,7 @@ class _Tally:
         self._met: tuple[dict[int, object], dict[int, object]] = ({}, {})  # To the partner, or to None.
 
     def cost(self, steps: Iterable[tuple[int | None, int | None]]) -> float:
-        return cost_of(steps, self._items, self._known, self._met)
+        return alignment_cost(steps, self._items, self._known, self._met)
 
     def greedy_pairs(self) -> Pairs:
         """Go in step, and where items disagree, take the move after which the next few agree best."""

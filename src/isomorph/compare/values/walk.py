@@ -5,10 +5,10 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from isomorph.compare.alignment import with_gaps
+from isomorph.compare.handlers import HANDLERS
 from isomorph.compare.pairing import LEFT, RIGHT, Pairing
 from isomorph.compare.tables import is_table, table_messages
 from isomorph.compare.tensors import tensor_message
-from isomorph.compare.values._blanks import Agreement, plainly_same
 from isomorph.compare.values.contexts import Contexts
 from isomorph.compare.values.describe import (
     both_shown,
@@ -27,7 +27,7 @@ from isomorph.compare.values.sequences import Aligner
 from isomorph.compare.values.summaries import Summaries, is_variable, variable_of
 from isomorph.report.diff import Change
 from isomorph.report.records import ChangeKind, ChangeRecord, Side, View
-from isomorph.structure._engine import Term, layout_of
+from isomorph.structure._engine import Agreement, Term, layout_of, plainly_same
 from isomorph.structure.parts import KEYED, entries, is_leaf
 from isomorph.structure.tensors.labels import is_tensor
 from isomorph.structure.terms.resolution import value_of
@@ -66,7 +66,9 @@ class Walk:
         self._items = ItemMatcher(summaries, pairing)
         self._contexts = Contexts(summaries)
         self._scopes: dict[int, _Scope] = {}  # Those that are open, by the `owner` of the left node.
-        self._agreement = Agreement(summaries, pairing, self._scopes, self._one_sided.origins)
+        self._agreement = Agreement(
+            summaries, pairing.partners, self._scopes, self._one_sided.origins, HANDLERS
+        )
         self._said: dict[tuple[int, int, object, str], object] = {}
         # For each side, from an added or removed wrapper to the node inside it, which takes its place.
         self._stand_ins: tuple[dict[int, Place], dict[int, Place]] = ({}, {})

@@ -7,7 +7,7 @@ cdef struct Lane:
     Py_ssize_t capacity
 
 cdef enum:
-    LARGEST_SPARE_NUMBERING = 1 << 12
+    LARGEST_SPARE_NUMBERING = 1 << 17
 
 cdef Lane lanes[2]
 

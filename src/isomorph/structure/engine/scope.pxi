@@ -5,7 +5,7 @@
 # binders, or that of the one which it repeats. A *binding* is a binder that is visible where the walk stands.
 
 cdef enum:
-    LARGEST_SPARE = 1 << 14  # In items of all its arrays.
+    LARGEST_SPARE = 1 << 19  # In items of all its arrays, which then take about 11 MB.
     NO_BINDING = -1
     ASK_AGAIN = -2
 
@@ -69,7 +69,7 @@ cdef struct Meaning:
 cdef struct Extent:
     Py_ssize_t start, end
 
-# The arrays of a scope that has ended. Fresh pages for them would cost a small walk half its time again.
+# The arrays of a scope that has ended. Fresh pages for them would cost a walk half its time again.
 cdef struct Spare:
     Symbol* symbols
     Binder* binders
@@ -279,6 +279,8 @@ cdef class Scope:
         cdef Py_ssize_t start = frame.steps
         while frame.index < frame.count:
             part = PyTuple_GET_ITEM(frame.source, frame.index)
+            if frame.index + 16 < frame.count:
+                prefetch(PyTuple_GET_ITEM(frame.source, frame.index + 16))
             plan = known_plan(part)
             if plan == NULL or plan.declares < 0:
                 break

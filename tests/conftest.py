@@ -1,4 +1,12 @@
+import gc
+
 import pytest
+
+
+def pytest_collection_finish():
+    """Many tests run the cycle collector, which would scan all test modules and parameters each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

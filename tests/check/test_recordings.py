@@ -121,6 +121,7 @@ def test_a_dump_that_another_program_wrote(suffix):
 
 
 def test_a_dump_of_a_port_names_the_module():
+    pytest.importorskip("torch")
     from tests.check.test_pytorch import X, network
 
     net = network()

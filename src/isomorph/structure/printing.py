@@ -100,7 +100,7 @@ class _Printer:
 
     def node(self, node: Node, depth: int) -> Iterator[str]:
         layout = type(node).__layout__
-        names, roles = [f.name for f in layout.fields], [f.role for f in layout.fields]
+        names, roles = layout.field_names, [f.role for f in layout.fields]
         return self._fields(node, zip(names, roles, layout.field_values(node), strict=True), depth)
 
     def _record(self, value: object, depth: int) -> Iterable[str]:

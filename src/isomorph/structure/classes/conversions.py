@@ -16,7 +16,7 @@ _signatures: WeakKeyDictionary[type, Signature] = WeakKeyDictionary()
 
 def converted(layout: NodeLayout, node: object, values: list[Any]) -> Any:
     """A node like `node` whose fields have these values, as far as `__new__` leaves them so."""
-    cls, names = type(node), [field.name for field in layout.fields]
+    cls, names = type(node), layout.field_names
     old = dict(zip(names, layout.field_values(node), strict=True))
     new = dict(zip(names, values, strict=True))
     try:

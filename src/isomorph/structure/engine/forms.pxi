@@ -39,7 +39,8 @@ cdef inline object number_in(dict numbers, object key):
     return numbers.setdefault(key, len(numbers))
 
 
-cdef inline object form_of(object part, dict numbers, object atom_key):
+cpdef inline object form_of(object part, dict numbers, object atom_key):
+    """The form of a term, or the number of an atom."""
     if type(part) is Term:
         return (<Term>part).form
     return number_in(numbers, part if type(part) is int else atom_key(part))

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
-from isomorph.structure._engine import Term, counts_as_node, first_paths, number_forms
+from isomorph.structure._engine import Term, counts_as_node, first_paths, form_of, number_forms
 from isomorph.structure.collector import collector_paused
 from isomorph.structure.key import StructuralKey
 from isomorph.structure.paths import AccessPath
@@ -81,9 +81,6 @@ def _number_forms(resolution: Resolution) -> list[Term]:
     def number(key: Hashable) -> int:
         return numbers.setdefault(key, len(numbers))
 
-    def form_of(part: Any) -> int:
-        return part.form if type(part) is Term else number(part if type(part) is int else atom_key(part))
-
     def in_no_order(term: Term, forms: list[Any]) -> list[Any]:
         layout, start = term.layout, len(term.layout.compared)
         if layout.shape == "set":
@@ -92,7 +89,7 @@ def _number_forms(resolution: Resolution) -> list[Term]:
             forms[start:] = sorted(zip(forms[start::2], forms[start + 1 :: 2], strict=True))
         for name in layout.unordered:
             field = term.parts[at := layout.compared.index(layout.names.index(name))]
-            forms[at] = type(field.value), *sorted(map(form_of, field.parts))
+            forms[at] = type(field.value), *sorted(form_of(x, numbers, atom_key) for x in field.parts)
         return forms
 
     for term in resolution.unscoped:
